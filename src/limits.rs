@@ -1,0 +1,74 @@
+//! Bounds on what a sandbox may send.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Reason, Result};
+use crate::tree::RelPath;
+
+open_names! {
+    /// A bound on what a sandbox may send. `doc/limits.md` gives the defaults.
+    pub enum Limit {
+        /// Paths in one listing or archive, and objects or new tree entries in one Git pack.
+        Entries,
+        /// Bytes in one path.
+        PathLength,
+        /// Names in one path.
+        PathDepth,
+        /// Bytes in one tar extension header, bundle header, or Git commit, tree or tag.
+        HeaderSize,
+        /// Bytes of content in one restore, after decompression.
+        TotalBytes,
+        /// Bytes that must stay free on a disk that a restore fills.
+        DiskReserve,
+        /// Bytes in a file that is merged by line. A larger one counts as binary.
+        TextMergeSize,
+        /// Bytes kept of a transport's standard error.
+        StderrSize,
+    }
+}
+
+/// The limits in force: the defaults, and the caller's changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Limits(BTreeMap<Limit, u64>);
+
+impl Limits {
+    pub(crate) fn set(&mut self, limit: Limit, value: u64) {
+        self.0.insert(limit, value);
+    }
+
+    /// Takes over the values that `newer` sets.
+    pub(crate) fn extend(&mut self, newer: &Self) {
+        self.0.extend(&newer.0);
+    }
+
+    pub(crate) fn get(&self, limit: Limit) -> u64 {
+        self.0.get(&limit).copied().unwrap_or(match limit {
+            Limit::Entries => 500_000,
+            Limit::PathLength => 4096,
+            Limit::PathDepth => 256,
+            Limit::HeaderSize => 16 << 20,
+            Limit::TotalBytes => 32 << 30,
+            Limit::DiskReserve => 64 << 20,
+            Limit::TextMergeSize => 16 << 20,
+            Limit::StderrSize => 64 << 10,
+        })
+    }
+
+    /// Fails if `value` is above `limit`.
+    pub(crate) fn check(&self, limit: Limit, value: u64) -> Result<()> {
+        let most = self.get(limit);
+        if value <= most {
+            return Ok(());
+        }
+        let message =
+            format!("the result passes the limit {limit}={most}; if that is expected, raise it with --limit {limit}=N");
+        Err(Error::new(Reason::LimitPassed, message))
+    }
+
+    pub(crate) fn check_path(&self, path: &RelPath) -> Result<()> {
+        self.check(Limit::PathLength, path.as_bytes().len() as u64)?;
+        self.check(Limit::PathDepth, path.names().count() as u64)
+    }
+}

@@ -1,0 +1,13 @@
+//! Byte paths, entries, manifests and changes. Nothing here touches the world.
+
+mod digest;
+mod entry;
+mod manifest;
+mod path;
+mod stat;
+
+pub(crate) use digest::{BlobHasher, Digest};
+pub(crate) use entry::{Blob, Blobs, Change, Entry, Mode};
+pub(crate) use manifest::{Manifest, Record, Snapshot};
+pub(crate) use path::{PathFault, RelPath, SANDBOX_MARKER, TXN_FOLDER, beneath, is_git_alias, is_reserved, printable};
+pub(crate) use stat::{FileType, Stamp, Stat, Time};
