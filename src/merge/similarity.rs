@@ -63,9 +63,12 @@ pub(crate) enum Which {
 
 /// Returns renames as `(removed index, added index)`, sorted, with each file in at most one.
 ///
-/// Ties go by position, so lists in path order give Git's choices. A removed file for which `relevant` is false pairs
-/// only with an exact copy and is never read. `read` gives `None` for a file too large to compare, and may be asked
-/// for a file more than once.
+/// Ties go by position, so lists in path order give the choices of `git diff -M`. Where whole directories came or went,
+/// Git's merge may choose otherwise among several similar files: it visits such directories in another order, and
+/// guesses from where their other files moved.
+///
+/// A removed file for which `relevant` is false pairs only with an exact copy and is never read. `read` gives `None`
+/// for a file too large to compare, and may be asked for a file more than once.
 pub(crate) fn pair<K: Eq + Hash + Copy, E>(
     removed: &[Candidate<K>],
     added: &[Candidate<K>],

@@ -2,7 +2,7 @@
 //!
 //! It counts steps, not time, so that a merge gives the same bytes on every machine.
 
-/// About a second of work.
+/// Of the order of a second of work.
 const FIXED_STEPS: usize = 1 << 28;
 
 /// Lets a file of any length have a few whole passes.
