@@ -1,0 +1,151 @@
+//! Git's index file, versions 2 to 4, as bytes.
+//!
+//! A restore touches a few entries of what may be a very large index, so the file is searched in place and rewritten
+//! by copying.
+
+mod cache_tree;
+mod parse;
+mod record;
+mod write;
+
+use std::ops::Range;
+
+use self::cache_tree::CacheTree;
+use self::record::{Fixed, Version};
+use crate::tree::{Digest, Entry, RelPath, Stat};
+
+/// Why an index cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum IndexError {
+    #[error("the Git index is damaged")]
+    Damaged,
+    #[error("the Git index is split (core.splitIndex)")]
+    Split,
+    #[error("the Git index is sparse (index.sparse)")]
+    Sparse,
+    #[error("the Git index has an unknown version or needs an unknown extension")]
+    Unsupported,
+}
+
+/// How Git treats a path of the index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Normal,
+    /// Announced by `git add -N`. The entry holds the empty blob.
+    IntentToAdd,
+    /// Git does not look at the working file, which may be absent.
+    SkipWorktree,
+    /// In conflict. The entry is "ours" if there is one, else the lowest stage.
+    Unmerged,
+}
+
+/// One path of the index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct IndexEntry<'a> {
+    pub(crate) path: &'a [u8],
+    pub(crate) entry: Entry,
+    pub(crate) state: State,
+}
+
+/// A path's new place in the index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct IndexEdit {
+    pub(crate) path: RelPath,
+    /// Replaces every stage of the path. `None` or a folder only removes them.
+    pub(crate) entry: Option<Entry>,
+    /// The working file's stat, if that file is known to hold `entry`. Without it Git compares the content.
+    pub(crate) stat: Option<Stat>,
+}
+
+/// One stage of one path.
+#[derive(Debug)]
+struct Slot {
+    /// Where the record starts in the file.
+    at: usize,
+    /// The path's place in [`Index::paths`].
+    path: Range<usize>,
+}
+
+/// A parsed index.
+#[derive(Debug)]
+pub(crate) struct Index {
+    bytes: Vec<u8>,
+    version: Version,
+    /// Sorted by path, then by stage.
+    slots: Vec<Slot>,
+    /// The whole paths of a version 4 file, which stores only how each differs from the one before.
+    expanded: Vec<u8>,
+    cache_tree: Option<CacheTree>,
+    resolve_undo: Option<Range<usize>>,
+}
+
+impl Index {
+    /// The index of a repository that has no index file yet.
+    pub(crate) fn empty() -> Self {
+        Self {
+            bytes: Vec::new(),
+            version: Version::Plain,
+            slots: Vec::new(),
+            expanded: Vec::new(),
+            cache_tree: None,
+            resolve_undo: None,
+        }
+    }
+
+    /// What `path` holds, unless it is absent or in conflict.
+    pub(crate) fn get(&self, path: &RelPath) -> Option<Entry> {
+        self.find(path).filter(|found| found.state != State::Unmerged).map(|found| found.entry)
+    }
+
+    pub(crate) fn find(&self, path: &RelPath) -> Option<IndexEntry<'_>> {
+        self.describe(&self.slots[self.stages(path.as_bytes())])
+    }
+
+    /// Every path once, in byte order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = IndexEntry<'_>> {
+        self.slots.chunk_by(|a, b| self.path(a) == self.path(b)).filter_map(|stages| self.describe(stages))
+    }
+
+    /// Whether any path lies strictly below `folder`.
+    pub(crate) fn has_below(&self, folder: &RelPath) -> bool {
+        let prefix = if folder.is_root() { Vec::new() } else { [folder.as_bytes(), b"/"].concat() };
+        self.slots.get(self.first_from(&prefix)).is_some_and(|slot| self.path(slot).starts_with(&prefix))
+    }
+
+    /// The id of the tree that `folder` would be committed as, if Git has it cached.
+    pub(crate) fn tree(&self, folder: &RelPath) -> Option<Digest> {
+        self.cache_tree.as_ref()?.id(folder)
+    }
+
+    fn paths(&self) -> &[u8] {
+        if self.version == Version::Compressed { &self.expanded } else { &self.bytes }
+    }
+
+    fn path(&self, slot: &Slot) -> &[u8] {
+        &self.paths()[slot.path.clone()]
+    }
+
+    fn fixed(&self, slot: &Slot) -> Fixed {
+        Fixed::read(&self.bytes[slot.at..]).unwrap_or_default()
+    }
+
+    /// The first slot that does not sort before `path`.
+    fn first_from(&self, path: &[u8]) -> usize {
+        self.slots.partition_point(|slot| self.path(slot) < path)
+    }
+
+    /// The slots of `path`, or the empty range where they would go.
+    fn stages(&self, path: &[u8]) -> Range<usize> {
+        let first = self.first_from(path);
+        first..first + self.slots[first..].iter().take_while(|slot| self.path(slot) == path).count()
+    }
+
+    fn describe(&self, stages: &[Slot]) -> Option<IndexEntry<'_>> {
+        let slot = match stages {
+            [only] => only,
+            _ => stages.iter().find(|slot| self.fixed(slot).stage() == record::OURS).or(stages.first())?,
+        };
+        let fixed = self.fixed(slot);
+        Some(IndexEntry { path: self.path(slot), entry: fixed.entry()?, state: fixed.state() })
+    }
+}

@@ -1,0 +1,189 @@
+//! The layout of one index record: stat data, mode, id and flags, and then the path.
+
+use super::{IndexError, State};
+use crate::tree::{Digest, Entry, Stat, Time};
+
+pub(super) const SIGNATURE: &[u8; 4] = b"DIRC";
+pub(super) const CACHE_TREE: &[u8; 4] = b"TREE";
+pub(super) const RESOLVE_UNDO: &[u8; 4] = b"REUC";
+/// The stage of the checked-out side of a conflict.
+pub(super) const OURS: u16 = 2;
+/// The length of a record without extended flags and path.
+pub(super) const SHORT: usize = 62;
+
+const CTIME: usize = 0;
+const MTIME: usize = 8;
+const INODE: usize = 20;
+const MODE: usize = 24;
+const UID: usize = 28;
+const GID: usize = 32;
+const SIZE: usize = 36;
+const ID: usize = 40;
+const FLAGS: usize = 60;
+const EXTENDED_FLAGS: usize = 62;
+
+const LENGTH_MASK: u16 = 0x0fff;
+const HAS_EXTENDED_FLAGS: u16 = 0x4000;
+const SKIP_WORKTREE: u16 = 0x4000;
+const INTENT_TO_ADD: u16 = 0x2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Version {
+    Plain = 2,
+    /// Records may have a second word of flags.
+    Extended = 3,
+    /// Also, paths share their start with the path before, and records are not padded.
+    Compressed = 4,
+}
+
+impl Version {
+    pub(super) fn from_number(number: u32) -> Result<Self, IndexError> {
+        let known = [Self::Plain, Self::Extended, Self::Compressed];
+        known.into_iter().find(|&version| version as u32 == number).ok_or(IndexError::Unsupported)
+    }
+}
+
+/// The part of a record before its path. Extended flags that are absent read as zero.
+#[derive(Clone, Copy)]
+pub(super) struct Fixed([u8; SHORT + 2]);
+
+impl Default for Fixed {
+    fn default() -> Self {
+        Self([0; SHORT + 2])
+    }
+}
+
+impl Fixed {
+    pub(super) fn read(bytes: &[u8]) -> Option<Self> {
+        // A path and its terminator follow, so even a short record has these bytes.
+        let mut fixed = Self(*bytes.first_chunk()?);
+        if fixed.half(FLAGS) & HAS_EXTENDED_FLAGS == 0 {
+            fixed.put(EXTENDED_FLAGS, [0; 2]);
+        }
+        Some(fixed)
+    }
+
+    /// A record at stage 0.
+    pub(super) fn new(path: &[u8], entry: Entry, state: State, stat: Option<Stat>) -> Self {
+        let mut fixed = Self::default();
+        let (mode, id) = entry.to_git();
+        let (id, stat, extended) = match state {
+            State::IntentToAdd => (Digest::of(b""), None, INTENT_TO_ADD),
+            State::SkipWorktree => (id, stat, SKIP_WORKTREE),
+            State::Normal | State::Unmerged => (id, stat, 0),
+        };
+        let length = path.len().min(LENGTH_MASK.into()) as u16;
+        fixed.put(MODE, mode.to_be_bytes());
+        fixed.put(ID, id.0);
+        fixed.put(FLAGS, (if extended == 0 { length } else { length | HAS_EXTENDED_FLAGS }).to_be_bytes());
+        fixed.put(EXTENDED_FLAGS, extended.to_be_bytes());
+        if let Some(stat) = stat {
+            fixed.put_stat(&stat);
+        }
+        fixed
+    }
+
+    /// Git keeps the low 32 bits of each field.
+    fn put_stat(&mut self, stat: &Stat) {
+        for (at, time) in [(CTIME, stat.ctime), (MTIME, stat.mtime)] {
+            self.put(at, (time.secs as u32).to_be_bytes());
+            self.put(at + 4, time.nanos.to_be_bytes());
+        }
+        // A size of zero means "compare the content", so Git stores a multiple of 4 GiB as 2 GiB.
+        let size = if stat.size != 0 && stat.size as u32 == 0 { 1 << 31 } else { stat.size as u32 };
+        for (at, value) in [(INODE, stat.inode as u32), (UID, stat.uid), (GID, stat.gid), (SIZE, size)] {
+            self.put(at, value.to_be_bytes());
+        }
+    }
+
+    /// Zeroes the size if the file is as new as the index that was `written` then.
+    ///
+    /// Git distrusts such a record only by that comparison, which a newer index would pass. Whole seconds count,
+    /// since most builds of Git look no closer.
+    pub(super) fn keep_suspect(&mut self, written: Time) {
+        if self.word(MTIME) >= written.secs as u32 && !matches!(self.entry(), Some(Entry::Submodule(_))) {
+            self.put(SIZE, [0; 4]);
+        }
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        if self.half(FLAGS) & HAS_EXTENDED_FLAGS == 0 { &self.0[..SHORT] } else { &self.0 }
+    }
+
+    pub(super) fn entry(&self) -> Option<Entry> {
+        Entry::from_git(self.word(MODE), Digest(self.field(ID)))
+    }
+
+    pub(super) fn stage(&self) -> u16 {
+        (self.half(FLAGS) >> 12) & 3
+    }
+
+    pub(super) fn state(&self) -> State {
+        match self.half(EXTENDED_FLAGS) {
+            _ if self.stage() != 0 => State::Unmerged,
+            flags if flags & INTENT_TO_ADD != 0 => State::IntentToAdd,
+            flags if flags & SKIP_WORKTREE != 0 => State::SkipWorktree,
+            _ => State::Normal,
+        }
+    }
+
+    pub(super) fn has_unknown_flags(&self) -> bool {
+        self.half(EXTENDED_FLAGS) & !(SKIP_WORKTREE | INTENT_TO_ADD) != 0
+    }
+
+    /// Whether the flags give this length for the path. They saturate for a long one.
+    pub(super) fn fits_path(&self, length: usize) -> bool {
+        usize::from(self.half(FLAGS) & LENGTH_MASK) == length.min(LENGTH_MASK.into())
+    }
+
+    /// The length of the whole record in versions 2 and 3, where one to eight NULs follow the path.
+    pub(super) fn padded_length(&self, path_length: usize) -> usize {
+        (self.as_bytes().len() + path_length + 1).next_multiple_of(8)
+    }
+
+    fn field<const N: usize>(&self, at: usize) -> [u8; N] {
+        self.0[at..].first_chunk().copied().unwrap_or([0; N])
+    }
+
+    fn word(&self, at: usize) -> u32 {
+        u32::from_be_bytes(self.field(at))
+    }
+
+    fn half(&self, at: usize) -> u16 {
+        u16::from_be_bytes(self.field(at))
+    }
+
+    fn put<const N: usize>(&mut self, at: usize, value: [u8; N]) {
+        self.0[at..at + N].copy_from_slice(&value);
+    }
+}
+
+/// Takes a number of version 4 off `rest`: seven bits a byte, high bits first, each continuation adding one.
+pub(super) fn take_varint(rest: &mut &[u8]) -> Option<usize> {
+    let mut value = 0usize;
+    loop {
+        let byte = *rest.split_off_first()?;
+        value |= usize::from(byte & 0x7f);
+        if byte < 0x80 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(0x80)?;
+    }
+}
+
+pub(super) fn push_varint(out: &mut Vec<u8>, mut value: usize) {
+    let start = out.len();
+    out.push(value as u8 & 0x7f);
+    while value >= 0x80 {
+        value = (value >> 7) - 1;
+        out.push(value as u8 | 0x80);
+    }
+    out[start..].reverse();
+}
+
+/// Takes the bytes before `end` off `rest`, and drops `end`.
+pub(super) fn take_until<'a>(rest: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
+    let taken = rest.split_off(..memchr::memchr(end, rest)?)?;
+    rest.split_off_first();
+    Some(taken)
+}

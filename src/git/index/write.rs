@@ -1,0 +1,122 @@
+//! Writes an index file, from an old one or from nothing.
+
+use std::collections::BTreeMap;
+
+use sha1::{Digest as _, Sha1};
+
+use super::cache_tree::CacheTree;
+use super::record::{CACHE_TREE, Fixed, RESOLVE_UNDO, SIGNATURE, Version, push_varint};
+use super::{Index, IndexEdit, IndexEntry, Slot, State};
+use crate::tree::{Digest, Entry, RelPath, Stat, Time};
+
+/// Room for a record with a path of ordinary length.
+const USUAL_RECORD: usize = 128;
+
+impl Index {
+    /// This index with `edits` made, in the same version. `written` is the mtime of the file it was read from.
+    ///
+    /// The last edit of a path wins. An edit changes its own path only: where a file and a folder trade places, the
+    /// caller removes the old paths. Extensions that hold offsets or describe the working tree are dropped, and Git
+    /// makes them again.
+    pub(crate) fn splice(&self, edits: &[IndexEdit], written: Time) -> Vec<u8> {
+        let edits: BTreeMap<_, _> =
+            edits.iter().filter(|edit| !edit.path.is_root()).map(|edit| (&edit.path, edit)).collect();
+        let mut out = Writer::new(self.version, self.bytes.len() + edits.len() * USUAL_RECORD);
+        let mut done = 0;
+        for (path, edit) in &edits {
+            let path = path.as_bytes();
+            let stages = self.stages(path);
+            self.copy(&self.slots[done..stages.start], written, &mut out);
+            done = stages.end;
+            if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
+                let old = self.describe(&self.slots[stages]).map(|old| old.state);
+                let state = old.filter(|&state| state == State::SkipWorktree).unwrap_or(State::Normal);
+                out.record(&Fixed::new(path, entry, state, edit.stat), path);
+            }
+        }
+        self.copy(&self.slots[done..], written, &mut out);
+        if let Some(tree) = &self.cache_tree {
+            out.extension(CACHE_TREE, &tree.encode_without(edits.into_keys()));
+        }
+        if let Some(place) = self.resolve_undo.clone() {
+            out.extension(RESOLVE_UNDO, &self.bytes[place]);
+        }
+        out.finish()
+    }
+
+    /// A new index of `entries`, which come in any order and are all written at stage 0.
+    ///
+    /// The caller vouches that each id in `trees` is the tree of the entries below that folder, and that a file with
+    /// a stat holds its entry.
+    pub(crate) fn build(
+        mut entries: Vec<(IndexEntry<'_>, Option<Stat>)>,
+        trees: &BTreeMap<RelPath, Digest>,
+    ) -> Vec<u8> {
+        entries.retain(|(item, _)| item.entry != Entry::Dir && !item.path.is_empty());
+        entries.sort_by_key(|(item, _)| item.path);
+        entries.dedup_by_key(|(item, _)| item.path);
+        let flagged = entries.iter().any(|(item, _)| matches!(item.state, State::IntentToAdd | State::SkipWorktree));
+        let version = if flagged { Version::Extended } else { Version::Plain };
+        let mut out = Writer::new(version, entries.len() * USUAL_RECORD);
+        for (item, stat) in &entries {
+            out.record(&Fixed::new(item.path, item.entry, item.state, *stat), item.path);
+        }
+        if !trees.is_empty() {
+            let entries: Vec<_> = entries.into_iter().map(|(item, _)| item).collect();
+            out.extension(CACHE_TREE, &CacheTree::build(&entries, trees));
+        }
+        out.finish()
+    }
+
+    fn copy<'a>(&'a self, slots: &[Slot], written: Time, out: &mut Writer<'a>) {
+        for slot in slots {
+            let mut fixed = self.fixed(slot);
+            fixed.keep_suspect(written);
+            out.record(&fixed, self.path(slot));
+        }
+    }
+}
+
+struct Writer<'a> {
+    bytes: Vec<u8>,
+    version: Version,
+    records: u32,
+    previous: &'a [u8],
+}
+
+impl<'a> Writer<'a> {
+    fn new(version: Version, capacity: usize) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.extend([*SIGNATURE, (version as u32).to_be_bytes(), [0; 4]].as_flattened());
+        Self { bytes, version, records: 0, previous: b"" }
+    }
+
+    fn record(&mut self, fixed: &Fixed, path: &'a [u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(fixed.as_bytes());
+        if self.version == Version::Compressed {
+            let shared = self.previous.iter().zip(path).take_while(|(a, b)| a == b).count();
+            push_varint(&mut self.bytes, self.previous.len() - shared);
+            self.bytes.extend_from_slice(&path[shared..]);
+            self.bytes.push(0);
+        } else {
+            self.bytes.extend_from_slice(path);
+            self.bytes.resize(start + fixed.padded_length(path.len()), 0);
+        }
+        self.previous = path;
+        self.records += 1;
+    }
+
+    fn extension(&mut self, name: &[u8; 4], data: &[u8]) {
+        self.bytes.extend(name);
+        self.bytes.extend((data.len() as u32).to_be_bytes());
+        self.bytes.extend_from_slice(data);
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        self.bytes[8..12].copy_from_slice(&self.records.to_be_bytes());
+        let checksum = Sha1::digest(&self.bytes);
+        self.bytes.extend(checksum);
+        self.bytes
+    }
+}
