@@ -18,6 +18,8 @@ open_names! {
         PathDepth,
         /// Bytes in one tar extension header, bundle header, or Git commit, tree or tag.
         HeaderSize,
+        /// Bytes in a Git object that arrives as a delta, or is the base of one. Both are held in memory.
+        DeltaSize,
         /// Bytes of content in one restore, after decompression.
         TotalBytes,
         /// Bytes that must stay free on a disk that a restore fills.
@@ -49,6 +51,7 @@ impl Limits {
             Limit::PathLength => 4096,
             Limit::PathDepth => 256,
             Limit::HeaderSize => 16 << 20,
+            Limit::DeltaSize => 64 << 20,
             Limit::TotalBytes => 32 << 30,
             Limit::DiskReserve => 64 << 20,
             Limit::TextMergeSize => 16 << 20,

@@ -1,0 +1,82 @@
+//! The header of a Git bundle: the commits it builds on, and the refs it brings.
+
+use std::fmt;
+use std::io::{BufRead, Read};
+
+use crate::error::{Error, Reason, Result};
+use crate::limits::{Limit, Limits};
+use crate::tree::{Digest, printable};
+
+const V2: &[u8] = b"# v2 git bundle\n";
+const V3: &[u8] = b"# v3 git bundle\n";
+const HEX_ID: usize = 40;
+/// How much of a line a message quotes.
+const QUOTED: usize = 80;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct BundleHeader {
+    /// Commits that the reader must have already.
+    pub(crate) prerequisites: Vec<Digest>,
+    /// Names have no spaces or control bytes. Whether Git would take them for refs is not checked here.
+    pub(crate) refs: Vec<(Vec<u8>, Digest)>,
+}
+
+/// Reads a version 2 or 3 header, and leaves `input` at the pack.
+pub(crate) fn read_header(input: &mut impl BufRead, limits: &Limits) -> Result<BundleHeader> {
+    let signature = read_line(input, V2.len() as u64)?;
+    if signature != V2 && signature != V3 {
+        return Err(bad("is not a Git bundle of version 2 or 3"));
+    }
+    let mut header = BundleHeader::default();
+    let mut size = signature.len() as u64;
+    loop {
+        let line = read_line(input, limits.get(Limit::HeaderSize).saturating_sub(size).saturating_add(1))?;
+        size += line.len() as u64;
+        limits.check(Limit::HeaderSize, size)?;
+        let line = line.strip_suffix(b"\n").ok_or_else(|| bad("is cut off"))?;
+        let malformed = || bad(format_args!("has a malformed line: {}", quote(line)));
+        match line {
+            [] => return Ok(header),
+            [b'@', capability @ ..] if signature == V3 => check_capability(capability)?,
+            // What follows the id is a comment.
+            [b'-', rest @ ..] => header.prerequisites.push(split_id(rest).ok_or_else(malformed)?.0),
+            _ => {
+                let (id, name) = split_id(line).filter(|(_, name)| is_name(name)).ok_or_else(malformed)?;
+                header.refs.push((name.to_vec(), id));
+            }
+        }
+        limits.check(Limit::Entries, (header.prerequisites.len() + header.refs.len()) as u64)?;
+    }
+}
+
+fn read_line(input: &mut impl BufRead, most: u64) -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    input.take(most).read_until(b'\n', &mut line).map_err(|source| Error::io("read the bundle", source))?;
+    Ok(line)
+}
+
+fn check_capability(capability: &[u8]) -> Result<()> {
+    match capability {
+        b"object-format=sha1" => Ok(()),
+        _ if capability.starts_with(b"filter=") => Err(bad("leaves objects out; make it without --filter")),
+        _ => Err(bad(format_args!("needs {}, which is not supported", quote(capability)))),
+    }
+}
+
+/// Splits a line into its leading id and what follows the space after it.
+fn split_id(line: &[u8]) -> Option<(Digest, &[u8])> {
+    let (id, rest) = line.split_at_checked(HEX_ID)?;
+    Some((Digest::from_hex(id)?, if rest.is_empty() { rest } else { rest.strip_prefix(b" ")? }))
+}
+
+fn is_name(name: &[u8]) -> bool {
+    !name.is_empty() && !name.iter().any(|&byte| byte == b' ' || byte.is_ascii_control())
+}
+
+fn quote(line: &[u8]) -> String {
+    printable(line.get(..QUOTED).unwrap_or(line))
+}
+
+fn bad(what: impl fmt::Display) -> Error {
+    Error::new(Reason::BadBundle, format!("the bundle {what}"))
+}
