@@ -4,6 +4,8 @@
 
 mod catalog;
 mod root;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
@@ -71,7 +73,8 @@ impl Archive {
             contents,
         };
         let marker = RelPath::ROOT.join(SANDBOX_MARKER).join(MARKER_FILE);
-        let (mut entries, mut to_keep) = (Vec::with_capacity(nodes.len()), Vec::new());
+        let mut to_keep = Vec::new();
+        // One by one, so that the new map reuses the memory that the old one frees.
         for (path, node) in nodes {
             let Some(path) = path.strip_prefix(&root).filter(|path| !path.is_root()) else { continue };
             let listed = archive.admit(&path, &node, staged);
@@ -80,9 +83,8 @@ impl Archive {
                 Node::File(at, _) if listed.is_some() && keep(path.name()) => to_keep.push((path.clone(), at)),
                 _ => {}
             }
-            entries.extend(listed.map(|listed| (path, listed)));
+            archive.entries.extend(listed.map(|listed| (path, listed)));
         }
-        archive.entries = entries.into_iter().collect();
         archive.kept = archive.gather(to_keep, small_files)?;
         archive.marker = archive.kept.remove(&marker);
         Ok(archive)

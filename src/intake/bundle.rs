@@ -1,5 +1,8 @@
 //! The header of a Git bundle: the commits it builds on, and the refs it brings.
 
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 use std::io::{BufRead, Read};
 

@@ -1,6 +1,8 @@
 //! Measures a Git pack before libgit2 sees it, since libgit2 allocates whatever a pack declares.
 
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::fmt;

@@ -6,6 +6,8 @@
 mod cache_tree;
 mod parse;
 mod record;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::ops::Range;

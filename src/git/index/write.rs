@@ -47,7 +47,7 @@ impl Index {
     /// A new index of `entries`, which come in any order and are all written at stage 0.
     ///
     /// The caller vouches that each id in `trees` is the tree of the entries below that folder, and that a file with
-    /// a stat holds its entry.
+    /// a stat holds its entry. An announced path needs the empty blob in the repository, or `git fsck` fails.
     pub(crate) fn build(
         mut entries: Vec<(IndexEntry<'_>, Option<Stat>)>,
         trees: &BTreeMap<RelPath, Digest>,

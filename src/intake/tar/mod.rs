@@ -6,9 +6,13 @@
 mod body;
 mod compression;
 mod extensions;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod header;
 mod input;
 mod sparse;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::io::Read;
