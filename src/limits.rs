@@ -45,8 +45,13 @@ impl Limits {
         self.0.extend(&newer.0);
     }
 
+    /// The caller's own value, if there is one.
+    pub(crate) fn chosen(&self, limit: Limit) -> Option<u64> {
+        self.0.get(&limit).copied()
+    }
+
     pub(crate) fn get(&self, limit: Limit) -> u64 {
-        self.0.get(&limit).copied().unwrap_or(match limit {
+        self.chosen(limit).unwrap_or(match limit {
             Limit::Entries => 500_000,
             Limit::PathLength => 4096,
             Limit::PathDepth => 256,

@@ -37,16 +37,16 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn build(mut records: Vec<(&RelPath, Record)>) -> Self {
-        records.sort_by_cached_key(|(path, _)| split(path.as_bytes()));
-        let names: usize = records.iter().map(|(path, _)| path.as_bytes().len()).sum();
+    fn build(mut records: Vec<(&[u8], Record)>) -> Self {
+        records.sort_by_cached_key(|(path, _)| split(path));
+        let names: usize = records.iter().map(|(path, _)| path.len()).sum();
         let mut bytes = Vec::with_capacity(HEADER + records.len() * ROW + names);
         bytes.extend(MAGIC);
         bytes.extend([0; 8]);
         bytes.extend((records.len() as u64).to_le_bytes());
         let mut end = 0u32;
         for (path, record) in &records {
-            end = end.saturating_add(path.as_bytes().len() as u32);
+            end = end.saturating_add(path.len() as u32);
             let (mode, digest) = record.entry.to_git();
             bytes.extend(end.to_le_bytes());
             bytes.extend(mode.to_le_bytes());
@@ -54,7 +54,7 @@ impl Manifest {
             bytes.extend(record.sandbox.0.to_le_bytes());
             bytes.extend(record.host.0.to_le_bytes());
         }
-        records.iter().for_each(|(path, _)| bytes.extend(path.as_bytes()));
+        records.iter().for_each(|(path, _)| bytes.extend(*path));
         let sum = xxh3_64(&bytes[16..]);
         bytes[8..16].copy_from_slice(&sum.to_le_bytes());
         Self { bytes, rows: records.len() }
@@ -73,6 +73,14 @@ impl Manifest {
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    pub(crate) fn checksum(&self) -> u64 {
+        u64::from_le_bytes(field(&self.bytes, 8))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows == 0
     }
 
     fn path(&self, row: usize) -> &[u8] {
@@ -130,6 +138,16 @@ impl Default for Snapshot {
 impl Snapshot {
     pub(crate) fn get(&self, path: &RelPath) -> Option<Record> {
         self.overlay.get(path).copied().unwrap_or_else(|| self.manifest.get(path.as_bytes()))
+    }
+
+    /// The same tree, with nothing laid over its manifest.
+    pub(crate) fn compacted(&self) -> Self {
+        Self { manifest: Arc::new(Manifest::build(self.iter().collect())), overlay: BTreeMap::new() }
+    }
+
+    /// No fewer than the paths in the tree.
+    pub(crate) fn size_hint(&self) -> usize {
+        self.manifest.rows + self.overlay.len()
     }
 
     pub(crate) fn entry(&self, path: &RelPath) -> Option<Entry> {

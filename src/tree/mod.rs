@@ -3,11 +3,14 @@
 mod digest;
 mod entry;
 mod manifest;
+mod omission;
 mod path;
 mod stat;
 
 pub(crate) use digest::{BlobHasher, Digest};
 pub(crate) use entry::{Blob, Blobs, Change, Entry, Mode};
 pub(crate) use manifest::{Manifest, Record, Snapshot};
+pub(crate) use omission::Omission;
+pub use omission::SkipReason;
 pub(crate) use path::{PathFault, RelPath, SANDBOX_MARKER, TXN_FOLDER, beneath, is_git_alias, is_reserved, printable};
 pub(crate) use stat::{FileType, Stamp, Stat, Time};

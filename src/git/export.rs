@@ -1,0 +1,85 @@
+//! Bundling a local sandbox's commits. Nothing of the sandbox's runs: no `git`, so none of its hooks or settings.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::{GitContext, RefName, Repo, RepoState, outside};
+use crate::error::{IoContext, Result};
+use crate::tree::Digest;
+
+/// What to leave out of a repository's bundle.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wanted {
+    /// No bundle is made while the repository's refs are these.
+    pub(crate) known: Option<RepoState>,
+    /// Tips whose history the host has.
+    pub(crate) have: BTreeSet<Digest>,
+}
+
+/// What became of a `.git` in the sandbox.
+#[derive(Debug)]
+pub(crate) enum Export {
+    /// It is missing, damaged or no repository.
+    Unusable,
+    /// It is a linked worktree of another repository.
+    Worktree,
+    /// The sandbox has no `git` to read it with.
+    NoGit,
+    Found(Found),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    pub(crate) branch: Option<RefName>,
+    /// `None` if nothing changed.
+    pub(crate) bundle: Option<PathBuf>,
+    pub(crate) shallow: BTreeSet<Digest>,
+    pub(crate) exclude: Vec<u8>,
+}
+
+/// Bundles the repository in `work_dir` into the file `bundle`. Its Git folder must lie within `sandbox`.
+pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &Path) -> Result<Export> {
+    let Some(git_dir) = Repo::locate(work_dir).filter(|git_dir| git_dir.starts_with(sandbox)) else {
+        return Ok(Export::Unusable);
+    };
+    if git_dir.join("commondir").exists() {
+        return Ok(Export::Worktree);
+    }
+    // Opening a pipe would block for good.
+    let pipe = |name: &str| git_dir.join(name).metadata().is_ok_and(|meta| !meta.is_file());
+    let borrows = git_dir.join("objects/info/alternates").exists();
+    if borrows || ["config", "packed-refs", "shallow", "info/grafts", "logs/refs/stash"].into_iter().any(pipe) {
+        return Ok(Export::Unusable);
+    }
+    let Ok((state, repo)) = Repo::open_at(&git_dir, work_dir).and_then(|repo| Ok((repo.state()?, repo))) else {
+        return Ok(Export::Unusable);
+    };
+    let exclude = outside::read_small(&git_dir.join("info/exclude"));
+    let mut found = Found { branch: state.head.branch.clone(), bundle: None, shallow: state.shallow.clone(), exclude };
+    if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
+        return Ok(Export::Found(found));
+    }
+    let Ok(mut packer) = select(&repo, &state, wanted).and_then(|ids| repo.packer(&ids)) else {
+        return Ok(Export::Unusable);
+    };
+    let mut out = BufWriter::new(File::create(bundle).doing("create", bundle)?);
+    let mut written = write!(out, "# v2 git bundle\n{}\n", state.ref_lines());
+    let packed = packer.foreach(|bytes| {
+        written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
+        written.is_ok()
+    });
+    written.and_then(|()| out.flush()).doing("write", bundle)?;
+    found.bundle = Some(bundle.into());
+    Ok(packed.git("pack the sandbox's commits").map_or(Export::Unusable, |()| Export::Found(found)))
+}
+
+fn select(repo: &Repo, state: &RepoState, wanted: &Wanted) -> Result<Vec<Digest>> {
+    let have = wanted.have.iter().filter_map(|tip| repo.peel(*tip).ok()).map(|(_, target)| target);
+    let history = repo.commits_from(have.filter(|tip| repo.is_commit(*tip)), &state.shallow, |id| !repo.has(id))?;
+    let known: HashSet<_> = history.into_iter().chain(wanted.have.iter().copied()).collect();
+    // The staged commit is the base of any merge, so it comes along if the host lost it.
+    let staged = wanted.known.as_ref().and_then(|known| known.head.commit).filter(|commit| repo.has(*commit));
+    Ok(repo.select_from(state.tips().into_iter().chain(staged), |id| known.contains(&id))?.ids)
+}

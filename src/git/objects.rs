@@ -1,0 +1,132 @@
+//! Reading and writing single objects, and walking commits.
+
+use std::collections::{BTreeSet, HashSet};
+
+use git2::{ObjectType, OdbLookupFlags};
+
+use super::{GitContext, Repo, digest, oid};
+use crate::error::{Error, Reason, Result};
+use crate::tree::Digest;
+
+/// The links of a commit, as written: a shallow boundary does not hide its parents here.
+pub(super) struct Commit {
+    pub(super) tree: Digest,
+    pub(super) parents: Vec<Digest>,
+}
+
+impl Commit {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut lines = bytes.split(|&b| b == b'\n');
+        let tree = Digest::from_hex(lines.next()?.strip_prefix(b"tree ")?)?;
+        let parents = lines.map_while(|line| line.strip_prefix(b"parent ")).map(Digest::from_hex);
+        Some(Self { tree, parents: parents.collect::<Option<_>>()? })
+    }
+}
+
+/// The object that an annotated tag names.
+pub(super) fn tag_target(bytes: &[u8]) -> Option<Digest> {
+    Digest::from_hex(bytes.strip_prefix(b"object ")?.get(..40)?)
+}
+
+pub(super) fn malformed(id: Digest) -> Error {
+    Error::new(Reason::Git, format!("the Git object {id} is malformed"))
+}
+
+impl Repo {
+    pub(crate) fn has(&self, id: Digest) -> bool {
+        self.raw.odb().is_ok_and(|odb| odb.exists_ext(oid(id), OdbLookupFlags::NO_REFRESH))
+    }
+
+    pub(super) fn header(&self, id: Digest) -> Option<(u64, ObjectType)> {
+        self.raw.odb().and_then(|odb| odb.read_header(oid(id))).ok().map(|(size, kind)| (size as u64, kind))
+    }
+
+    pub(crate) fn is_commit(&self, id: Digest) -> bool {
+        matches!(self.header(id), Some((_, ObjectType::Commit)))
+    }
+
+    pub(crate) fn blob_size(&self, id: Digest) -> Option<u64> {
+        self.header(id).filter(|(_, kind)| *kind == ObjectType::Blob).map(|(size, _)| size)
+    }
+
+    /// A blob's bytes; `None` if it is absent or larger than `cap`.
+    pub(crate) fn blob(&self, id: Digest, cap: u64) -> Result<Option<Vec<u8>>> {
+        self.blob_size(id).filter(|size| *size <= cap).map(|_| self.read(id)).transpose()
+    }
+
+    pub(super) fn read(&self, id: Digest) -> Result<Vec<u8>> {
+        self.raw.odb().and_then(|odb| Ok(odb.read(oid(id))?.data().to_vec())).git("read an object")
+    }
+
+    pub(super) fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Digest> {
+        self.raw.odb().and_then(|odb| odb.write(kind, bytes)).map(digest).git("write an object")
+    }
+
+    pub(crate) fn write_blob(&self, bytes: &[u8]) -> Result<Digest> {
+        self.write(ObjectType::Blob, bytes)
+    }
+
+    pub(super) fn commit(&self, id: Digest) -> Result<Commit> {
+        Commit::parse(&self.read(id)?).ok_or_else(|| malformed(id))
+    }
+
+    /// The tree of a commit; `None` stands for no commit and for the empty tree.
+    pub(crate) fn tree_of(&self, commit: Option<Digest>) -> Result<Option<Digest>> {
+        commit.map(|id| Ok(self.commit(id)?.tree)).transpose()
+    }
+
+    /// Follows annotated tags. Gives the tag objects passed, and what they name.
+    pub(super) fn peel(&self, mut id: Digest) -> Result<(Vec<Digest>, Digest)> {
+        let mut tags = Vec::new();
+        while let Some((_, ObjectType::Tag)) = self.header(id) {
+            tags.push(id);
+            id = tag_target(&self.read(id)?).ok_or_else(|| malformed(id))?;
+        }
+        Ok((tags, id))
+    }
+
+    pub(crate) fn write_commit(&self, tree: Digest, parents: &[Digest], message: &str) -> Result<Digest> {
+        let (name, email) = self.user();
+        let now = git2::Signature::now(&name, &email).git("sign a commit")?.when();
+        let offset = now.offset_minutes().abs();
+        let stamp = format!("{name} <{email}> {} {}{:02}{:02}", now.seconds(), now.sign(), offset / 60, offset % 60);
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let text = format!("tree {tree}\n{parents}author {stamp}\ncommitter {stamp}\n\n{message}\n");
+        self.write(ObjectType::Commit, text.as_bytes())
+    }
+
+    /// The newest commit in the history of both, if there is one to be found.
+    pub(crate) fn merge_base(&self, one: Digest, other: Digest) -> Option<Digest> {
+        self.raw.merge_base(oid(one), oid(other)).ok().map(digest)
+    }
+
+    /// Whether `commit` is `ancestor`, or has it in its history.
+    pub(crate) fn contains(&self, commit: Digest, ancestor: Digest) -> bool {
+        commit == ancestor || self.raw.graph_descendant_of(oid(commit), oid(ancestor)).unwrap_or(false)
+    }
+
+    /// Whether a ref outside `refs/copyback/` leads to `id`.
+    pub(crate) fn is_reachable_by_user(&self, id: Digest) -> Result<bool> {
+        let mut tips: BTreeSet<_> = self.head()?.commit.into_iter().collect();
+        tips.extend(self.refs("refs/")?.iter().filter(|(name, _)| !name.as_str().starts_with("refs/copyback/")).map(|r| r.1));
+        let commit = self.peel(id)?.1;
+        Ok(tips.contains(&id) || (commit == id && tips.iter().any(|tip| self.contains(*tip, commit))))
+    }
+
+    /// The commits that `tips` lead to, stopping before those that are `known`, and at `shallow` ones.
+    pub(super) fn commits_from(
+        &self,
+        tips: impl IntoIterator<Item = Digest>,
+        shallow: &BTreeSet<Digest>,
+        known: impl Fn(Digest) -> bool,
+    ) -> Result<Vec<Digest>> {
+        let (mut next, mut seen, mut found) = (Vec::from_iter(tips), HashSet::new(), Vec::new());
+        while let Some(id) = next.pop() {
+            if seen.insert(id) && !known(id) {
+                found.push(id);
+                next.extend(self.commit(id)?.parents.into_iter().filter(|_| !shallow.contains(&id)));
+            }
+        }
+        Ok(found)
+    }
+}

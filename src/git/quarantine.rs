@@ -1,0 +1,164 @@
+//! Checking a sandbox's pack outside the host's objects, and then adding it to them.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use git2::ObjectType;
+use serde::{Deserialize, Serialize};
+
+use super::history::pack_files;
+use super::lfs::Pointer;
+use super::objects::{Commit, tag_target};
+use super::{GitContext, Repo, digest, trees};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::{Digest, Entry, is_git_alias, printable};
+
+/// What a checked pack holds and needs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Inspection {
+    pub(crate) commits: BTreeSet<Digest>,
+    /// The host's commits that the pack builds on.
+    pub(crate) prerequisites: BTreeSet<Digest>,
+    /// Commits whose parents neither side has. No ref on the host may lead to one.
+    pub(crate) cut: BTreeSet<Digest>,
+    pub(crate) lfs: BTreeSet<Pointer>,
+}
+
+impl Repo {
+    /// Completes a thin pack into the object folder `quarantine`, and checks every object in it.
+    ///
+    /// Only commits in `shallow` may lack their parents.
+    pub(crate) fn receive(&self, pack: &mut dyn Read, quarantine: &Path, shallow: &BTreeSet<Digest>) -> Result<Inspection> {
+        let folder = quarantine.join("pack");
+        fs::create_dir_all(&folder).doing("create", &folder)?;
+        let odb = self.raw.odb().git("open the object database")?;
+        // Links are checked below, where a shallow boundary can be allowed for.
+        let mut indexer = git2::Indexer::new(Some(&odb), &folder, 0, false).git("start to index a pack")?;
+        io::copy(pack, &mut indexer).doing("index the pack in", &folder)?;
+        indexer.commit().git("complete the sandbox's pack").map_err(|error| match error.reason() {
+            Reason::Git => Error::new(Reason::MissingPrerequisite, error),
+            _ => error,
+        })?;
+
+        let mut ids = BTreeSet::new();
+        let alone = git2::Odb::new().git("open the quarantine")?;
+        alone.add_disk_alternate(text(quarantine)?).git("open the quarantine")?;
+        alone.foreach(|id| ids.insert(digest(*id)) || true).git("list the quarantine")?;
+        ids.retain(|id| !self.has(*id));
+        self.borrow_objects(quarantine)?;
+        let mut inspection = Inspection::default();
+        ids.iter().try_for_each(|id| self.inspect(*id, shallow, &mut inspection))?;
+        inspection.prerequisites.retain(|id| !ids.contains(id));
+        Ok(inspection)
+    }
+
+    /// Lets this handle, and nothing else, read the objects in `quarantine`.
+    pub(crate) fn borrow_objects(&self, quarantine: &Path) -> Result<()> {
+        let path = text(quarantine)?;
+        self.raw.odb().and_then(|odb| odb.add_disk_alternate(path)).git("open the quarantine")
+    }
+
+    fn inspect(&self, id: Digest, shallow: &BTreeSet<Digest>, found: &mut Inspection) -> Result<()> {
+        let damaged = || Error::new(Reason::BadBundle, format!("the sandbox's object {id} is malformed"));
+        match self.header(id).ok_or_else(damaged)? {
+            (_, ObjectType::Commit) => {
+                let commit = Commit::parse(&self.read(id)?).ok_or_else(damaged)?;
+                self.require(commit.tree)?;
+                if self.header(commit.tree).is_none_or(|(_, kind)| kind != ObjectType::Tree) {
+                    return Err(damaged());
+                }
+                found.commits.insert(id);
+                for parent in commit.parents {
+                    if shallow.contains(&id) && !self.has(parent) {
+                        found.cut.insert(id);
+                    } else if self.require(parent).map(|()| self.is_commit(parent))? {
+                        found.prerequisites.insert(parent);
+                    } else {
+                        return Err(damaged());
+                    }
+                }
+            }
+            (_, ObjectType::Tree) => {
+                for (name, node) in trees::parse(&self.read(id)?).ok_or_else(|| unsafe_tree("a repeated or malformed entry"))? {
+                    let escapes = matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/');
+                    let linked_modules = matches!(node.entry, Entry::Link(_)) && name.eq_ignore_ascii_case(b".gitmodules");
+                    if escapes || linked_modules || is_git_alias(&name) {
+                        return Err(unsafe_tree(&format!("the name `{}`", printable(&name))));
+                    }
+                    if !matches!(node.entry, Entry::Submodule(_)) {
+                        self.require(node.id)?;
+                    }
+                }
+            }
+            (_, ObjectType::Tag) => self.require(tag_target(&self.read(id)?).ok_or_else(damaged)?)?,
+            (size, _) if Pointer::SIZES.contains(&size) => found.lfs.extend(Pointer::parse(&self.read(id)?)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn require(&self, id: Digest) -> Result<()> {
+        let missing = || format!("the sandbox's commits need the object {id}, which the host does not have");
+        if self.has(id) { Ok(()) } else { Err(Error::new(Reason::MissingPrerequisite, missing())) }
+    }
+
+    /// Whether all the history behind `tip` is here.
+    pub(crate) fn is_whole(&self, tip: Digest, inspection: &Inspection) -> Result<bool> {
+        if inspection.cut.is_empty() {
+            return Ok(true);
+        }
+        let new = self.commits_from([self.peel(tip)?.1], &inspection.cut, |id| !inspection.commits.contains(&id))?;
+        Ok(!new.iter().any(|id| inspection.cut.contains(id)))
+    }
+
+    /// Adds the pack in `quarantine` to the repository's own objects, durably.
+    pub(crate) fn admit(&self, quarantine: &Path) -> Result<()> {
+        self.install(&pack_files(&quarantine.join("pack"))?)
+    }
+
+    /// Stores what `tips` lead to and the repository lacks on disk: merges made in memory, or borrowed objects.
+    pub(crate) fn persist(&self, tips: &BTreeSet<Digest>, scratch: &Path) -> Result<()> {
+        let disk = Self::open_at(self.git_dir(), &self.work_dir)?;
+        let mut ids = self.select_from(tips.iter().copied(), |id| disk.has(id))?.ids;
+        ids.retain(|id| !disk.has(*id));
+        let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
+        self.install(&self.write_pack(&ids, folder.path())?)
+    }
+
+    fn install(&self, files: &[PathBuf]) -> Result<()> {
+        let folder = self.common_dir().join("objects/pack");
+        for (source, name) in files.iter().filter_map(|file| Some((file, file.file_name()?))) {
+            install_file(&mut File::open(source).doing("read", source)?, &folder.join(name))?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes an immutable file of an object store durably, owned as its folder is. One that exists is left alone.
+pub(super) fn install_file(content: &mut dyn Read, path: &Path) -> Result<()> {
+    let (Some(folder), false) = (path.parent(), path.exists()) else { return Ok(()) };
+    let mut write = || {
+        fs::create_dir_all(folder)?;
+        // `git gc` clears away stale files with this prefix.
+        let mut temp = tempfile::Builder::new().prefix("tmp_copyback_").tempfile_in(folder)?;
+        io::copy(content, temp.as_file_mut())?;
+        let owner = folder.metadata()?;
+        temp.as_file().set_permissions(fs::Permissions::from_mode(owner.mode() & 0o444))?;
+        let _ = std::os::unix::fs::fchown(temp.as_file(), Some(owner.uid()), Some(owner.gid()));
+        temp.as_file().sync_all()?;
+        temp.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().doing("write", path)
+}
+
+fn unsafe_tree(what: &str) -> Error {
+    Error::new(Reason::UnsafeCommit, format!("a commit from the sandbox holds {what}, which is not safe to check out"))
+}
+
+fn text(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| Error::new(Reason::Io, "the state folder's path is not UTF-8; set COPYBACK_HOME"))
+}

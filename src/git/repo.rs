@@ -1,0 +1,202 @@
+//! Opening a repository, and its refs and settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::index::{Index, IndexError};
+use super::{GitContext, Head, RefName, RepoState, digest, oid, outside};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::Digest;
+
+const FALLBACK_NAME: &str = "Copyback";
+const FALLBACK_EMAIL: &str = "copyback@localhost";
+
+/// One repository. Objects written through it stay in memory until [`Repo::persist`].
+pub(crate) struct Repo {
+    pub(super) raw: git2::Repository,
+    pub(super) work_dir: PathBuf,
+}
+
+impl Repo {
+    /// Opens the repository whose `.git` is in `work_dir`; `None` if that is no repository.
+    pub(crate) fn open(work_dir: &Path) -> Result<Option<Self>> {
+        Self::locate(work_dir).map(|git_dir| Self::open_at(&git_dir, work_dir)).transpose()
+    }
+
+    /// The Git folder behind `work_dir/.git`, which may be a file that points to it.
+    pub(crate) fn locate(work_dir: &Path) -> Option<PathBuf> {
+        let mut git_dir = work_dir.join(".git");
+        if git_dir.is_file() {
+            let text = outside::read_small(&git_dir);
+            git_dir = work_dir.join(OsStr::from_bytes(text.strip_prefix(b"gitdir:")?.trim_ascii()));
+        }
+        let complete = git_dir.join("HEAD").is_file() && ["objects", "commondir"].iter().any(|n| git_dir.join(n).exists());
+        git_dir.canonicalize().ok().filter(|_| complete)
+    }
+
+    pub(super) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
+        // Opened as bare: the working files are never libgit2's business, and it then runs no filter.
+        let raw = git2::Repository::open_bare(git_dir).map_err(|error| {
+            let config = outside::read_small(&git_dir.join("config")).to_ascii_lowercase();
+            let says = |word: &str| memchr::memmem::find(&config, word.as_bytes()).is_some();
+            match () {
+                () if says("reftable") => unsupported(work_dir, "stores its refs in a reftable"),
+                () if says("sha256") => unsupported(work_dir, "uses SHA-256 object names"),
+                () => unsupported(work_dir, &format!("cannot be opened ({})", error.message())),
+            }
+        })?;
+        raw.odb().and_then(|odb| odb.add_new_mempack_backend(1000).map(drop)).git("open the object database")?;
+        Ok(Self { raw, work_dir: work_dir.into() })
+    }
+
+    /// Makes an empty repository with no hooks and no settings of note.
+    pub(crate) fn create(git_dir: &Path) -> Result<Self> {
+        for folder in ["objects/pack", "refs/heads", "refs/tags"] {
+            fs::create_dir_all(git_dir.join(folder)).doing("create", git_dir)?;
+        }
+        fs::write(git_dir.join("HEAD"), Head::default().file()).doing("create", git_dir)?;
+        fs::write(git_dir.join("config"), super::seed::BASE_CONFIG).doing("create", git_dir)?;
+        Self::open_at(git_dir, git_dir)
+    }
+
+    /// Holds `HEAD` and the index.
+    pub(crate) fn git_dir(&self) -> &Path {
+        self.raw.path()
+    }
+
+    /// Holds objects and refs, shared between worktrees.
+    pub(crate) fn common_dir(&self) -> &Path {
+        self.raw.commondir()
+    }
+
+    pub(crate) fn head(&self) -> Result<Head> {
+        let head = self.raw.find_reference("HEAD").git("read HEAD")?;
+        let Some(target) = head.symbolic_target_bytes() else {
+            return Ok(Head { branch: None, commit: head.target().map(digest) });
+        };
+        let branch = RefName::new(target).ok_or_else(|| unsupported(&self.work_dir, "is on a branch whose name is not UTF-8"))?;
+        Ok(Head { commit: self.resolve(&branch)?, branch: Some(branch) })
+    }
+
+    pub(crate) fn resolve(&self, name: &RefName) -> Result<Option<Digest>> {
+        match self.raw.refname_to_id(name.as_str()) {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+            found => found.map(|id| Some(digest(id))).git("read a ref"),
+        }
+    }
+
+    /// The direct refs whose names start with `prefix`.
+    pub(crate) fn refs(&self, prefix: &str) -> Result<BTreeMap<RefName, Digest>> {
+        let mut refs = BTreeMap::new();
+        for reference in self.raw.references_glob(&format!("{prefix}*")).git("list refs")? {
+            let reference = reference.git("list refs")?;
+            refs.extend(RefName::new(reference.name_bytes()).zip(reference.target().map(digest)));
+        }
+        Ok(refs)
+    }
+
+    /// Every ref and stash.
+    pub(super) fn state(&self) -> Result<RepoState> {
+        let mut refs = self.refs("refs/")?;
+        let top = RefName::new(b"refs/stash").and_then(|name| refs.remove(&name));
+        if let Some(top) = top {
+            let log = self.raw.reflog("refs/stash").git("read the stashes")?;
+            refs.extend(log.iter().map(|entry| digest(entry.id_new())).chain([top]).map(|id| (RefName::stash(id), id)));
+        }
+        Ok(RepoState { head: self.head()?, refs, shallow: self.shallow() })
+    }
+
+    pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
+        RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
+    }
+
+    /// Points one of Copyback's own refs at an object, outside any transaction.
+    pub(crate) fn set_own_ref(&self, name: &str, target: Digest) -> Result<()> {
+        self.raw.reference(name, oid(target), true, "copyback").map(drop).git("write a ref")
+    }
+
+    /// Deletes Copyback's own refs whose names start with `prefix`.
+    pub(crate) fn delete_own_refs(&self, prefix: &str) -> Result<()> {
+        for name in self.refs(prefix)?.keys() {
+            self.raw.find_reference(name.as_str()).and_then(|mut found| found.delete()).git("delete a ref")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn index(&self) -> Result<Index> {
+        let path = self.git_dir().join("index");
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Index::empty()),
+            bytes => Index::parse(bytes.doing("read", &path)?).map_err(|error| {
+                let cause = match error {
+                    IndexError::Split => "has a split index (`git update-index --no-split-index` ends that)",
+                    IndexError::Sparse => "has a sparse index (`git sparse-checkout reapply --no-sparse-index` ends that)",
+                    _ => "has an index that cannot be read",
+                };
+                unsupported(&self.work_dir, cause)
+            }),
+        }
+    }
+
+    /// Whether a merge, rebase or the like is under way.
+    pub(crate) fn is_busy(&self) -> bool {
+        let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+        marks.iter().any(|mark| self.git_dir().join(mark).exists())
+    }
+
+    /// Whether another worktree has `branch` checked out, or is rebasing it.
+    pub(crate) fn is_checked_out_elsewhere(&self, branch: &RefName) -> bool {
+        let linked = fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
+        let main = (self.setting("core.bare").as_deref() != Some("true")).then(|| self.common_dir().to_path_buf());
+        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| {
+            ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
+                let text = outside::read_small(&folder.join(file));
+                text.strip_prefix(b"ref:").unwrap_or(&text).trim_ascii() == branch.as_str().as_bytes()
+            })
+        })
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> Option<String> {
+        self.raw.config().ok()?.get_string(key).ok()
+    }
+
+    /// The user's name and address, or Copyback's where Git has none.
+    pub(super) fn user(&self) -> (String, String) {
+        let find = |variable, key, fallback: &str| {
+            let value = std::env::var(variable).ok().or_else(|| self.setting(key)).unwrap_or_default();
+            let value = value.replace(['<', '>', '\n'], "");
+            if value.trim().is_empty() { fallback.into() } else { value.trim().to_owned() }
+        };
+        (find("GIT_COMMITTER_NAME", "user.name", FALLBACK_NAME), find("GIT_COMMITTER_EMAIL", "user.email", FALLBACK_EMAIL))
+    }
+
+    /// `Name <address>`, for reflogs.
+    pub(crate) fn identity(&self) -> String {
+        let (name, email) = self.user();
+        format!("{name} <{email}>")
+    }
+
+    /// The global ignore rules, then `info/exclude`.
+    pub(crate) fn outer_ignores(&self) -> [Vec<u8>; 2] {
+        let global = outside::user_file(self.raw.config().ok(), "core.excludesFile", "ignore");
+        [global, outside::read_small(&self.common_dir().join("info/exclude"))]
+    }
+
+    /// The global attributes, then `info/attributes`.
+    pub(crate) fn outer_attributes(&self) -> [Vec<u8>; 2] {
+        let global = outside::user_file(self.raw.config().ok(), "core.attributesFile", "attributes");
+        [global, outside::read_small(&self.common_dir().join("info/attributes"))]
+    }
+}
+
+fn unsupported(work_dir: &Path, cause: &str) -> Error {
+    let message = format!(
+        "the repository at {} {cause}, so commits could not be brought back; pass --no-git to copy files only",
+        work_dir.display()
+    );
+    Error::new(Reason::UnsupportedRepository, message)
+}

@@ -1,0 +1,250 @@
+//! The files of a sandbox's standalone repository: recent history, refs, index and harmless settings.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt::Write as _;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::history::Selection;
+use super::index::{Index, IndexEntry, State};
+use super::{Repo, RepoState};
+use crate::error::Result;
+use crate::tree::{Digest, Entry, RelPath, Stat};
+
+pub(super) const BASE_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n";
+/// Settings that decide whether a file counts as modified. None names a program or holds a secret.
+const COPIED_SETTINGS: [&str; 4] = ["autocrlf", "eol", "filemode", "sparsecheckout"];
+const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
+                          \tprocess = git-lfs filter-process\n\trequired = true\n[lfs]\n\tskipdownloaderrors = true\n";
+
+/// What the baseline remembers of one repository in the sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Shipped {
+    /// As staged, or as last exported.
+    pub(crate) state: RepoState,
+    /// The host's staged changes at that time.
+    pub(crate) staged: BTreeMap<RelPath, Option<Entry>>,
+    /// The base for the next merge, while the last restore's commits are not on the host's branch.
+    pub(crate) unmerged_base: Option<Digest>,
+}
+
+pub(crate) enum Source {
+    Folder,
+    Bytes(Vec<u8>),
+    File(PathBuf),
+}
+
+/// A path below `.git`, and its content.
+pub(crate) type GitFile = (RelPath, Source);
+
+/// How to bring a sandbox's repository up to date with the host's.
+pub(crate) struct Seed {
+    pub(crate) shipped: Shipped,
+    /// Empty if it is up to date.
+    pub(crate) files: Vec<GitFile>,
+}
+
+fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
+    (RelPath::ROOT.join(path), Source::Bytes(content.into()))
+}
+
+impl RepoState {
+    /// `HEAD`, the refs and the shallow boundary, as files.
+    pub(crate) fn files(&self) -> Vec<GitFile> {
+        let listed = self.refs.iter().filter(|(name, _)| !name.as_str().starts_with(super::RefName::STASHES));
+        let packed: String = listed.map(|(name, id)| format!("{id} {name}\n")).collect();
+        let folders = ["objects", "objects/pack", "refs", "refs/heads", "refs/tags"];
+        let mut files: Vec<_> = folders.into_iter().map(|name| (RelPath::ROOT.join(name), Source::Folder)).collect();
+        files.extend([bytes("HEAD", self.head.file()), bytes("packed-refs", packed)]);
+        files.extend((!self.shallow.is_empty()).then(|| bytes("shallow", self.shallow_file())));
+        files
+    }
+}
+
+impl Repo {
+    /// What to send to a sandbox that holds `before`. Packs are written under `scratch`.
+    pub(crate) fn seed(&self, index: &Index, before: Option<&Shipped>, depth: u32, scratch: &Path) -> Result<Seed> {
+        let head = self.head()?;
+        let staged = self.staged(index, self.tree_of(head.commit)?)?;
+        let mut branches = self.refs("refs/heads/")?;
+        if let Some(before) = before
+            && (&before.state.head, &before.staged) == (&head, &staged)
+            && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
+        {
+            return Ok(Seed { shipped: before.clone(), files: Vec::new() });
+        }
+        let old = before.map(|before| before.state.clone()).unwrap_or_default();
+        let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
+        let known: HashSet<_> = self.commits_from(old_tips, &old.shallow, |id| !self.has(id))?.into_iter().collect();
+
+        // A partial clone has the blobs of its checkout, and maybe no others.
+        let partial = self.setting("remote.origin.promisor").is_some() || self.setting("extensions.partialclone").is_some();
+        branches.retain(|name, tip| self.is_commit(*tip) && (!partial || Some(name) == head.branch.as_ref()));
+        let tips: BTreeSet<_> = branches.values().copied().chain(head.commit).collect();
+        let commits = self.window(&tips, if partial { 1 } else { depth }, &known)?;
+        let present: HashSet<_> = commits.iter().chain(&known).copied().collect();
+        let mut objects = Selection::default();
+        let basis = old.head.commit.filter(|commit| known.contains(commit));
+        self.select(&commits, |id| known.contains(&id), basis, &mut objects)?;
+        staged.values().filter_map(|entry| (*entry)?.content()).filter(|id| self.has(*id)).for_each(|id| drop(objects.add(id)));
+
+        let mut refs = branches;
+        for (name, id) in self.refs("refs/tags/")?.into_iter().chain(self.refs("refs/remotes/")?) {
+            if let Ok((tags, target)) = self.peel(id) && present.contains(&target) {
+                tags.into_iter().for_each(|tag| drop(objects.add(tag)));
+                refs.insert(name, id);
+            }
+        }
+        let own: Vec<_> = old.refs.into_iter().filter(|(name, _)| !refs.contains_key(name) && Some(name) != head.branch.as_ref()).collect();
+        let own: Vec<_> = own.into_iter().filter(|(name, _)| !refs.keys().any(|other| other.obstructs(name))).collect();
+        refs.extend(own);
+        let mut shallow = old.shallow;
+        for id in &commits {
+            if self.commit(*id)?.parents.iter().any(|parent| !present.contains(parent)) {
+                shallow.insert(*id);
+            }
+        }
+        if partial {
+            objects.ids.retain(|id| self.has(*id));
+        }
+
+        let state = RepoState { head, refs, shallow };
+        let mut files = state.files();
+        for pack in self.write_pack(&objects.ids, scratch)? {
+            let name = pack.file_name().unwrap_or_default().as_encoded_bytes();
+            files.push((RelPath::ROOT.join("objects/pack").join(name), Source::File(pack.clone())));
+        }
+        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None }, files })
+    }
+
+    /// The settings of a new sandbox repository: no hooks, no credentials, no path on the host.
+    pub(crate) fn seed_settings(&self, state: &RepoState, sandbox_has_lfs: bool) -> Vec<GitFile> {
+        let mut config = BASE_CONFIG.to_owned();
+        let mut set = |section: &str, key: &str, value: &str| {
+            let _ = writeln!(config, "[{section}]\n\t{key} = {}", quoted(value));
+        };
+        for key in COPIED_SETTINGS {
+            self.setting(&format!("core.{key}")).inspect(|value| set("core", key, value));
+        }
+        let (name, email) = self.user();
+        set("user", "name", &name);
+        set("user", "email", &email);
+        if let Some(url) = self.setting("remote.origin.url").as_deref().and_then(without_credentials) {
+            set("remote \"origin\"", "url", &url);
+            set("remote \"origin\"", "fetch", "+refs/heads/*:refs/remotes/origin/*");
+            for branch in state.refs.keys().filter_map(|name| name.branch()) {
+                let upstream = self.setting(&format!("branch.{branch}.merge")).unwrap_or_default();
+                let tracking = upstream.replacen("refs/heads/", "refs/remotes/origin/", 1);
+                if tracking != upstream && state.refs.keys().any(|name| name.as_str() == tracking) {
+                    set(&format!("branch {}", quoted(branch)), "remote", "origin");
+                    set(&format!("branch {}", quoted(branch)), "merge", &upstream);
+                }
+            }
+        }
+        if self.work_dir.join(".gitmodules").exists() {
+            set("submodule", "active", ".");
+        }
+        if sandbox_has_lfs && self.common_dir().join("lfs").exists() {
+            config.push_str(LFS_CONFIG);
+        }
+        let mut files = vec![bytes("config", config), (RelPath::ROOT.join("info"), Source::Folder)];
+        let unmarked = |text: Vec<u8>| text.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(text);
+        files.push(bytes("info/exclude", self.outer_ignores().map(unmarked).join(&b'\n')));
+        files.push(bytes("info/attributes", self.outer_attributes()[1].clone()));
+        let sparse = super::outside::read_small(&self.git_dir().join("info/sparse-checkout"));
+        files.extend((!sparse.is_empty()).then(|| bytes("info/sparse-checkout", sparse)));
+        files
+    }
+
+    /// The sandbox's index: the host's, with the `stat` of each sandbox file that holds exactly its entry.
+    ///
+    /// LFS content for the files that it points to comes along, so that Git can check them out again.
+    pub(crate) fn seed_index(
+        &self,
+        index: &Index,
+        shipped: &Shipped,
+        file: impl Fn(&RelPath) -> Option<(Entry, Stat)>,
+    ) -> Result<Vec<GitFile>> {
+        let root = self.tree_of(shipped.state.head.commit)?;
+        let mut trees: BTreeMap<_, _> = root.map(|id| (RelPath::ROOT, id)).into_iter().collect();
+        let unmerged: HashSet<_> = index.iter().filter(|item| item.state == State::Unmerged).map(|item| item.path).collect();
+        let mut committed = HashMap::new();
+        self.visit(root, |path, node| {
+            trees.extend(node.subtree().map(|id| (path.clone(), id)));
+            committed.extend(unmerged.get(path.as_bytes()).filter(|_| node.entry != Entry::Dir).map(|path| (*path, node.entry)));
+            true
+        })?;
+        for folder in shipped.staged.keys().flat_map(|path| path.ancestors().chain([RelPath::ROOT])) {
+            trees.remove(&folder);
+        }
+        // The sandbox is in no merge, so an unmerged path has its committed entry there.
+        let settled = committed.into_iter().map(|(path, entry)| IndexEntry { path, entry, state: State::Normal });
+        let (mut entries, mut files) = (Vec::new(), BTreeMap::new());
+        let uses_lfs = self.common_dir().join("lfs").exists();
+        for item in index.iter().filter(|item| item.state != State::Unmerged).chain(settled) {
+            let Ok(path) = RelPath::new(item.path) else { continue };
+            let stat = file(&path).filter(|(entry, _)| {
+                *entry == item.entry
+                    || item.entry.content().filter(|_| uses_lfs).and_then(|id| self.lfs_pointer(id)).is_some_and(|pointer| {
+                        let stored = self.lfs_file(&pointer);
+                        files.extend(stored.is_file().then(|| (pointer.path(), Source::File(stored))));
+                        std::fs::File::open(self.work_dir.join(path.as_path())).is_ok_and(|file| pointer.names(file))
+                    })
+            });
+            entries.push((item, stat.map(|(_, stat)| stat)));
+        }
+        let folders: Vec<_> = files.keys().flat_map(RelPath::ancestors).collect();
+        files.extend(folders.into_iter().map(|folder| (folder, Source::Folder)));
+        Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees))]).collect())
+    }
+
+    /// The files of a repository that the sandbox created, but for its objects.
+    pub(crate) fn newborn_files(&self, state: &RepoState, limits: &crate::limits::Limits) -> Result<Vec<GitFile>> {
+        let committed = self.diff(None, self.tree_of(state.head.commit)?, limits)?;
+        let files = committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
+        let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
+        let own = [bytes("config", BASE_CONFIG), bytes("index", Index::build(entries, &BTreeMap::new()))];
+        Ok(state.files().into_iter().chain(own).collect())
+    }
+}
+
+fn quoted(value: &str) -> String {
+    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
+
+/// The URL without password, token or query. `None` for a path on the host, or a helper that could hide a secret.
+fn without_credentials(url: &str) -> Option<String> {
+    let Some((scheme, rest)) = url.split_once("://") else {
+        let (host, _) = url.split_once(':')?;
+        let is_scp_like = !host.contains('/') && !url.contains("::") && url.rfind('@').is_none_or(|at| at < host.len());
+        return is_scp_like.then(|| url.to_owned());
+    };
+    let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let place = place.split(['?', '#']).next()?;
+    match (scheme, user.split(':').next()?) {
+        ("ssh", user) if !user.is_empty() => Some(format!("ssh://{user}@{place}")),
+        ("ssh" | "http" | "https" | "git", _) => Some(format!("{scheme}://{place}")),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn urls_lose_their_secrets() {
+        for (url, kept) in [
+            ("https://me:s3cret@example.com/a.git", Some("https://example.com/a.git")),
+            ("https://token@example.com/a.git?key=s3cret", Some("https://example.com/a.git")),
+            ("ssh://git:s3cret@example.com/a.git", Some("ssh://git@example.com/a.git")),
+            ("git@example.com:a.git", Some("git@example.com:a.git")),
+            ("me:s3cret@example.com:a.git", None),
+            ("ext::ssh -i key example.com", None),
+            ("/home/me/a.git", None),
+        ] {
+            assert_eq!(without_credentials(url).as_deref(), kept, "{url}");
+        }
+    }
+}

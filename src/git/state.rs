@@ -1,0 +1,106 @@
+//! Where a repository's refs point.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::tree::Digest;
+
+/// A full, valid name below `refs/`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct RefName(String);
+
+impl RefName {
+    /// Stashes are listed as refs under this prefix, one for each.
+    pub(crate) const STASHES: &str = "refs/stashes/";
+
+    pub(crate) fn new(name: &[u8]) -> Option<Self> {
+        let name = str::from_utf8(name).ok()?;
+        // Each part becomes a file name, with room for `.lock`.
+        let fits = name.len() <= 1024 && name.split('/').all(|part| part.len() <= 240);
+        let valid = fits && name.starts_with("refs/") && !name.contains(char::is_control);
+        (valid && git2::Reference::is_valid_name(name)).then(|| Self(name.into()))
+    }
+
+    pub(crate) fn stash(commit: Digest) -> Self {
+        Self(format!("{}{commit}", Self::STASHES))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The short name, if this is a branch.
+    pub(crate) fn branch(&self) -> Option<&str> {
+        self.0.strip_prefix("refs/heads/")
+    }
+
+    /// Whether this is a branch, tag or remote-tracking branch.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        ["refs/heads/", "refs/tags/", "refs/remotes/"].iter().any(|prefix| self.0.starts_with(prefix))
+    }
+
+    /// Whether the two cannot both exist, because one would be the other's folder.
+    pub(crate) fn obstructs(&self, other: &Self) -> bool {
+        let holds = |a: &str, b: &str| b.strip_prefix(a).is_some_and(|rest| rest.starts_with('/'));
+        holds(&self.0, &other.0) || holds(&other.0, &self.0)
+    }
+}
+
+impl fmt::Display for RefName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What is checked out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// `None` when detached.
+    pub(crate) branch: Option<RefName>,
+    /// `None` before the first commit.
+    pub(crate) commit: Option<Digest>,
+}
+
+impl Head {
+    /// The content of a `HEAD` file.
+    pub(crate) fn file(&self) -> String {
+        match (&self.branch, self.commit) {
+            (Some(branch), _) => format!("ref: {branch}\n"),
+            (None, Some(commit)) => format!("{commit}\n"),
+            (None, None) => "ref: refs/heads/main\n".into(),
+        }
+    }
+}
+
+/// A sandbox repository's refs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RepoState {
+    pub(crate) head: Head,
+    pub(crate) refs: BTreeMap<RefName, Digest>,
+    /// Commits whose parents the repository lacks.
+    pub(crate) shallow: BTreeSet<Digest>,
+}
+
+impl RepoState {
+    pub(crate) fn tips(&self) -> BTreeSet<Digest> {
+        self.refs.values().copied().chain(self.head.commit).collect()
+    }
+
+    /// The refs as a bundle's header lists them, sorted.
+    pub(crate) fn ref_lines(&self) -> String {
+        let head = self.head.commit.map(|commit| format!("{commit} HEAD\n"));
+        let lines: BTreeSet<_> = self.refs.iter().map(|(name, id)| format!("{id} {name}\n")).chain(head).collect();
+        lines.into_iter().collect()
+    }
+
+    /// The content of a `shallow` file.
+    pub(crate) fn shallow_file(&self) -> String {
+        self.shallow.iter().map(|commit| format!("{commit}\n")).collect()
+    }
+
+    pub(crate) fn parse_shallow(text: &[u8]) -> BTreeSet<Digest> {
+        text.split(|&b| b == b'\n').filter_map(Digest::from_hex).collect()
+    }
+}

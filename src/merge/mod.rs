@@ -1,0 +1,230 @@
+//! The three-way planner: (base, host, sandbox) to a plan or conflicts.
+//!
+//! It is pure. Working files, commits, the index and `undo` each give it their own [`Sides`].
+
+mod content;
+mod layout;
+mod links;
+mod renames;
+pub(crate) mod similarity;
+#[cfg(test)]
+mod tests;
+pub(crate) mod text;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::tree::{Change, Digest, Entry, RelPath};
+pub(crate) use links::escaping_links;
+
+open_names! {
+    /// What to do where host and sandbox changed the same thing.
+    #[derive(Default)]
+    pub enum Policy {
+        /// Write nothing, and hold the run.
+        #[default]
+        Hold,
+        /// Write conflict markers. Where they cannot express the conflict, the sandbox's version lands beside the host's.
+        Markers,
+        /// The host's side of each overlap wins.
+        Host,
+        /// The sandbox's side of each overlap wins.
+        Sandbox,
+    }
+}
+
+open_names! {
+    /// How two changes collide.
+    pub enum ConflictKind {
+        /// Both sides edited the same lines.
+        Content,
+        /// Both sides changed a file that is not merged by line.
+        Binary,
+        /// Both sides added the path, differently.
+        BothAdded,
+        /// Both sides changed a link, or one made a link of a file that the other edited.
+        Link,
+        /// Both sides moved a submodule.
+        Submodule,
+        /// The sandbox deleted what the host edited or renamed.
+        DeletedInSandbox,
+        /// The host deleted what the sandbox edited or renamed.
+        DeletedOnHost,
+        /// The sides gave one file different names.
+        Renamed,
+        /// One side added to a folder that the other renamed.
+        FolderRenamed,
+        /// One side has a folder where the other has something else.
+        FileAndFolder,
+        /// Two names are one name on the host's file system.
+        NameCollision,
+        /// The host staged lines that the new commits also change.
+        Index,
+        /// The sandbox left uncommitted work on a branch that the host is not on.
+        OtherBranch,
+        /// The branch that the sandbox ended on cannot move on the host.
+        Branch,
+        /// The host is in the middle of a merge or rebase, and commits must land.
+        HostBusy,
+        /// The host changed the path between the plan and the write.
+        HostChanged,
+    }
+}
+
+/// How a path's attributes say to merge it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Driver {
+    Text,
+    Union,
+    Binary,
+}
+
+/// Something that the host has at a name, though it has no entry there.
+pub(crate) enum Obstacle {
+    /// A pipe, socket or device.
+    Special,
+    /// Another spelling of the name.
+    Spelling(RelPath),
+}
+
+/// Everything that the planner may ask about the three trees.
+pub(crate) trait Sides {
+    fn base(&self, path: &RelPath) -> Result<Option<Entry>>;
+    /// `None` also when a folder above `path` is not a folder.
+    fn host(&self, path: &RelPath) -> Result<Option<Entry>>;
+    /// Every name in a host folder, in scope or not.
+    fn host_children(&self, folder: &RelPath) -> Result<Vec<RelPath>>;
+    /// The files that the host added or removed below `folder`. This may be costly: only the rename search asks.
+    fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>>;
+    /// The size of content that any side has, the host at `path`.
+    fn size(&self, path: &RelPath, content: Digest) -> Result<Option<u64>>;
+    /// That content's bytes, or `None` if it is too large to merge or no longer to be had.
+    fn read(&self, path: &RelPath, content: Digest) -> Result<Option<Vec<u8>>>;
+    /// Stores merged bytes for the plan to name.
+    fn keep(&self, bytes: Vec<u8>) -> Result<Digest>;
+    fn driver(&self, path: &RelPath) -> Result<Driver>;
+
+    /// Stores the host's content at `path`, which the plan puts elsewhere.
+    fn keep_host(&self, _path: &RelPath, _content: Digest) -> Result<()> {
+        Ok(())
+    }
+
+    /// The later of two submodule commits, if one contains the other.
+    fn newer_submodule(&self, _path: &RelPath, _host: Digest, _sandbox: Digest) -> Option<Digest> {
+        None
+    }
+
+    fn obstacle(&self, _path: &RelPath) -> Result<Option<Obstacle>> {
+        Ok(None)
+    }
+
+    /// A key that colliding names share, on a host where names can collide.
+    fn folded(&self, _path: &RelPath) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+/// The caller's answers to conflicts.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choices {
+    pub(crate) policy: Policy,
+    /// Policies for single files or folders. The innermost one counts.
+    pub(crate) by_path: BTreeMap<RelPath, Policy>,
+    /// Appended to the name of a version that lands beside the host's.
+    pub(crate) beside: String,
+}
+
+impl Choices {
+    pub(crate) fn policy_for(&self, path: &RelPath) -> Policy {
+        let named = self.by_path.iter().rev().find(|(folder, _)| path.starts_with(folder));
+        named.map_or(self.policy, |(_, policy)| *policy)
+    }
+
+    /// The same choices, for paths relative to `folder`.
+    pub(crate) fn inside(&self, folder: &RelPath) -> Self {
+        let by_path = self.by_path.iter().filter_map(|(path, policy)| Some((path.strip_prefix(folder)?, *policy)));
+        Self { policy: self.policy_for(folder), by_path: by_path.collect(), beside: self.beside.clone() }
+    }
+}
+
+/// A conflict, and the policy that met it. Under [`Policy::Hold`] it is open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Clash {
+    pub(crate) path: RelPath,
+    pub(crate) kind: ConflictKind,
+    pub(crate) policy: Policy,
+}
+
+/// How a planned file came about, where it is not simply the sandbox's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Merged,
+    Marked,
+    /// It carries the host's edits from this path.
+    Moved(RelPath),
+}
+
+/// What to do to the host. With open conflicts, it is what [`Policy::Markers`] would do, and is only for show.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// From the host's entry to the merged one, sorted by path.
+    pub(crate) changes: Vec<Change>,
+    pub(crate) origins: BTreeMap<RelPath, Origin>,
+    pub(crate) conflicts: Vec<Clash>,
+    /// The host's own paths inside folders that the sandbox deleted.
+    pub(crate) spared: Vec<RelPath>,
+}
+
+/// One path's three versions. A folder counts as no file.
+#[derive(Clone, Copy, Debug)]
+struct Versions {
+    base: Option<Entry>,
+    host: Option<Entry>,
+    sandbox: Option<Entry>,
+}
+
+struct Planner<'a> {
+    sides: &'a dyn Sides,
+    choices: &'a Choices,
+    /// Paths still to be decided.
+    open: BTreeMap<RelPath, Versions>,
+    /// The file that each decided path should hold, where that is not the host's.
+    files: BTreeMap<RelPath, Option<Entry>>,
+    /// The sandbox's versions that land beside the host's.
+    beside: Vec<(RelPath, Entry)>,
+    plan: Plan,
+}
+
+/// Merges the sandbox's `changes` to the base into the host. Only those paths, and the folders above them, are read.
+pub(crate) fn plan(changes: &[Change], sides: &dyn Sides, choices: &Choices) -> Result<Plan> {
+    let (open, files) = (BTreeMap::new(), BTreeMap::new());
+    let mut planner = Planner { sides, choices, open, files, beside: Vec::new(), plan: Plan::default() };
+    for change in changes.iter().filter(|change| file(change.old) != file(change.new)) {
+        let host = file(sides.host(&change.path)?);
+        planner.open.insert(change.path.clone(), Versions { base: file(change.old), host, sandbox: file(change.new) });
+    }
+    planner.follow_renames(changes)?;
+    for (path, versions) in std::mem::take(&mut planner.open) {
+        planner.decide(&path, versions)?;
+    }
+    planner.lay_out(changes)?;
+    planner.plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+    planner.plan.conflicts.dedup_by(|a, b| a.path == b.path);
+    Ok(planner.plan)
+}
+
+/// The entry, unless it is a folder.
+pub(crate) fn file(entry: Option<Entry>) -> Option<Entry> {
+    entry.filter(|entry| *entry != Entry::Dir)
+}
+
+impl Planner<'_> {
+    /// Records a conflict, and gives the policy that decides it.
+    fn conflict(&mut self, path: &RelPath, kind: ConflictKind) -> Policy {
+        let policy = self.choices.policy_for(path);
+        self.plan.conflicts.push(Clash { path: path.clone(), kind, policy });
+        policy
+    }
+}

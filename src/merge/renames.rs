@@ -1,0 +1,197 @@
+//! Renames: carrying one side's edits to where the other side moved the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::content::Places;
+use super::similarity::{self, Candidate, Which};
+use super::{ConflictKind, Origin, Planner, Policy, Versions, file};
+use crate::error::Result;
+use crate::tree::{Change, Entry, RelPath};
+
+/// Old path to new path and what it holds there.
+type Renames = BTreeMap<RelPath, (RelPath, Entry)>;
+
+impl Planner<'_> {
+    /// Rewrites the open paths so that a plain three-way decision respects renames.
+    pub(super) fn follow_renames(&mut self, changes: &[Change]) -> Result<()> {
+        // Folders that one side removed and the other added a file to.
+        let mut left_by_host = BTreeSet::new();
+        let added: Vec<_> = self.open.iter().filter(|(_, v)| v.base.is_none()).map(|(path, _)| path.clone()).collect();
+        for folder in added.iter().map(RelPath::parent).collect::<BTreeSet<_>>() {
+            let staged = !folder.is_root() && self.sides.base(&folder)? == Some(Entry::Dir);
+            if staged && self.sides.host(&folder)? != Some(Entry::Dir) {
+                left_by_host.insert(folder);
+            }
+        }
+        let added_by_host = self.host_additions_in_removed_folders(changes)?;
+        let left_by_sandbox: BTreeSet<_> = added_by_host.iter().map(RelPath::parent).collect();
+
+        let within = |folders: &BTreeSet<RelPath>, path: &RelPath| path.ancestors().any(|a| folders.contains(&a));
+        let host_touched = |path: &RelPath| self.open.get(path).is_some_and(|v| v.host != v.base);
+        let ours = if left_by_host.is_empty() && !self.open.values().any(|v| v.base.is_some() && v.host.is_none()) {
+            Renames::new()
+        } else {
+            let changes = self.sides.host_changes(&RelPath::ROOT)?;
+            self.find(&changes, |path| self.open.contains_key(path) || within(&left_by_host, path))?
+        };
+        let theirs = self.find(changes, |path| host_touched(path) || within(&left_by_sandbox, path))?;
+
+        // A file that both sides put at the same path is no newcomer.
+        let added = added.into_iter().filter(|path| self.open.get(path).is_some_and(|v| v.host.is_none())).collect();
+        self.flag_additions(added, &left_by_host, &ours);
+        self.flag_additions(added_by_host, &left_by_sandbox, &theirs);
+        for (from, (to, entry)) in &theirs {
+            self.sandbox_renamed(from, to, *entry, ours.get(from))?;
+        }
+        for (from, (to, entry)) in ours.iter().filter(|(from, _)| !theirs.contains_key(*from)) {
+            self.host_renamed(from, to, *entry)?;
+        }
+        self.flag_deletions_behind_links()
+    }
+
+    fn host_additions_in_removed_folders(&self, changes: &[Change]) -> Result<Vec<RelPath>> {
+        let removed = changes.iter().filter(|c| c.old == Some(Entry::Dir) && c.new != c.old).map(|c| &c.path);
+        let mut added = Vec::new();
+        for folder in removed {
+            if self.sides.host(folder)? != Some(Entry::Dir) {
+                continue;
+            }
+            if self.sides.host_children(folder)?.iter().any(|child| self.sides.base(child).is_ok_and(|e| e.is_none())) {
+                let found = self.sides.host_changes(folder)?.into_iter();
+                let new = found.filter(|c| file(c.old).is_none() && file(c.new).is_some() && c.path.parent() == *folder);
+                added.extend(new.map(|change| change.path));
+            }
+        }
+        Ok(added)
+    }
+
+    /// Pairs removed files with added ones. Only sources that are `relevant` are worth comparing by content.
+    fn find(&self, changes: &[Change], relevant: impl Fn(&RelPath) -> bool) -> Result<Renames> {
+        let only = |has: fn(&Change) -> Option<Entry>, lacks: fn(&Change) -> Option<Entry>| -> Vec<_> {
+            let one_sided = changes.iter().filter(|change| file(lacks(change)).is_none());
+            one_sided.filter_map(|c| Some((&c.path, has(c)?, has(c)?.content()?))).collect()
+        };
+        let (removed, added) = (only(|c| c.old, |c| c.new), only(|c| c.new, |c| c.old));
+        if added.is_empty() || !removed.iter().any(|(path, ..)| relevant(path)) {
+            return Ok(Renames::new());
+        }
+        let [sources, targets] = [&removed, &added].map(|side| {
+            let candidates = side.iter().map(|&(path, entry, key)| {
+                let size = self.sides.size(path, key)?.unwrap_or(u64::from(u32::MAX));
+                Ok(Candidate { path: path.as_bytes(), key, size, is_link: matches!(entry, Entry::Link(_)) })
+            });
+            candidates.collect::<Result<Vec<_>>>()
+        });
+        let read = |which| {
+            let (path, _, digest) = match which {
+                Which::Removed(at) => removed[at],
+                Which::Added(at) => added[at],
+            };
+            self.sides.read(path, digest)
+        };
+        let pairs = similarity::pair(&sources?, &targets?, |at| relevant(removed[at].0), read)?;
+        Ok(pairs.into_iter().map(|(from, to)| (removed[from].0.clone(), (added[to].0.clone(), added[to].1))).collect())
+    }
+
+    /// A file added to a folder that the other side renamed is a conflict. Every policy leaves it where it was put.
+    fn flag_additions(&mut self, added: Vec<RelPath>, removed: &BTreeSet<RelPath>, renames: &Renames) {
+        let mut renamed = BTreeSet::new();
+        for (from, (to, _)) in renames {
+            let (mut from, mut to) = (from.parent(), to.parent());
+            // A move speaks for the folders above it for as long as the names agree.
+            while !from.is_root() && from != to {
+                renamed.insert(from.clone());
+                if from.name() != to.name() {
+                    break;
+                }
+                (from, to) = (from.parent(), to.parent());
+            }
+        }
+        for path in added {
+            if path.ancestors().any(|folder| removed.contains(&folder) && renamed.contains(&folder)) {
+                self.conflict(&path, ConflictKind::FolderRenamed);
+            }
+        }
+    }
+
+    fn sandbox_renamed(&mut self, from: &RelPath, to: &RelPath, moved: Entry, ours: Option<&(RelPath, Entry)>) -> Result<()> {
+        let Some(&Versions { base, host, .. }) = self.open.get(from) else { return Ok(()) };
+        match (host, ours) {
+            (Some(_), _) if host == base => {}
+            (Some(host), _) => {
+                self.carry(from, to, base, host, moved)?;
+                self.open.insert(from.clone(), Versions { base: Some(host), host: Some(host), sandbox: None });
+            }
+            (None, Some((same, _))) if same == to => self.edit(to, |versions| versions.base = base),
+            (None, Some((other, entry))) => match self.conflict(from, ConflictKind::Renamed) {
+                Policy::Host => {
+                    self.edit(to, |versions| versions.sandbox = None);
+                    let entry = self.blend(Places { on_host: other, result: other }, base, *entry, moved)?;
+                    self.replace(other, Some(entry))?;
+                }
+                Policy::Sandbox => {
+                    self.carry(other, to, base, *entry, moved)?;
+                    self.replace(other, None)?;
+                }
+                Policy::Hold | Policy::Markers => {}
+            },
+            (None, None) => {
+                if self.conflict(from, ConflictKind::DeletedOnHost) == Policy::Host {
+                    self.edit(to, |versions| versions.sandbox = None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn host_renamed(&mut self, from: &RelPath, to: &RelPath, moved: Entry) -> Result<()> {
+        let Some(Versions { base, sandbox, .. }) = self.open.remove(from) else { return Ok(()) };
+        match sandbox {
+            Some(edited) => {
+                let entry = self.blend(Places { on_host: to, result: to }, base, moved, edited)?;
+                self.plan.origins.entry(to.clone()).or_insert(Origin::Merged);
+                self.replace(to, Some(entry))
+            }
+            None if self.conflict(from, ConflictKind::DeletedInSandbox) == Policy::Sandbox => self.replace(to, None),
+            None => Ok(()),
+        }
+    }
+
+    /// Brings the host's version at `from` into the sandbox's file at `to`.
+    fn carry(&mut self, from: &RelPath, to: &RelPath, base: Option<Entry>, host: Entry, sandbox: Entry) -> Result<()> {
+        let entry = self.blend(Places { on_host: from, result: to }, base, host, sandbox)?;
+        if let Some(content) = host.content().filter(|content| entry.content() == Some(*content)) {
+            self.sides.keep_host(from, content)?;
+        }
+        if self.plan.origins.get(to) != Some(&Origin::Marked) {
+            self.plan.origins.insert(to.clone(), Origin::Moved(from.clone()));
+        }
+        self.edit(to, |versions| versions.sandbox = Some(entry));
+        Ok(())
+    }
+
+    fn edit(&mut self, path: &RelPath, change: impl FnOnce(&mut Versions)) {
+        self.open.get_mut(path).map(change);
+    }
+
+    /// Replaces a file that the host moved to `path`. If the sandbox also added that path, the two are still to decide.
+    fn replace(&mut self, path: &RelPath, entry: Option<Entry>) -> Result<()> {
+        let host = file(self.sides.host(path)?);
+        if entry != host {
+            self.files.insert(path.clone(), entry);
+        }
+        self.edit(path, |versions| versions.host = entry);
+        Ok(())
+    }
+
+    /// A file that seems deleted on both sides lives on if the host put a link in place of its folder.
+    fn flag_deletions_behind_links(&mut self) -> Result<()> {
+        let gone = self.open.iter().filter(|(_, v)| v.base.is_some() && v.host.is_none() && v.sandbox.is_none());
+        for folder in gone.flat_map(|(path, _)| path.ancestors()).collect::<BTreeSet<_>>() {
+            if matches!(self.sides.host(&folder)?, Some(Entry::Link(_))) && !self.open.contains_key(&folder) {
+                self.conflict(&folder, ConflictKind::FileAndFolder);
+            }
+        }
+        Ok(())
+    }
+}

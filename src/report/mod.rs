@@ -1,0 +1,129 @@
+//! What a call tells its caller. These types are also the JSON that the CLI prints.
+
+mod event;
+mod notice;
+mod parts;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Code, Reason};
+pub use event::{Event, Phase};
+pub use notice::{Notice, Suggestion, Tone};
+pub(crate) use notice::{Plight, count};
+pub use parts::*;
+
+open_names! {
+    /// Where a run stands.
+    pub enum State {
+        /// The sandbox is being filled, or that was cut short.
+        Staging,
+        /// The sandbox is ready, and may hold work.
+        Staged,
+        /// A command began and has no stop receipt yet.
+        Running,
+        /// A restore is under way, or its process died.
+        Restoring,
+        /// The last restore succeeded.
+        Restored,
+        /// A saved result waits for `accept`.
+        Review,
+        /// The last restore failed. The run waits for `repair`.
+        Held,
+        /// Restores keep meeting a live lock holder. `recover` goes on once it is gone.
+        Waiting,
+        /// Restores keep failing the same way. `recover` leaves the run to a person.
+        Escalated,
+        /// The last restore was reversed.
+        Undone,
+        /// A person repaired the run by hand.
+        Resolved,
+    }
+}
+
+impl State {
+    pub(crate) fn is_held(self) -> bool {
+        matches!(self, Self::Held | Self::Waiting | Self::Escalated)
+    }
+
+    /// Whether the run's last turn is over, one way or another.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Restored | Self::Resolved | Self::Undone)
+    }
+}
+
+open_names! {
+    /// What the last restore did to the workspace.
+    #[derive(Default)]
+    pub enum Effect {
+        /// Nothing was written.
+        #[default]
+        Untouched,
+        /// Everything was written.
+        Applied,
+        /// Writing began and was reversed.
+        RolledBack,
+        /// Writing was cut short. The next holder of the lock reverses it.
+        Interrupted,
+    }
+}
+
+/// A run as it stands, with the outcome of its latest restore.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this layout. Fields and names are added without changing it.
+    pub schema: u32,
+    /// The run's id.
+    pub run: String,
+    /// Where the run stands.
+    pub state: State,
+    /// The class of the failure, if there is one.
+    pub code: Option<Code>,
+    /// The cause of the failure, if there is one.
+    pub reason: Option<Reason>,
+    /// The failure in words. It may hold host paths and the sandbox's standard error.
+    pub message: Option<String>,
+    /// How many turns have begun.
+    pub turn: u32,
+    /// How many times the sandbox was reset.
+    pub generation: u32,
+    /// Whether the latest restore reached `before_apply`.
+    pub host_written: bool,
+    /// What the latest restore did to the workspace.
+    pub workspace_effect: Effect,
+    /// Whether this tells what a restore would do, not what one did.
+    pub dry_run: bool,
+    /// The attempts of the latest restore.
+    pub attempts: Vec<Attempt>,
+    /// The files that it changed or, if it wrote nothing, would change.
+    pub changes: Vec<FileChange>,
+    /// Its conflicts, open or decided by a policy.
+    pub conflicts: Vec<Conflict>,
+    /// What was left out on purpose.
+    pub skipped: Vec<Skipped>,
+    /// The refs that were moved, or kept aside.
+    pub refs: Vec<RefChange>,
+    /// How many commits the sandbox made.
+    pub commits: u64,
+    /// How the last command ended.
+    pub command: Option<CommandOutcome>,
+    /// The hooks that ran.
+    pub hooks: Vec<HookOutcome>,
+    /// What went wrong without failing the call.
+    pub warnings: Vec<Warning>,
+    /// The bytes that came from the sandbox, over all attempts.
+    pub bytes_received: u64,
+    /// What a person should know or do, if anything.
+    pub notice: Option<Notice>,
+    /// The workspace's path.
+    pub workspace: String,
+    /// The folder in the sandbox; `None` once it is cleaned up.
+    pub sandbox: Option<String>,
+    /// Everything that happened to the run, oldest first. Rows are only ever added.
+    pub history: Vec<HistoryRow>,
+}
+
+impl Report {
+    pub(crate) const SCHEMA: u32 = 1;
+}

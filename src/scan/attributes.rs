@@ -1,0 +1,75 @@
+//! The `merge` attribute, from the host's `.gitattributes` files.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use gix_attributes::StateRef;
+use gix_attributes::parse::Kind;
+
+use super::rules::{matches, read_rule_file};
+use crate::disk::Root;
+use crate::merge::Driver;
+use crate::tree::RelPath;
+
+/// Looks up how files merge. A custom driver is never run: its files merge as text.
+pub(crate) struct Attributes<'a> {
+    root: &'a Root,
+    /// For each repository, the texts that rank below and above its `.gitattributes` files.
+    repositories: HashMap<RelPath, [Vec<u8>; 2]>,
+    files: RefCell<HashMap<RelPath, Vec<u8>>>,
+}
+
+impl<'a> Attributes<'a> {
+    pub(crate) fn new(root: &'a Root) -> Self {
+        Self { root, repositories: HashMap::new(), files: RefCell::default() }
+    }
+
+    /// Adds a repository's global attributes and its `info/attributes`.
+    pub(crate) fn add_repository(&mut self, folder: RelPath, texts: [Vec<u8>; 2]) {
+        self.repositories.insert(folder, texts);
+    }
+
+    pub(crate) fn driver(&self, path: &RelPath) -> Driver {
+        let folders: Vec<_> = [RelPath::ROOT].into_iter().chain(path.ancestors()).collect();
+        let top = folders.iter().rposition(|folder| self.repositories.contains_key(folder)).unwrap_or(0);
+        let outer = self.repositories.get(&folders[top]);
+        let mut reading = Reading { macros: HashMap::from([("binary".into(), Driver::Binary)]), driver: Driver::Text };
+        let below = |folder| path.below(folder).unwrap_or_default();
+        outer.inspect(|[global, _]| reading.apply(global, below(&folders[top])));
+        for folder in &folders[top..] {
+            let mut files = self.files.borrow_mut();
+            let read = || read_rule_file(self.root, &folder.join(".gitattributes"));
+            reading.apply(files.entry(folder.clone()).or_insert_with(read), below(folder));
+        }
+        outer.inspect(|[_, info]| reading.apply(info, below(&folders[top])));
+        reading.driver
+    }
+}
+
+/// The verdict so far; later lines override earlier ones.
+struct Reading {
+    macros: HashMap<String, Driver>,
+    driver: Driver,
+}
+
+impl Reading {
+    fn apply(&mut self, text: &[u8], path: &[u8]) {
+        for (kind, assignments, _) in gix_attributes::parse(text).flatten() {
+            let said = assignments.flatten().filter_map(|assignment| match (assignment.name.as_str(), assignment.state) {
+                ("merge", StateRef::Unset) => Some(Driver::Binary),
+                ("merge", StateRef::Value(name)) if name.as_bstr() == "union" => Some(Driver::Union),
+                ("merge", StateRef::Value(name)) if name.as_bstr() == "binary" || name.as_bstr() == "lfs" => {
+                    Some(Driver::Binary)
+                }
+                ("merge", _) => Some(Driver::Text),
+                (name, StateRef::Set) => self.macros.get(name).copied(),
+                _ => None,
+            });
+            match (said.last(), kind) {
+                (Some(driver), Kind::Macro(name)) => drop(self.macros.insert(name.as_str().into(), driver)),
+                (Some(driver), Kind::Pattern(pattern)) if matches(&pattern, path, false) => self.driver = driver,
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Walking a folder and deciding what is in scope. It only reads.
+
+mod attributes;
+mod rules;
+mod walk;
+
+pub(crate) use attributes::Attributes;
+pub(crate) use rules::{CACHE_TAG, Outer, RuleTexts, Rules, Standing, is_rule_file, read_rule_file};
+pub(crate) use walk::{Tracked, Walk, walk};

@@ -1,0 +1,81 @@
+//! What the sandbox held when host and sandbox last agreed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Saved;
+use crate::git::Shipped;
+use crate::scan::RuleTexts;
+use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
+
+/// A listing that is kept in the sandbox, so that only what differs from it has to travel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) name: String,
+    /// Where the listing differs from the baseline: ignored, skipped and too-new paths. `None` is absence.
+    pub(crate) differences: BTreeMap<RelPath, Option<Stat>>,
+}
+
+/// All of a baseline but its paths.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Facts {
+    /// The rules at staging.
+    pub(crate) rules: RuleTexts,
+    /// The rule files that restores have changed since.
+    pub(crate) newer_rules: BTreeMap<RelPath, Vec<u8>>,
+    pub(crate) repos: BTreeMap<RelPath, Shipped>,
+    /// What the sandbox's folder held before staging, and never comes back.
+    pub(crate) foreign: BTreeMap<RelPath, Stamp>,
+    pub(crate) listing: Option<Listing>,
+    /// A sandbox whose marker has a lower number is an older copy.
+    pub(crate) epoch: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Baseline {
+    pub(crate) tree: Snapshot,
+    pub(crate) facts: Facts,
+}
+
+impl Baseline {
+    /// Sets one path, keeping the listing's differences true.
+    pub(crate) fn set(&mut self, path: RelPath, record: Option<Record>) {
+        if let Some(listing) = &mut self.facts.listing {
+            let listed = listing.differences.remove(&path).flatten();
+            if listed.map(|stat| stat.stamp()) != record.map(|record| record.sandbox) {
+                listing.differences.insert(path.clone(), listed);
+            }
+        }
+        self.facts.foreign.remove(&path);
+        self.tree.set(path, record);
+    }
+
+    /// Takes on the sandbox's bytes and tips as exported. Paths that are `skipped` keep their old entry.
+    pub(crate) fn advance(&mut self, saved: &Saved, skipped: impl Fn(&RelPath) -> bool) {
+        self.facts.listing = saved.listing.clone();
+        self.facts.epoch = saved.epoch;
+        let mut entries: BTreeMap<_, _> = saved.changes.iter().map(|change| (&change.path, change.new)).collect();
+        entries.retain(|path, _| !skipped(path));
+        // A folder stays for as long as it holds a skipped path.
+        for change in saved.changes.iter().filter(|change| change.old.is_some() && skipped(&change.path)) {
+            change.path.ancestors().for_each(|folder| drop(entries.remove(&folder)));
+        }
+        for (path, entry) in entries {
+            let stamp = |entry| if entry == Entry::Dir { Stamp::DIR } else { saved.stamps.get(path).copied().unwrap_or(Stamp::UNKNOWN) };
+            self.set(path.clone(), entry.map(|entry| Record { entry, sandbox: stamp(entry), host: Stamp::UNKNOWN }));
+            if let Some(text) = saved.rule_files.get(path) {
+                self.facts.newer_rules.insert(path.clone(), text.clone());
+            }
+        }
+        for (path, stamp) in &saved.stamps {
+            let is_change = saved.changes.binary_search_by(|change| change.path.cmp(path)).is_ok();
+            if let Some(record) = self.tree.get(path).filter(|_| !is_change) {
+                self.set(path.clone(), Some(Record { sandbox: *stamp, ..record }));
+            }
+        }
+        for repo in saved.repos.iter().filter(|repo| !skipped(&repo.path)) {
+            self.facts.repos.entry(repo.path.clone()).or_default().state = repo.state.clone();
+        }
+    }
+}

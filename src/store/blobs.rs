@@ -1,0 +1,198 @@
+//! Packs of content: many blobs in one file, so that one sync makes them all durable.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::codec::damaged;
+use crate::disk::{Disk, DiskFile};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::limits::{Limit, Limits};
+use crate::tree::{Blob, BlobHasher, Blobs, Digest};
+
+const MAGIC: &[u8; 8] = b"CBBLOB01";
+/// Digest, offset, size.
+const ROW: usize = 36;
+/// Row count, checksum of the rows, magic.
+const TRAILER: usize = 24;
+const BUFFER: usize = 1 << 20;
+
+/// Fails unless the disk of `folder` can take `bytes` and keep its reserve.
+pub(crate) fn ensure_room(folder: &Path, bytes: u64, limits: &Limits) -> Result<()> {
+    // A file system that cannot tell its size will say when it is full.
+    let Some(disk) = fs2::statvfs(folder).ok().filter(|disk| disk.total_space() > 0 && bytes > 0) else { return Ok(()) };
+    let (reason, reserve) = match limits.chosen(Limit::DiskReserve) {
+        Some(reserve) => (Reason::LimitPassed, reserve),
+        None => (Reason::DiskFull, limits.get(Limit::DiskReserve).min(disk.total_space() / 100)),
+    };
+    if bytes.saturating_add(reserve) <= disk.available_space() {
+        return Ok(());
+    }
+    let (folder, free) = (folder.display(), disk.available_space());
+    Err(Error::new(reason, format!("no space left for {bytes} bytes in {folder}: {free} are free, and disk_reserve={reserve}")))
+}
+
+/// Writes a new pack. The file is made when the first blob comes.
+pub(crate) struct PackWriter {
+    disk: Disk,
+    path: PathBuf,
+    file: Option<DiskFile>,
+    /// Bytes after `flushed` that are not in the file yet.
+    pending: Vec<u8>,
+    flushed: u64,
+    index: BTreeMap<Digest, (u64, u64)>,
+}
+
+impl PackWriter {
+    pub(crate) fn new(disk: &Disk, path: PathBuf) -> Self {
+        Self { disk: disk.clone(), path, file: None, pending: Vec::new(), flushed: 0, index: BTreeMap::new() }
+    }
+
+    /// Adds the first `size` bytes of `content`, unless they turn out to be `known`. `None` if there are fewer.
+    pub(crate) fn add(&mut self, size: u64, content: &mut dyn Read, known: Option<Digest>) -> Result<Option<Digest>> {
+        self.try_add(size, content, known).doing("store content in", &self.path)
+    }
+
+    pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
+        Ok(self.add(bytes.len() as u64, &mut &*bytes, None)?.unwrap_or_default())
+    }
+
+    fn try_add(&mut self, size: u64, content: &mut dyn Read, known: Option<Digest>) -> io::Result<Option<Digest>> {
+        let start = self.flushed + self.pending.len() as u64;
+        let (mut hasher, mut left) = (BlobHasher::new(size), size);
+        while left > 0 {
+            if self.pending.len() >= BUFFER {
+                self.flush()?;
+            }
+            let before = self.pending.len();
+            if content.take(left.min(BUFFER as u64)).read_to_end(&mut self.pending)? == 0 {
+                break;
+            }
+            hasher.update(&self.pending[before..]);
+            left -= (self.pending.len() - before) as u64;
+        }
+        let digest = (left == 0).then(|| hasher.finish());
+        match digest.filter(|digest| Some(*digest) != known && !self.index.contains_key(digest)) {
+            Some(digest) => drop(self.index.insert(digest, (start, size))),
+            None if start >= self.flushed => self.pending.truncate((start - self.flushed) as usize),
+            None => {
+                self.file.as_mut().map(|file| file.truncate(start)).transpose()?;
+                self.pending.clear();
+                self.flushed = start;
+            }
+        }
+        Ok(digest)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.disk.create(&self.path)?,
+        };
+        self.file.insert(file).write_all(&self.pending)?;
+        self.flushed += self.pending.len() as u64;
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// Writes the index and syncs the file; its folder is the caller's to sync. Gives its path, if there is a file.
+    pub(crate) fn finish(mut self) -> Result<Option<PathBuf>> {
+        if self.index.is_empty() && self.file.is_none() {
+            return Ok(None);
+        }
+        let row = |(digest, (offset, size)): (&Digest, &(u64, u64))| [&digest.0[..], &offset.to_le_bytes(), &size.to_le_bytes()].concat();
+        let rows: Vec<_> = self.index.iter().flat_map(row).collect();
+        let count = self.index.len() as u64;
+        self.pending.extend([&rows[..], &count.to_le_bytes(), &xxh3_64(&rows).to_le_bytes(), MAGIC].concat());
+        self.flush().and_then(|()| self.file.as_ref().map_or(Ok(()), DiskFile::sync)).doing("write", &self.path)?;
+        Ok(Some(self.path))
+    }
+}
+
+/// A finished pack.
+pub(crate) struct Pack {
+    file: File,
+    path: PathBuf,
+    rows: Vec<u8>,
+}
+
+fn number(bytes: &[u8], at: usize) -> u64 {
+    bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |raw| u64::from_le_bytes(*raw))
+}
+
+impl Pack {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).doing("open", path)?;
+        let read_index = || {
+            let end = file.metadata().ok()?.len().checked_sub(TRAILER as u64)?;
+            let mut trailer = [0; TRAILER];
+            file.read_exact_at(&mut trailer, end).ok().filter(|()| trailer.ends_with(MAGIC))?;
+            let length = number(&trailer, 0).checked_mul(ROW as u64).filter(|length| *length <= end)?;
+            let mut rows = vec![0; length as usize];
+            file.read_exact_at(&mut rows, end - length).ok()?;
+            (xxh3_64(&rows) == number(&trailer, 8)).then_some(rows)
+        };
+        let rows = read_index().ok_or_else(|| damaged(path))?;
+        Ok(Self { file, path: path.into(), rows })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The offset and size of a blob.
+    pub(crate) fn find(&self, digest: Digest) -> Option<(u64, u64)> {
+        let (rows, _) = self.rows.as_chunks::<ROW>();
+        let row = &rows[rows.binary_search_by(|row| row[..20].cmp(&digest.0)).ok()?];
+        Some((number(row, 20), number(row, 28)))
+    }
+}
+
+/// Several packs, read as one.
+#[derive(Default)]
+pub(crate) struct Packs(pub(crate) Vec<Pack>);
+
+impl Packs {
+    /// Opens those of `paths` that exist.
+    pub(crate) fn open(paths: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
+        paths.into_iter().filter(|path| path.exists()).map(|path| Pack::open(&path)).collect::<Result<_>>().map(Self)
+    }
+}
+
+impl Blobs for Packs {
+    fn open(&self, digest: Digest) -> io::Result<Option<Blob<'_>>> {
+        Ok(self.0.iter().find_map(|pack| {
+            let (offset, size) = pack.find(digest)?;
+            let slice = Slice { pack, offset, left: size, digest, hasher: Some(BlobHasher::new(size)) };
+            Some(Blob { size, bytes: Box::new(slice) })
+        }))
+    }
+}
+
+/// One blob's bytes. The read that ends them fails if they are not the ones stored.
+struct Slice<'a> {
+    pack: &'a Pack,
+    offset: u64,
+    left: u64,
+    digest: Digest,
+    hasher: Option<BlobHasher>,
+}
+
+impl Read for Slice<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.left.min(buffer.len() as u64) as usize;
+        let buffer = &mut buffer[..wanted];
+        self.pack.file.read_exact_at(buffer, self.offset)?;
+        self.offset += wanted as u64;
+        self.left -= wanted as u64;
+        self.hasher.as_mut().into_iter().for_each(|hasher| hasher.update(buffer));
+        match self.hasher.take_if(|_| self.left == 0).map(BlobHasher::finish) {
+            Some(found) if found != self.digest => Err(damaged(&self.pack.path).into()),
+            _ => Ok(wanted),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The state folder: run records, baselines, base bytes and saved results. `doc/formats.md` has the layout.
+
+mod baseline;
+mod blobs;
+mod codec;
+mod record;
+mod result;
+mod run_dir;
+mod scratch;
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::disk::Disk;
+use crate::error::{Error, IoContext, Reason, Result};
+pub(crate) use baseline::{Baseline, Facts, Listing};
+pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
+pub(crate) use record::*;
+pub(crate) use result::{Applied, Proof, RepoResult, Saved};
+pub(crate) use run_dir::{Owner, RunDir};
+pub(crate) use scratch::Scratch;
+
+/// A run's name: safe as a file name, in a ref and in a shell command.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub(crate) struct RunId(String);
+
+impl RunId {
+    pub(crate) fn new(name: &str) -> Result<Self> {
+        let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-@+=".contains(&b));
+        let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        if plain && starts_well && name.len() <= 128 && !name.contains("..") && !name.ends_with('.') && !name.ends_with(".lock") {
+            return Ok(Self(name.into()));
+        }
+        let message = format!("{name:?} cannot name a run; use up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or digit");
+        Err(Error::new(Reason::BadOption, message))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The state folder. Reading it creates nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Store {
+    home: PathBuf,
+    pub(crate) disk: Disk,
+}
+
+impl Store {
+    pub(crate) fn new(home: PathBuf) -> Self {
+        Self { home, disk: Disk::default() }
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// A folder of the state folder, made if need be. Base bytes are as private as the files that they copy.
+    pub(crate) fn folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.home.join(name);
+        if !path.is_dir() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("create the state folder", &path)?;
+            for made in path.ancestors().skip(1).take(2) {
+                // The folder above the state folder may not be ours to open.
+                let _ = self.disk.sync_path(made);
+            }
+        }
+        Ok(path)
+    }
+
+    pub(crate) fn run(&self, id: &RunId) -> RunDir {
+        RunDir::new(self.clone(), id.clone())
+    }
+
+    /// Every run that has a record, readable or not.
+    pub(crate) fn run_ids(&self) -> Vec<RunId> {
+        let folders = children(&self.home.join("runs")).into_iter();
+        let ids = folders.filter_map(|folder| RunId::new(folder.file_name()?.to_str()?).ok());
+        ids.filter(|id| self.run(id).exists()).collect()
+    }
+
+    /// The base bytes that runs share.
+    pub(crate) fn shared_packs(&self) -> Vec<PathBuf> {
+        children(&self.home.join("blobs"))
+    }
+
+    /// Removes the shared packs that no run links to.
+    pub(crate) fn drop_unused_packs(&self) {
+        for pack in self.shared_packs().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1)) {
+            let _ = fs::remove_file(pack);
+        }
+    }
+}
+
+/// The entries of a folder, sorted; none if it cannot be read.
+fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// An exclusive `flock`, released on drop.
+#[derive(Debug)]
+struct Flock(fs::File);
+
+impl Flock {
+    fn wait(path: &Path) -> Result<Self> {
+        let file = fs::File::open(path).doing("open", path)?;
+        fs2::FileExt::lock_exclusive(&file).doing("lock", path)?;
+        Ok(Self(file))
+    }
+
+    fn try_take(path: &Path) -> Result<Option<Self>> {
+        let file = fs::File::open(path).doing("open", path)?;
+        match fs2::FileExt::try_lock_exclusive(&file) {
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => Ok(None),
+            locked => locked.map(|()| Some(Self(file))).doing("lock", path),
+        }
+    }
+}
+
+impl Drop for Flock {
+    fn drop(&mut self) {
+        // A child that is between fork and exec shares the descriptor, so closing it is not enough.
+        let _ = fs2::FileExt::unlock(&self.0);
+    }
+}

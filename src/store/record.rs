@@ -1,0 +1,347 @@
+//! A run's record: the one file that says where the run stands. Every change to it is atomic.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::RunId;
+pub(crate) use super::codec::StoredPath;
+use crate::error::{Code, Error, Reason, Step};
+use crate::limits::Limits;
+use crate::merge::Policy;
+use crate::report::*;
+
+open_names! {
+    /// What to do with a sandbox folder that already holds files.
+    #[derive(Default)]
+    pub enum Existing {
+        /// Fail, and change nothing.
+        #[default]
+        Refuse,
+        /// Overwrite the staged paths. The rest is neither copied back nor cleaned up.
+        Keep,
+        /// Empty it first.
+        Replace,
+    }
+}
+
+open_names! {
+    /// What to do with a new link that resolves outside the workspace.
+    #[derive(Default)]
+    pub enum OutsideLinks {
+        /// Leave it out and report it.
+        #[default]
+        Skip,
+        /// Restore it.
+        Keep,
+        /// Fail the restore.
+        Refuse,
+    }
+}
+
+/// How the sandbox is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Route {
+    #[default]
+    Local,
+    Via(Vec<String>),
+    Ssh { host: String, options: Vec<String> },
+    /// The runtime's own transport, which it supplies again each time.
+    Custom,
+}
+
+/// How much of the sandbox's folder is ours to clean up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Claim {
+    /// We made the folder.
+    Folder,
+    /// It was there, and empty.
+    Contents,
+    /// It holds others' files too.
+    StagedPaths,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SandboxRecord {
+    pub(crate) route: Route,
+    pub(crate) exec_via: Option<Vec<String>>,
+    /// Empty until a remote sandbox has chosen its scratch folder.
+    pub(crate) path: StoredPath,
+    /// In the marker, beside the run's id: ids can be used again.
+    pub(crate) token: String,
+    /// The folder's inode and birth time.
+    pub(crate) identity: String,
+    /// `None` before the folder is claimed and after it is cleaned up.
+    pub(crate) claim: Option<Claim>,
+}
+
+/// Whether repositories travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum History {
+    None,
+    Depth(u32),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Scope {
+    pub(crate) exclude: Vec<String>,
+    pub(crate) include: Vec<String>,
+    pub(crate) history: History,
+    pub(crate) existing: Existing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Starter {
+    /// `exec`, whose wrapper leaves an exit record.
+    Copyback,
+    /// The runtime, which calls `stopped`.
+    Caller,
+}
+
+/// The last `exec` or `begin`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) token: String,
+    pub(crate) starter: Starter,
+    pub(crate) receipt: Option<CommandOutcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StoredHook {
+    Shell(String),
+    /// A function of the runtime's, which it must supply again.
+    Function,
+}
+
+/// A restore's options. What is `None` or empty is inherited, or else has its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub(crate) on_conflict: Option<Policy>,
+    pub(crate) retry_delays: Option<Vec<Duration>>,
+    pub(crate) lock_timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) review: Option<bool>,
+    pub(crate) outside_links: Option<OutsideLinks>,
+    pub(crate) download: Download,
+    pub(crate) limits: Limits,
+    pub(crate) hooks: BTreeMap<HookKind, StoredHook>,
+    pub(crate) take: Vec<(StoredPath, Policy)>,
+    pub(crate) skip: Vec<StoredPath>,
+    pub(crate) events: Option<StoredPath>,
+}
+
+/// Files that stand in for the transport.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Download {
+    pub(crate) archive: Option<StoredPath>,
+    pub(crate) complete: bool,
+    pub(crate) root: Option<StoredPath>,
+    pub(crate) bundle: Option<StoredPath>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) code: Code,
+    pub(crate) reason: Reason,
+    pub(crate) step: Option<Step>,
+    pub(crate) message: String,
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        Self { code: error.code(), reason: error.reason(), step: error.step(), message: error.to_string() }
+    }
+}
+
+/// What a plan does, as reported.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Summary {
+    pub(crate) changes: Vec<FileChange>,
+    pub(crate) conflicts: Vec<Conflict>,
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) refs: Vec<RefChange>,
+    pub(crate) commits: u64,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+/// How the latest restore went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Outcome {
+    pub(crate) failure: Option<Failure>,
+    pub(crate) host_written: bool,
+    pub(crate) effect: Effect,
+    pub(crate) attempts: Vec<Attempt>,
+    pub(crate) summary: Summary,
+    pub(crate) hooks: Vec<HookOutcome>,
+    pub(crate) bytes_received: u64,
+}
+
+/// A saved result, by its folder's name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ResultRef {
+    pub(crate) name: String,
+    pub(crate) files: u64,
+    pub(crate) commits: u64,
+}
+
+/// An apply that can be undone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ApplyRef {
+    pub(crate) name: String,
+    pub(crate) result: ResultRef,
+    pub(crate) baseline_before: u64,
+    /// Whether a policy overrode content that exists only in this apply's data.
+    pub(crate) overrode: bool,
+    pub(crate) at: u64,
+}
+
+/// What a commit of the journal means for the record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Intent {
+    /// `apply` is `None` if there is nothing to undo.
+    Restore { baseline: u64, apply: Option<ApplyRef> },
+    Undo { previous: State },
+}
+
+/// The engine's own note that `before_apply` was reached. It stays until the apply's fate is recorded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) apply: String,
+    pub(crate) intent: Intent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RunRecord {
+    pub(crate) format: u32,
+    pub(crate) id: RunId,
+    pub(crate) workspace: StoredPath,
+    pub(crate) scope: Scope,
+    pub(crate) sandbox: SandboxRecord,
+    pub(crate) state: State,
+    pub(crate) turn: u32,
+    pub(crate) generation: u32,
+    /// `None` until the sandbox is first filled.
+    pub(crate) baseline: Option<u64>,
+    pub(crate) invocation: Option<Invocation>,
+    /// How `collect` went, once it has begun in this turn.
+    pub(crate) collected: Option<HookOutcome>,
+    pub(crate) settings: Settings,
+    pub(crate) outcome: Outcome,
+    /// The result that the latest restore saved.
+    pub(crate) result: Option<ResultRef>,
+    /// Unrestored results of earlier restores, oldest first.
+    pub(crate) earlier_results: Vec<ResultRef>,
+    /// Whether a person accepted `result`.
+    pub(crate) accepted: bool,
+    pub(crate) mark: Option<Mark>,
+    /// The codes of the restores that failed in a row since the last success or acceptance.
+    pub(crate) failures: Vec<Code>,
+    pub(crate) applies: Vec<ApplyRef>,
+    /// The repositories in which the run has pinned objects.
+    pub(crate) pinned: Vec<StoredPath>,
+    /// A hash of the last notice delivered, and when, in milliseconds.
+    pub(crate) last_notice: Option<(u64, u64)>,
+    pub(crate) history: Vec<HistoryRow>,
+}
+
+/// The time since 1970.
+pub(crate) fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+impl RunRecord {
+    pub(super) const FORMAT: u32 = 1;
+
+    pub(crate) fn new(id: RunId, workspace: StoredPath, scope: Scope, sandbox: SandboxRecord) -> Self {
+        Self {
+            format: Self::FORMAT,
+            id,
+            workspace,
+            scope,
+            sandbox,
+            state: State::Staging,
+            turn: 0,
+            generation: 0,
+            baseline: None,
+            invocation: None,
+            collected: None,
+            settings: Settings::default(),
+            outcome: Outcome::default(),
+            result: None,
+            earlier_results: Vec::new(),
+            accepted: false,
+            mark: None,
+            failures: Vec::new(),
+            applies: Vec::new(),
+            pinned: Vec::new(),
+            last_notice: None,
+            history: Vec::new(),
+        }
+    }
+
+    /// Adds a row to the history, and lends it for a note.
+    pub(crate) fn log(&mut self, kind: HistoryKind) -> &mut HistoryRow {
+        let (turn, generation) = (self.turn, self.generation);
+        self.history.push_mut(HistoryRow { kind, at: now().as_secs(), turn, generation, code: None, note: None })
+    }
+
+    pub(crate) fn is_fenced_off(&self) -> bool {
+        self.invocation.as_ref().is_some_and(|invocation| invocation.receipt.is_none())
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        let Outcome { failure, host_written, effect, attempts, summary, hooks, bytes_received } = self.outcome.clone();
+        let unknown = CommandOutcome { ending: CommandEnding::Unknown, exit: None };
+        let waits = self.state.is_held() || self.state == State::Review;
+        let plight = failure.as_ref().filter(|_| waits).map(|failure| Plight {
+            run: self.id.as_str(),
+            state: self.state,
+            code: failure.code,
+            reason: failure.reason,
+            step: failure.step,
+            attempts: attempts.len(),
+            effect,
+            conflicts: &summary.conflicts,
+            saved: self.result.as_ref().map(|result| (result.files, result.commits)),
+            has_earlier_result: !self.earlier_results.is_empty(),
+        });
+        Report {
+            schema: Report::SCHEMA,
+            run: self.id.to_string(),
+            state: self.state,
+            notice: plight.map(|plight| plight.notice()),
+            code: failure.as_ref().map(|failure| failure.code),
+            reason: failure.as_ref().map(|failure| failure.reason),
+            message: failure.map(|failure| failure.message),
+            turn: self.turn,
+            generation: self.generation,
+            host_written,
+            workspace_effect: effect,
+            dry_run: false,
+            attempts,
+            changes: summary.changes,
+            conflicts: summary.conflicts,
+            skipped: summary.skipped,
+            refs: summary.refs,
+            commits: summary.commits,
+            command: self.invocation.as_ref().map(|invocation| invocation.receipt.clone().unwrap_or(unknown)),
+            hooks: self.collected.iter().cloned().chain(hooks).collect(),
+            warnings: summary.warnings,
+            bytes_received,
+            workspace: self.workspace.to_string_lossy().into(),
+            sandbox: self.sandbox.claim.map(|_| self.sandbox.path.to_string_lossy().into()),
+            history: self.history.clone(),
+        }
+    }
+}

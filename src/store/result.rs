@@ -1,0 +1,96 @@
+//! What came out of a sandbox, and what an apply made of it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use super::codec::Stored;
+use crate::apply::Transaction;
+use crate::git::lfs::Pointer;
+use crate::git::{Inspection, RepoState};
+use crate::merge::file;
+use crate::tree::{Change, Digest, RelPath, SkipReason, Stamp};
+
+/// Whether the sandbox showed that it is the one staged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Proof {
+    #[default]
+    Proved,
+    Unproved,
+}
+
+/// One repository of the sandbox.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RepoResult {
+    pub(crate) path: RelPath,
+    pub(crate) state: RepoState,
+    /// The result's folder that holds the new objects, if there are any.
+    pub(crate) objects: Option<String>,
+    pub(crate) inspection: Inspection,
+    /// LFS content that the host lacked, by its id among the result's blobs.
+    pub(crate) lfs: BTreeMap<Pointer, Digest>,
+}
+
+/// A checked export. Once it is in the state folder it never changes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Saved {
+    /// The number of the baseline that it differs from.
+    pub(crate) baseline: u64,
+    pub(crate) proof: Proof,
+    /// From the baseline to the sandbox, sorted by path.
+    pub(crate) changes: Vec<Change>,
+    /// The new stamp of every file that was read, changed or not.
+    pub(crate) stamps: BTreeMap<RelPath, Stamp>,
+    /// The reason is stored by name, so that new ones do not renumber the old.
+    #[serde(with = "by_name")]
+    pub(crate) left_out: BTreeMap<RelPath, SkipReason>,
+    pub(crate) repos: Vec<RepoResult>,
+    pub(crate) rule_files: BTreeMap<RelPath, Vec<u8>>,
+    pub(crate) listing: Option<Listing>,
+    pub(crate) epoch: u64,
+}
+
+impl Stored for Saved {
+    const NAME: &'static [u8; 6] = b"CBRSLT";
+    const VERSION: u16 = 1;
+}
+
+impl Saved {
+    pub(crate) fn file_count(&self) -> u64 {
+        self.changes.iter().filter(|change| file(change.old) != file(change.new)).count() as u64
+    }
+
+    pub(crate) fn commit_count(&self) -> u64 {
+        self.repos.iter().map(|repo| repo.inspection.commits.len() as u64).sum()
+    }
+}
+
+mod by_name {
+    use serde::de::Error as _;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{BTreeMap, RelPath, SkipReason};
+
+    pub(super) fn serialize<S: Serializer>(map: &BTreeMap<RelPath, SkipReason>, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(map.iter().map(|(path, reason)| (path, reason.to_string())))
+    }
+
+    pub(super) fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<BTreeMap<RelPath, SkipReason>, D::Error> {
+        let named = BTreeMap::<RelPath, String>::deserialize(input)?.into_iter();
+        named.map(|(path, reason)| Ok((path, reason.parse().map_err(D::Error::custom)?))).collect()
+    }
+}
+
+/// What `undo` needs to know of an apply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub(crate) transaction: Transaction,
+    /// The refs made under the run's own name, by repository. They may be the only way to their commits.
+    pub(crate) kept_refs: Vec<(RelPath, Digest)>,
+}
+
+impl Stored for Applied {
+    const NAME: &'static [u8; 6] = b"CBAPLY";
+    const VERSION: u16 = 1;
+}

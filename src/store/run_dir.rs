@@ -1,0 +1,242 @@
+//! One run's folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::codec::{self, Stored, damaged};
+use super::{Applied, Baseline, Facts, Flock, Packs, RunId, RunRecord, Saved, Store, children};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::{Manifest, Record, RelPath, Snapshot};
+
+/// Past this many changed paths, a baseline gets a new manifest.
+const LARGEST_OVERLAY: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+struct BaselineFile {
+    manifest: u64,
+    overlay: BTreeMap<RelPath, Option<Record>>,
+    facts: Facts,
+}
+
+impl Stored for BaselineFile {
+    const NAME: &'static [u8; 6] = b"CBBASE";
+    const VERSION: u16 = 1;
+}
+
+/// The right to work on a run. It ends with its process, which is how others tell a dead run from a live one.
+#[derive(Debug)]
+pub(crate) struct Owner {
+    _lock: Flock,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RunDir {
+    pub(crate) store: Store,
+    pub(crate) id: RunId,
+    path: PathBuf,
+}
+
+impl RunDir {
+    pub(super) fn new(store: Store, id: RunId) -> Self {
+        Self { path: store.home.join("runs").join(id.as_str()), store, id }
+    }
+
+    fn record_path(&self) -> PathBuf {
+        self.path.join("run.json")
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.record_path().exists()
+    }
+
+    /// Makes the folder, so that the run can be owned before it has a record.
+    pub(crate) fn reserve(&self) -> Result<()> {
+        self.store.folder("runs")?;
+        self.store.disk.create_dir_all(&self.path).doing("create", &self.path)
+    }
+
+    pub(crate) fn try_own(&self) -> Result<Option<Owner>> {
+        let path = self.path.join("owner");
+        if !self.path.is_dir() {
+            return Err(self.unknown());
+        }
+        File::options().create(true).append(true).open(&path).doing("open", &path)?;
+        Ok(Flock::try_take(&path)?.map(|lock| Owner { _lock: lock }))
+    }
+
+    /// Whether some process is working on the run. Changes nothing.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(Flock::try_take(&self.path.join("owner")), Ok(None))
+    }
+
+    pub(crate) fn unknown(&self) -> Error {
+        let home = self.store.home.display();
+        Error::new(Reason::UnknownRun, format!("there is no run {} in {home}; `copyback status` lists the runs", self.id))
+    }
+
+    pub(crate) fn read(&self) -> Result<RunRecord> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let path = self.record_path();
+        if !self.exists() {
+            return Err(self.unknown());
+        }
+        let bytes = codec::read(&path)?;
+        match serde_json::from_slice::<RunRecord>(&bytes) {
+            Ok(record) if record.format == RunRecord::FORMAT && record.id == self.id => Ok(record),
+            _ if serde_json::from_slice(&bytes).is_ok_and(|v: Version| v.format > RunRecord::FORMAT) => Err(codec::newer(&path)),
+            _ => Err(damaged(&path)),
+        }
+    }
+
+    pub(crate) fn write(&self, record: &RunRecord) -> Result<()> {
+        let bytes = serde_json::to_vec_pretty(record).doing("encode", self.record_path())?;
+        self.put(&self.record_path(), &bytes)
+    }
+
+    /// Changes the record in one atomic step. `stop` does so beside the run's owner, hence the lock.
+    pub(crate) fn update(&self, change: impl FnOnce(&mut RunRecord) -> Result<()>) -> Result<RunRecord> {
+        let _lock = Flock::wait(&self.path)?;
+        let mut record = self.read()?;
+        change(&mut record)?;
+        self.write(&record)?;
+        Ok(record)
+    }
+
+    fn put(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.store.disk.replace(path, bytes).doing("write", path)
+    }
+
+    fn baseline_path(&self, number: u64) -> PathBuf {
+        self.path.join(format!("baseline-{number}"))
+    }
+
+    fn manifest_path(&self, hash: u64) -> PathBuf {
+        self.path.join(format!("manifest-{hash:016x}"))
+    }
+
+    pub(crate) fn baseline(&self, number: u64) -> Result<Baseline> {
+        let BaselineFile { manifest, overlay, facts } = BaselineFile::load(&self.baseline_path(number))?;
+        let path = self.manifest_path(manifest);
+        let manifest = Manifest::from_bytes(codec::read(&path)?).map_err(|_| damaged(&path))?;
+        Ok(Baseline { tree: Snapshot { manifest: Arc::new(manifest), overlay }, facts })
+    }
+
+    /// Stores a baseline under a new number. It counts once the record names it.
+    pub(crate) fn add_baseline(&self, baseline: Baseline) -> Result<u64> {
+        let Baseline { mut tree, facts } = baseline;
+        if tree.overlay.len() > LARGEST_OVERLAY || tree.manifest.is_empty() {
+            tree = tree.compacted();
+        }
+        let manifest = tree.manifest.checksum();
+        if !self.manifest_path(manifest).exists() {
+            self.put(&self.manifest_path(manifest), tree.manifest.as_bytes())?;
+        }
+        let number = xxh3_64(crate::control::random_name(16).as_bytes()) >> 16;
+        self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, facts }.encode()?)?;
+        Ok(number)
+    }
+
+    /// The packs that hold the run's base bytes, where Git does not.
+    pub(crate) fn base_packs(&self) -> Result<Packs> {
+        Packs::open(self.named("base-"))
+    }
+
+    /// Keeps a finished pack for as long as the run lasts, under a name that its maker chose.
+    pub(crate) fn add_base_pack(&self, pack: &Path, name: &str) -> Result<()> {
+        let link = self.path.join(format!("base-{name}"));
+        if link.exists() || fs::hard_link(pack, &link).is_ok() {
+            return Ok(());
+        }
+        let copy = self.path.join(format!("copy-{name}"));
+        let disk = &self.store.disk;
+        fs::copy(pack, &copy).and_then(|_| disk.sync_path(&copy)).and_then(|()| disk.rename(&copy, &link)).doing("write", &link)
+    }
+
+    pub(crate) fn result_path(&self, name: &str) -> PathBuf {
+        self.path.join(format!("result-{name}"))
+    }
+
+    /// Makes the export in `folder` durable and moves it here. The record's next change syncs the move.
+    pub(crate) fn add_result(&self, name: &str, folder: &Path, saved: &Saved) -> Result<()> {
+        let disk = &self.store.disk;
+        for objects in saved.repos.iter().filter_map(|repo| repo.objects.as_ref()).map(|name| folder.join(name)) {
+            for path in children(&objects.join("pack")).into_iter().chain([objects.join("pack"), objects]) {
+                disk.sync_path(&path).doing("sync", &path)?;
+            }
+        }
+        self.put(&folder.join("result"), &saved.encode()?)?;
+        disk.rename(folder, &self.result_path(name)).doing("save the result in", &self.path)
+    }
+
+    pub(crate) fn result(&self, name: &str) -> Result<Saved> {
+        Saved::load(&self.result_path(name).join("result"))
+    }
+
+    /// Where an apply's merged content goes.
+    pub(crate) fn merged_path(&self, apply: &str) -> PathBuf {
+        self.path.join(format!("merged-{apply}"))
+    }
+
+    /// Where an apply leaves its receipt and the files that it displaced.
+    pub(crate) fn displaced_path(&self, apply: &str) -> PathBuf {
+        self.path.join(format!("displaced-{apply}"))
+    }
+
+    pub(crate) fn add_applied(&self, apply: &str, applied: &Applied) -> Result<()> {
+        self.put(&self.path.join(format!("apply-{apply}")), &applied.encode()?)
+    }
+
+    pub(crate) fn applied(&self, apply: &str) -> Result<Applied> {
+        Applied::load(&self.path.join(format!("apply-{apply}")))
+    }
+
+    /// Where a local command's wrapper keeps its records, out of the command's way.
+    pub(crate) fn command_path(&self) -> PathBuf {
+        self.path.join("command")
+    }
+
+    fn named(&self, prefix: &str) -> Vec<PathBuf> {
+        let has_prefix = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+        children(&self.path).into_iter().filter(has_prefix).collect()
+    }
+
+    /// Removes the baselines, results and apply data that the record no longer names. Only its owner may.
+    pub(crate) fn tidy(&self, record: &RunRecord) {
+        if record.mark.is_some() {
+            return;
+        }
+        let baselines = record.baseline.into_iter().chain(record.applies.iter().map(|apply| apply.baseline_before));
+        let mut needed: BTreeSet<_> = baselines.map(|number| self.baseline_path(number)).collect();
+        let manifests = self.named("manifest-");
+        if manifests.len() > 1 {
+            let files: Result<Vec<_>> = needed.iter().map(|path| BaselineFile::load(path)).collect();
+            let Ok(files) = files else { return };
+            needed.extend(files.iter().map(|file| self.manifest_path(file.manifest)));
+        } else {
+            needed.extend(manifests);
+        }
+        let results = record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
+        needed.extend(results.map(|result| self.result_path(&result.name)));
+        for name in record.applies.iter().map(|apply| &apply.name) {
+            needed.extend([self.merged_path(name), self.displaced_path(name), self.path.join(format!("apply-{name}"))]);
+        }
+        let kinds = ["baseline-", "manifest-", "result-", "merged-", "displaced-", "apply-", "copy-"];
+        for path in kinds.into_iter().flat_map(|kind| self.named(kind)).filter(|path| !needed.contains(path)) {
+            let _ = self.store.disk.remove_tree(&path);
+        }
+    }
+
+    /// Removes the run. Its record goes first, so that no half of it is left to open.
+    pub(crate) fn remove(&self) -> Result<()> {
+        let disk = &self.store.disk;
+        disk.remove_tree(&self.record_path()).and_then(|()| disk.remove_tree(&self.path)).doing("remove", &self.path)
+    }
+}

@@ -1,0 +1,45 @@
+//! What is left out on purpose.
+
+use super::RelPath;
+
+open_names! {
+    /// Why a path did not travel.
+    pub enum SkipReason {
+        /// The ignore rules cover this new path.
+        Ignored,
+        /// A new link that resolves outside the workspace.
+        OutsideLink,
+        /// A pipe, socket or device.
+        SpecialFile,
+        /// A name that passes for `.git`, or one of Copyback's own.
+        ReservedName,
+        /// It could not be read. The other side's copy stays.
+        Unreadable,
+        /// It kept changing while it was copied. The other side's copy stays.
+        StillChanging,
+        /// It was staged, and the archive lacks it. The host's copy stays.
+        MissingFromArchive,
+        /// The sandbox deleted the folder, but this is the host's own, and stays.
+        KeptOnHost,
+        /// It was in the sandbox's folder before staging.
+        Preexisting,
+        /// The caller asked to skip it.
+        Requested,
+        /// A repository's commits did not arrive.
+        CommitsNotRestored,
+        /// A commit points to Git LFS content that did not arrive.
+        LfsObjectMissing,
+    }
+}
+
+impl SkipReason {
+    /// Whether the sandbox may hold the only copy of work that was meant to come back.
+    pub(crate) fn strands_work(self) -> bool {
+        matches!(
+            self,
+            Self::Unreadable | Self::StillChanging | Self::Requested | Self::CommitsNotRestored | Self::LfsObjectMissing
+        )
+    }
+}
+
+pub(crate) type Omission = (RelPath, SkipReason);
