@@ -1,0 +1,170 @@
+//! The record of an apply: enough to roll it back or to finish it, with no other state.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::transaction::{RepoEdit, path_bytes};
+use crate::disk::Owner;
+use crate::error::{Error, Reason, Result};
+use crate::tree::{Entry, RelPath, Stat, TXN_FOLDER};
+
+const MAGIC: &[u8; 6] = b"CBJRNL";
+const VERSION: &[u8; 2] = b"01";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    pub(super) run: String,
+    pub(super) id: String,
+    /// The identity of the folder that the journal was written in. It counts nowhere else.
+    pub(super) home: String,
+    #[serde(with = "path_bytes")]
+    pub(super) keep_in: PathBuf,
+    /// In the order of execution.
+    pub(super) steps: Vec<Step>,
+    pub(super) repos: Vec<RepoRecord>,
+}
+
+/// One change to one name in the workspace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Step {
+    /// Names this step's files in the transaction folder.
+    pub(super) slot: Slot,
+    pub(super) path: RelPath,
+    pub(super) action: Action,
+}
+
+/// Each entry here is a file or a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Action {
+    Remove { old: Entry },
+    RemoveDir(Permissions),
+    MakeDir,
+    Create { new: Entry },
+    Replace { old: Entry, new: Entry },
+}
+
+impl Action {
+    pub(super) fn is_on_folder(self) -> bool {
+        matches!(self, Self::RemoveDir(_) | Self::MakeDir)
+    }
+
+    /// The file or link that the step displaces.
+    pub(super) fn outgoing(self) -> Option<Entry> {
+        match self {
+            Self::Remove { old } | Self::Replace { old, .. } => Some(old),
+            Self::RemoveDir(_) | Self::MakeDir | Self::Create { .. } => None,
+        }
+    }
+
+    /// The file or link that the step puts in place.
+    pub(super) fn incoming(self) -> Option<Entry> {
+        match self {
+            Self::Create { new } | Self::Replace { new, .. } => Some(new),
+            Self::Remove { .. } | Self::RemoveDir(_) | Self::MakeDir => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Slot(pub(super) usize);
+
+impl Slot {
+    /// Holds the prepared file and, after an exchange, the displaced one.
+    pub(super) fn main(self) -> Vec<u8> {
+        self.0.to_string().into_bytes()
+    }
+
+    /// Holds a file that was displaced by a plain rename.
+    pub(super) fn aside(self) -> Vec<u8> {
+        format!("{}.old", self.0).into_bytes()
+    }
+
+    pub(super) fn is_name(name: &[u8]) -> bool {
+        name.strip_suffix(b".old").unwrap_or(name).iter().all(u8::is_ascii_digit)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Permissions {
+    pub(super) mode: u32,
+    user: u32,
+    group: u32,
+}
+
+impl Permissions {
+    pub(super) fn of(stat: &Stat) -> Self {
+        Self { mode: stat.mode & 0o7777, user: stat.uid, group: stat.gid }
+    }
+
+    pub(super) fn owner(self) -> Owner {
+        Owner { user: Some(self.user), group: Some(self.group) }
+    }
+
+    /// The owner of something new in a folder with these permissions. Root leaves nothing that the folder's owner could
+    /// not edit.
+    pub(super) fn heir(self) -> Owner {
+        if rustix::process::geteuid().is_root() {
+            return self.owner();
+        }
+        Owner { user: None, group: (self.mode & 0o2000 != 0).then_some(self.group) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct RepoRecord {
+    /// Git folders inside the workspace are relative to it, so that recovery works after the workspace is moved.
+    pub(super) edit: RepoEdit,
+    pub(super) logs: Vec<LogLine>,
+}
+
+/// A line to append to the reflog of the ref `name`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct LogLine {
+    pub(super) name: Vec<u8>,
+    pub(super) line: Vec<u8>,
+}
+
+impl Journal {
+    /// Magic, version, checksum, body.
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        let body = postcard::to_stdvec(self)
+            .map_err(|error| Error::new(Reason::Io, format!("cannot encode the journal: {error}")))?;
+        Ok([&MAGIC[..], VERSION, &xxh3_64(&body).to_le_bytes(), &body].concat())
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        let damaged = || Error::new(Reason::DamagedRecord, "the journal is damaged");
+        let (version, rest) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+        if version != VERSION {
+            return Err(Error::new(Reason::NewerRecord, "the journal comes from another version of Copyback"));
+        }
+        let (sum, body) = rest.split_first_chunk().ok_or_else(damaged)?;
+        // A fuzzer cannot guess the checksum, and must reach the code behind it.
+        if !cfg!(fuzzing) && u64::from_le_bytes(*sum) != xxh3_64(body) {
+            return Err(damaged());
+        }
+        match postcard::take_from_bytes::<Self>(body) {
+            Ok((journal, [])) if journal.is_confined() => Ok(journal),
+            _ => Err(damaged()),
+        }
+    }
+
+    fn is_confined(&self) -> bool {
+        let names_refs = |repo: &RepoRecord| {
+            repo.edit.refs.iter().all(|edit| is_ref_name(&edit.name))
+                && repo.logs.iter().all(|log| is_ref_name(&log.name))
+        };
+        self.steps.iter().all(|step| may_change(&step.path)) && self.repos.iter().all(names_refs)
+    }
+}
+
+pub(super) fn may_change(path: &RelPath) -> bool {
+    path.names().next().is_some_and(|top| !top.eq_ignore_ascii_case(TXN_FOLDER.as_bytes()))
+}
+
+/// Whether the name can only mean a ref, and no other file in or outside a Git folder.
+pub(super) fn is_ref_name(name: &[u8]) -> bool {
+    name == b"HEAD" || (name.starts_with(b"refs/") && !name.ends_with(b".lock") && RelPath::new(name).is_ok())
+}

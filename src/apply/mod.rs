@@ -1,0 +1,157 @@
+//! Changes a workspace's files, refs and index in one transaction. Nothing else writes there.
+//!
+//! 1. New contents are written into `.copyback-txn/` and synced, and then the journal is.
+//! 2. Git's locks are taken, and refs and index are compared with the plan.
+//! 3. Each path changes by rename. What it displaces stays in the folder, and is compared with the plan by hash.
+//! 4. Refs, reflogs and index are replaced by rename, and every touched folder is synced.
+//! 5. One rename turns the journal into a receipt. An error or a crash before it rolls back.
+//! 6. Git's locks are released, and the folder moves to the state folder.
+
+mod files;
+mod folder;
+mod journal;
+mod keep;
+mod lock;
+mod prepare;
+mod recover;
+mod repo;
+mod rollback;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod writable;
+
+use std::fmt::Display;
+use std::path::Path;
+
+#[cfg(fuzzing)]
+pub(crate) use journal::Journal;
+pub(crate) use keep::{Displaced, committed};
+pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
+pub(crate) use recover::{Outcome, Recovered, needs_recovery, recover};
+pub(crate) use transaction::{RefEdit, RefTarget, RepoEdit, Transaction};
+pub(crate) use writable::check_writable;
+
+use crate::disk::Root;
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::Blobs;
+use folder::TxnFolder;
+#[cfg(not(fuzzing))]
+use journal::Journal;
+use prepare::Prepared;
+use repo::Repo;
+
+/// An apply that did not commit, as far as its process can tell.
+#[derive(Debug)]
+pub(crate) struct Failed {
+    pub(crate) error: Error,
+    pub(crate) effect: Aftermath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Aftermath {
+    /// The workspace is as it was.
+    RolledBack,
+    /// The rollback failed too. As after a crash, [`recover()`] settles the workspace and [`committed`] says which way.
+    Interrupted,
+}
+
+/// Applies `txn` wholly or not at all, and leaves a receipt and the displaced files in the new folder `keep_in`.
+///
+/// Past the commit point the result is `Ok`. If the clean-up fails there, [`recover()`] finishes it.
+pub(crate) fn apply(
+    _permit: WritePermit,
+    root: &Root,
+    txn: &Transaction,
+    blobs: &dyn Blobs,
+    keep_in: &Path,
+) -> Result<(), Failed> {
+    let untouched = |error| Failed { error, effect: Aftermath::RolledBack };
+    let mut journal = describe(root, txn, keep_in).map_err(untouched)?;
+    if txn.writes_nothing() {
+        return leave_receipt(root, &journal);
+    }
+    let folder = TxnFolder::create(root).map_err(untouched)?;
+    let prepared = match start(&folder, &mut journal, txn, blobs) {
+        Ok(prepared) => prepared,
+        Err(error) => return Err(discard(&folder, error)),
+    };
+    let mut reached = 0;
+    if let Err(error) = commit(&folder, &journal, &prepared, &mut reached) {
+        let steps = &journal.steps[..reached];
+        return Err(match folder.revoke_commit().and_then(|()| recover::roll_back(&folder, &journal, steps)) {
+            Ok(()) => discard(&folder, error),
+            Err(cause) => {
+                tracing::error!(%cause, "cannot roll back");
+                Failed { error, effect: Aftermath::Interrupted }
+            }
+        });
+    }
+    if let Err(error) = recover::finish(&folder, &journal) {
+        tracing::warn!(%error, "the restore is committed, and its clean-up is left to the next command");
+    }
+    Ok(())
+}
+
+/// The journal, but for its steps and its home.
+fn describe(root: &Root, txn: &Transaction, keep_in: &Path) -> Result<Journal> {
+    Ok(Journal {
+        run: txn.run.clone(),
+        id: txn.id.clone(),
+        keep_in: std::path::absolute(keep_in).doing("find", keep_in)?,
+        repos: txn.repos.iter().map(|edit| repo::record(root, edit)).collect::<Result<_>>()?,
+        ..Journal::default()
+    })
+}
+
+fn leave_receipt(root: &Root, journal: &Journal) -> Result<(), Failed> {
+    let compared = Repo::all(root, journal).iter().try_for_each(Repo::compare_refs);
+    compared.map_err(|error| Failed { error, effect: Aftermath::RolledBack })?;
+    keep::write_receipt(root.disk(), journal).map_err(|error| match root.disk().remove_tree(&journal.keep_in) {
+        Err(_) if committed(None, &journal.id, &journal.keep_in) => Failed { error, effect: Aftermath::Interrupted },
+        _ => Failed { error, effect: Aftermath::RolledBack },
+    })
+}
+
+fn start(folder: &TxnFolder, journal: &mut Journal, txn: &Transaction, blobs: &dyn Blobs) -> Result<Vec<Prepared>> {
+    folder.furnish()?;
+    let prepared = prepare::prepare(folder, &txn.changes, blobs)?;
+    journal.home = folder.identity()?;
+    journal.steps = prepared.iter().map(|it| it.step.clone()).collect();
+    folder.start(journal).map(|()| prepared)
+}
+
+/// Counts in `reached` the steps that may have had an effect.
+fn commit(folder: &TxnFolder, journal: &Journal, prepared: &[Prepared], reached: &mut usize) -> Result<()> {
+    let repos = Repo::all(folder.root, journal);
+    let locked = repos.iter().map(Repo::lock_and_compare).collect::<Result<Vec<_>>>()?;
+    for it in prepared {
+        let done = files::perform(folder, it);
+        // A folder that came or went by the host's hand looks to a rollback like our work.
+        let is_hosts = it.step.action.is_on_folder() && done.as_ref().is_err_and(|e| e.reason() == Reason::HostChanged);
+        *reached += usize::from(!is_hosts);
+        done?;
+    }
+    files::check_displaced(folder, &journal.steps)?;
+    if !repos.is_empty() {
+        folder.mark_moving_refs()?;
+    }
+    for repo in locked {
+        repo.update(folder.round(), prepared)?;
+    }
+    let touched = folder.round().folders(folder.root, files::touched_folders(&journal.steps));
+    touched.paths(repos.iter().flat_map(Repo::folders)).run().doing("sync", folder.root.path())?;
+    folder.commit()
+}
+
+/// Ends an apply whose workspace is as it was.
+fn discard(folder: &TxnFolder, error: Error) -> Failed {
+    if let Err(error) = folder.remove() {
+        tracing::warn!(%error, "the clean-up is left to the next command");
+    }
+    Failed { error, effect: Aftermath::RolledBack }
+}
+
+fn host_changed(what: impl Display) -> Error {
+    Error::new(Reason::HostChanged, format!("{what} changed on the host while the result was being applied"))
+}

@@ -1,0 +1,65 @@
+//! The index, edited entry by entry.
+
+use std::collections::HashMap;
+
+use super::batch::Batch;
+use super::layout::Layout;
+use crate::apply::prepare::Prepared;
+use crate::disk::Root;
+use crate::error::{Error, Reason, Result};
+use crate::git::index::{Index, IndexEdit};
+use crate::tree::{Change, Entry, RelPath, Stat, Time};
+
+/// The index as it was read under its lock.
+pub(super) struct IndexFile {
+    index: Index,
+    written: Time,
+}
+
+impl IndexFile {
+    pub(super) fn read(layout: &Layout) -> Result<Self> {
+        let Some((bytes, stat)) = layout.read(&layout.index())? else {
+            return Ok(Self { index: Index::empty(), written: Time::default() });
+        };
+        let unreadable = |error| Error::new(Reason::Git, format!("cannot read Git's index: {error}"));
+        Ok(Self { index: Index::parse(bytes).map_err(unreadable)?, written: stat.mtime })
+    }
+
+    pub(super) fn get(&self, path: &RelPath) -> Option<Entry> {
+        self.index.get(path)
+    }
+
+    /// Entries whose working file matches get its stat, so that `git status` need not read the file.
+    pub(super) fn stage(
+        &self,
+        batch: &mut Batch,
+        root: &Root,
+        work_dir: &RelPath,
+        changes: &[Change],
+        written: &[Prepared],
+    ) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let written: HashMap<_, _> =
+            written.iter().filter_map(|it| Some((&it.step.path, (it.step.action.incoming()?, it.written?)))).collect();
+        let edits = root.disk().map_files(changes, |change| {
+            let path = work_dir.join(&change.path);
+            let stat = change.new.and_then(|entry| stat_if_holding(root, &path, entry, written.get(&path)));
+            Ok::<_, Error>(IndexEdit { path: change.path.clone(), entry: change.new, stat })
+        })?;
+        batch.put(batch.layout.index(), &self.index.splice(&edits, self.written))
+    }
+}
+
+/// An error only costs Git a read, so it is not passed on.
+fn stat_if_holding(root: &Root, path: &RelPath, entry: Entry, written: Option<&(Entry, Stat)>) -> Option<Stat> {
+    entry.content()?;
+    let stat = root.stat(path).ok()??;
+    let held = match written {
+        // The rename into place changed the ctime and nothing else.
+        Some((ours, then)) if stat == (Stat { ctime: stat.ctime, ..*then }) => *ours,
+        _ => root.entry(path, &stat).ok()??,
+    };
+    (held == entry).then_some(stat)
+}

@@ -1,0 +1,198 @@
+//! Refs, reflogs and the index of one repository, changed under Git's own locks.
+
+mod batch;
+mod index;
+mod layout;
+mod locks;
+mod reflog;
+mod refs;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::journal::{Journal, RepoRecord, is_ref_name};
+use super::prepare::Prepared;
+use super::{RefEdit, RepoEdit, host_changed};
+use crate::disk::{Root, SyncRound, if_present};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::{Change, printable};
+use batch::Batch;
+use index::IndexFile;
+use layout::Layout;
+use refs::Refs;
+
+const HEAD: &[u8] = b"HEAD";
+
+/// Completes an edit for the journal.
+pub(super) fn record(root: &Root, edit: &RepoEdit) -> Result<RepoRecord> {
+    if let Some(bad) = edit.refs.iter().find(|edit| !is_ref_name(&edit.name)) {
+        return Err(Error::new(Reason::UnsafeCommit, format!("{} is not the name of a ref", printable(&bad.name))));
+    }
+    let relative = |dir: &Path| dir.strip_prefix(root.path()).unwrap_or(dir).to_owned();
+    let mut edit =
+        RepoEdit { git_dir: relative(&edit.git_dir), common_dir: relative(&edit.common_dir), ..edit.clone() };
+    let layout = Layout::new(root, &edit);
+    let logs = reflog::lines(&Refs::read(&layout)?, &mut edit)?;
+    // `HEAD` moves last, so that it never names a branch that is yet to come.
+    edit.refs.sort_by_key(|edit| edit.name == HEAD);
+    Ok(RepoRecord { edit, logs })
+}
+
+/// The Git folders that an edit writes to, whether they exist yet or not.
+pub(super) fn folders_of(edit: &RepoEdit) -> BTreeSet<PathBuf> {
+    let mut folders = BTreeSet::from([edit.git_dir.clone()]);
+    for one in edit.refs.iter().filter(|one| is_ref_name(&one.name)) {
+        let base = layout::base_of(&one.name, &edit.git_dir, &edit.common_dir);
+        folders.extend(layout::folders_above(base, &one.name));
+        if one.moves() {
+            folders.extend(layout::folders_above(base, &layout::log_name(&one.name)));
+            folders.insert(edit.git_dir.join("logs"));
+        }
+    }
+    folders
+}
+
+pub(super) struct Repo<'a> {
+    root: &'a Root,
+    record: &'a RepoRecord,
+    layout: Layout<'a>,
+    /// Marks this transaction's locks and temporary files.
+    token: String,
+}
+
+/// A repository whose locks are held, and which is as the plan expects.
+pub(super) struct Locked<'a> {
+    repo: &'a Repo<'a>,
+    index: Option<IndexFile>,
+}
+
+impl<'a> Repo<'a> {
+    pub(super) fn all(root: &'a Root, journal: &'a Journal) -> Vec<Self> {
+        let token = format!("copyback-txn-{:016x}", xxh3_64(journal.id.as_bytes()));
+        let open = |record: &'a RepoRecord| Self {
+            root,
+            record,
+            layout: Layout::new(root, &record.edit),
+            token: token.clone(),
+        };
+        journal.repos.iter().map(open).collect()
+    }
+
+    /// The folders to sync after a change.
+    pub(super) fn folders(&self) -> BTreeSet<PathBuf> {
+        let mut folders: BTreeSet<_> =
+            folders_of(&self.record.edit).into_iter().map(|folder| self.root.path().join(folder)).collect();
+        folders.insert(self.layout.common_dir.clone());
+        folders
+    }
+
+    pub(super) fn lock_and_compare(&self) -> Result<Locked<'_>> {
+        let edit = &self.record.edit;
+        self.lock(&edit.refs)?;
+        self.compare_refs()?;
+        let index = self.read_index()?;
+        let differs = |change: &&Change| index.as_ref().is_some_and(|index| index.get(&change.path) != change.old);
+        match edit.index.iter().find(differs) {
+            Some(change) => Err(host_changed(format_args!("the staged {}", edit.work_dir.join(&change.path)))),
+            None => Ok(Locked { repo: self, index }),
+        }
+    }
+
+    pub(super) fn compare_refs(&self) -> Result<()> {
+        let refs = Refs::read(&self.layout)?;
+        for edit in &self.record.edit.refs {
+            let is_blocked = edit.old.is_none() && edit.new.is_some() && refs.packed_in_the_way(&edit.name);
+            if is_blocked || refs.get(&edit.name)? != edit.old {
+                return Err(host_changed(printable(&edit.name)));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_index(&self) -> Result<Option<IndexFile>> {
+        (!self.record.edit.index.is_empty()).then(|| IndexFile::read(&self.layout)).transpose()
+    }
+
+    /// The files to lock in order to make `edits`.
+    fn guarded(&self, edits: &[RefEdit]) -> Vec<PathBuf> {
+        let index = (!self.record.edit.index.is_empty()).then(|| self.layout.index());
+        let packed = edits.iter().any(|edit| edit.moves() && edit.new.is_none()).then(|| self.layout.packed_refs());
+        index.into_iter().chain(edits.iter().map(|edit| self.layout.loose(&edit.name))).chain(packed).collect()
+    }
+
+    fn lock(&self, edits: &[RefEdit]) -> Result<()> {
+        locks::acquire(&self.layout, &self.guarded(edits), &self.token)
+    }
+
+    fn reversed_refs(&self) -> Vec<RefEdit> {
+        let reverse = |edit: &RefEdit| RefEdit { old: edit.new.clone(), new: edit.old.clone(), ..edit.clone() };
+        self.record.edit.refs.iter().map(reverse).collect()
+    }
+
+    /// Takes back each ref, reflog line and index entry that is still as the apply left it.
+    pub(super) fn roll_back(&self) -> Result<()> {
+        let (layout, edit) = (&self.layout, &self.record.edit);
+        if if_present(layout.disk.dir(&layout.git_dir)).doing("open", &layout.git_dir)?.is_none() {
+            return Ok(());
+        }
+        let reversed = self.reversed_refs();
+        self.lock(&reversed)?;
+        batch::sweep(layout, &self.token)?;
+
+        let mut batch = Batch::new(layout, &self.token);
+        reflog::retract(&mut batch, &self.record.logs)?;
+        let refs = Refs::read(layout)?;
+        let mut ours = Vec::new();
+        for edit in reversed {
+            if refs.get(&edit.name)? == edit.old {
+                ours.push(edit);
+            }
+        }
+        refs.stage(&mut batch, &ours)?;
+        if let Some(index) = self.read_index()? {
+            let ours = edit.index.iter().filter(|change| index.get(&change.path) == change.new);
+            let ours: Vec<_> = ours.map(Change::reversed).collect();
+            index.stage(&mut batch, self.root, &edit.work_dir, &ours, &[])?;
+        }
+        batch.install(SyncRound::new(layout.disk))?;
+        // Durable before the locks go, or Git could build on a state that a power cut takes back.
+        SyncRound::new(layout.disk).paths(self.folders()).run().doing("sync", &layout.git_dir)
+    }
+
+    /// This waits for the commit, so that a rollback has no reflog to bring back.
+    pub(super) fn drop_logs_of_deleted_refs(&self) -> Result<()> {
+        for edit in self.record.edit.refs.iter().filter(|edit| edit.moves() && edit.new.is_none()) {
+            if Refs::read(&self.layout)?.get(&edit.name)?.is_none() {
+                self.layout.remove(&self.layout.log(&edit.name))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes this transaction's locks and temporary files, and the folders that they leave empty.
+    pub(super) fn release(&self) -> Result<()> {
+        let refs = &self.record.edit.refs;
+        let guarded: BTreeSet<_> = self.guarded(refs).into_iter().chain(self.guarded(&self.reversed_refs())).collect();
+        let released = guarded.iter().map(|file| locks::release(&self.layout, file, &self.token));
+        released.fold(Ok(()), Result::and)?;
+        batch::sweep(&self.layout, &self.token)?;
+
+        refs.iter().try_for_each(|edit| self.layout.prune(&edit.name))
+    }
+}
+
+impl Locked<'_> {
+    /// Moves refs and index, after the files have changed. Nothing moves before `first` has run.
+    pub(super) fn update(self, first: SyncRound, written: &[Prepared]) -> Result<()> {
+        let Repo { root, record, layout, token } = self.repo;
+        let mut batch = Batch::new(layout, token);
+        reflog::append(&mut batch, &record.logs)?;
+        Refs::read(layout)?.stage(&mut batch, &record.edit.refs)?;
+        if let Some(index) = self.index {
+            index.stage(&mut batch, root, &record.edit.work_dir, &record.edit.index, written)?;
+        }
+        batch.install(first)
+    }
+}

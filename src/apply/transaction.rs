@@ -1,0 +1,88 @@
+//! What one apply changes.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::tree::{Change, Digest, RelPath};
+
+/// Files, refs and index entries that change together or not at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Transaction {
+    pub(crate) run: String,
+    /// Unique to this apply.
+    pub(crate) id: String,
+    /// Every path that changes, in any order. A folder that comes or goes is listed, and so is all that is in it.
+    pub(crate) changes: Vec<Change>,
+    pub(crate) repos: Vec<RepoEdit>,
+}
+
+impl Transaction {
+    pub(super) fn writes_nothing(&self) -> bool {
+        self.changes.iter().all(|change| change.old == change.new) && !self.repos.iter().any(RepoEdit::writes)
+    }
+}
+
+/// The changes to one existing repository.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RepoEdit {
+    pub(crate) work_dir: RelPath,
+    /// Holds `HEAD`, its log and the index. It may lie outside the workspace.
+    #[serde(with = "path_bytes")]
+    pub(crate) git_dir: PathBuf,
+    /// Holds the refs that worktrees share.
+    #[serde(with = "path_bytes")]
+    pub(crate) common_dir: PathBuf,
+    /// `Name <email>`, for reflogs.
+    pub(crate) identity: String,
+    pub(crate) refs: Vec<RefEdit>,
+    /// Paths are relative to `work_dir`.
+    pub(crate) index: Vec<Change>,
+}
+
+impl RepoEdit {
+    pub(super) fn writes(&self) -> bool {
+        !self.index.is_empty() || self.refs.iter().any(RefEdit::moves)
+    }
+}
+
+/// A compare-and-swap of one ref. With `old` equal to `new`, it only compares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RefEdit {
+    /// `HEAD`, or a full name under `refs/`.
+    pub(crate) name: Vec<u8>,
+    pub(crate) old: Option<RefTarget>,
+    pub(crate) new: Option<RefTarget>,
+    /// For the reflog.
+    pub(crate) message: String,
+}
+
+impl RefEdit {
+    pub(super) fn moves(&self) -> bool {
+        self.old != self.new
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum RefTarget {
+    Commit(Digest),
+    /// The full name of another ref.
+    Branch(Vec<u8>),
+}
+
+/// Serde's own form of a path refuses one that is not UTF-8.
+pub(super) mod path_bytes {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().as_bytes().serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Vec::deserialize(from).map(|bytes| OsString::from_vec(bytes).into())
+    }
+}
