@@ -24,7 +24,6 @@ mod writable;
 use std::fmt::Display;
 use std::path::Path;
 
-#[cfg(fuzzing)]
 pub(crate) use journal::Journal;
 pub(crate) use keep::{Displaced, committed};
 pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
@@ -36,8 +35,6 @@ use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::Blobs;
 use folder::TxnFolder;
-#[cfg(not(fuzzing))]
-use journal::Journal;
 use prepare::Prepared;
 use repo::Repo;
 

@@ -66,10 +66,12 @@ fn settle(root: &Root) -> Result<Option<Recovered>> {
 
 /// Undoes the repositories' changes and `steps`, which are those that may have run.
 pub(super) fn roll_back(folder: &TxnFolder, journal: &Journal, steps: &[Step]) -> Result<()> {
+    let repos = Repo::all(folder.root, journal);
+    // On a full disk, the temporary files hold the space that the rollback needs.
+    repos.iter().try_for_each(Repo::sweep)?;
     for path in roll_back_files(folder, steps)? {
         tracing::warn!(%path, "a path changed during an unfinished restore; its earlier version is kept here");
     }
-    let repos = Repo::all(folder.root, journal);
     if folder.was_moving_refs()? {
         repos.iter().try_for_each(Repo::roll_back)?;
     }

@@ -131,7 +131,12 @@ impl<'a> Repo<'a> {
         self.record.edit.refs.iter().map(reverse).collect()
     }
 
-    /// Takes back each ref, reflog line and index entry that is still as the apply left it.
+    pub(super) fn sweep(&self) -> Result<()> {
+        batch::sweep(&self.layout, &self.token)
+    }
+
+    /// Takes back each ref, reflog line and index entry that is still as the apply left it. It needs a
+    /// [`Self::sweep`] first.
     pub(super) fn roll_back(&self) -> Result<()> {
         let (layout, edit) = (&self.layout, &self.record.edit);
         if if_present(layout.disk.dir(&layout.git_dir)).doing("open", &layout.git_dir)?.is_none() {
@@ -139,7 +144,6 @@ impl<'a> Repo<'a> {
         }
         let reversed = self.reversed_refs();
         self.lock(&reversed)?;
-        batch::sweep(layout, &self.token)?;
 
         let mut batch = Batch::new(layout, &self.token);
         reflog::retract(&mut batch, &self.record.logs)?;
@@ -177,7 +181,7 @@ impl<'a> Repo<'a> {
         let guarded: BTreeSet<_> = self.guarded(refs).into_iter().chain(self.guarded(&self.reversed_refs())).collect();
         let released = guarded.iter().map(|file| locks::release(&self.layout, file, &self.token));
         released.fold(Ok(()), Result::and)?;
-        batch::sweep(&self.layout, &self.token)?;
+        self.sweep()?;
 
         refs.iter().try_for_each(|edit| self.layout.prune(&edit.name))
     }

@@ -200,8 +200,8 @@ fn nothing_changes_before_the_journal_is_synced() {
     let ops = Course::of(Scene::lean).ops;
     let is_private = |path: &Path| path.iter().any(|name| name == TXN_FOLDER);
     let is_change = |op: &Op| {
-        !matches!(op.verb, Verb::Read | Verb::Sync)
-            && !(is_private(&op.path) && op.to.as_deref().is_none_or(is_private))
+        let stays_private = is_private(&op.path) && op.to.as_deref().is_none_or(is_private);
+        !(stays_private || matches!(op.verb, Verb::Read | Verb::Sync))
     };
     let scene = Scene::lean();
     scene.sim.inject(Fault::From(ops.iter().position(is_change).unwrap()));

@@ -6,7 +6,8 @@ use std::io::{self, Cursor};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Once};
 
 use bstr::BString;
 use tempfile::TempDir;
@@ -20,9 +21,11 @@ use crate::tree::{Blob, Change, Digest, Entry, Mode, RelPath};
 const SETUP: &str = r#"
     git init -q -b main --template= . && git init -q -b main --template= nested
     mkdir -p src old/deep to-file && chmod 750 old/deep
-    for name in src/edit gone tool to-dir to-link to-file/inner old/deep/file nested/file; do echo "$name" > "$name"; done
+    for name in src/edit gone tool to-dir to-link to-file/inner old/deep/file nested/file
+    do echo "$name" > "$name"; done
     ln -s gone link
-    git add src gone tool link && git commit -qm first && git branch doomed && git tag -am note v1 && git pack-refs --all
+    git add src gone tool link && git commit -qm first && git branch doomed && git tag -am note v1
+    git pack-refs --all
     git update-ref refs/heads/doomed "$(git commit-tree -m loose HEAD^{tree})"
     git -C nested add file && git -C nested commit -qm first
 
@@ -215,11 +218,11 @@ impl Scene {
     }
 
     /// Runs `script` just before the first operation that `when` picks.
-    pub(super) fn interfere(&self, when: impl Fn(&Op) -> bool + Send + Sync + 'static, script: &'static str) {
-        let (workspace, once) = (self.workspace.clone(), std::sync::Once::new());
+    pub(super) fn interfere(&self, when: impl Fn(&Op) -> bool + Send + Sync + 'static, script: impl Into<String>) {
+        let (workspace, script, once) = (self.workspace.clone(), script.into(), Once::new());
         self.sim.before_each(move |op| {
             if when(op) {
-                once.call_once(|| drop(shell(&workspace, script)));
+                once.call_once(|| drop(shell(&workspace, &script)));
             }
             Ok(())
         });
@@ -243,6 +246,17 @@ impl Scene {
         let unopened = |error| Failed { error: Error::io("open", error), effect: Aftermath::RolledBack };
         let root = disk.root(&self.workspace).map_err(unopened)?;
         apply(before_apply(&lock, || Ok(())).unwrap(), &root, &self.txn, blobs, &self.keep_in)
+    }
+
+    /// Leaves an apply that has changed everything and lacks only its commit.
+    pub(super) fn die_before_commit(&self) {
+        let dead = AtomicBool::new(false);
+        self.sim.before_each(move |op| {
+            dead.fetch_or(renames_journal(op, "receipt"), Ordering::Relaxed);
+            if dead.load(Ordering::Relaxed) { Err(io::ErrorKind::Other.into()) } else { Ok(()) }
+        });
+        assert_eq!(self.apply().unwrap_err().effect, Aftermath::Interrupted);
+        self.sim.before_each(|_| Ok(()));
     }
 
     pub(super) fn recover(&self) -> Result<Option<Recovered>> {

@@ -1,2 +1,7 @@
 mod faults;
+mod files;
 mod fixture;
+mod journal;
+mod lock;
+mod recovery;
+mod repos;
