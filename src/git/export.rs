@@ -21,12 +21,13 @@ pub(crate) struct Wanted {
 /// What became of a `.git` in the sandbox.
 #[derive(Debug)]
 pub(crate) enum Export {
-    /// It is missing, damaged or no repository.
+    Missing,
+    /// It is damaged, or no repository.
     Unusable,
     /// It is a linked worktree of another repository.
     Worktree,
-    /// The sandbox has no `git` to read it with.
-    NoGit,
+    /// It may hold commits, but there is no `git` to read it with.
+    Unread,
     Found(Found),
 }
 
@@ -41,6 +42,9 @@ pub(crate) struct Found {
 
 /// Bundles the repository in `work_dir` into the file `bundle`. Its Git folder must lie within `sandbox`.
 pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &Path) -> Result<Export> {
+    if work_dir.join(".git").symlink_metadata().is_err() {
+        return Ok(Export::Missing);
+    }
     let Some(git_dir) = Repo::locate(work_dir).filter(|git_dir| git_dir.starts_with(sandbox)) else {
         return Ok(Export::Unusable);
     };

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use super::index::{Index, IndexError};
 use super::{GitContext, Head, RefName, RepoState, digest, oid, outside};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::Digest;
+use crate::disk::Root;
+use crate::tree::{Digest, RelPath};
 
 const FALLBACK_NAME: &str = "Copyback";
 const FALLBACK_EMAIL: &str = "copyback@localhost";
@@ -25,6 +26,15 @@ impl Repo {
     /// Opens the repository whose `.git` is in `work_dir`; `None` if that is no repository.
     pub(crate) fn open(work_dir: &Path) -> Result<Option<Self>> {
         Self::locate(work_dir).map(|git_dir| Self::open_at(&git_dir, work_dir)).transpose()
+    }
+
+    /// Opens the repository at `folder` of a workspace, following no link on the way there.
+    pub(crate) fn open_in(workspace: &Root, folder: &RelPath) -> Result<Option<Self>> {
+        let work_dir = workspace.path().join(folder.as_path());
+        match workspace.stat(&folder.join(".git")).doing("read", &work_dir)? {
+            Some(_) => Self::open(&work_dir),
+            None => Ok(None),
+        }
     }
 
     /// The Git folder behind `work_dir/.git`, which may be a file that points to it.

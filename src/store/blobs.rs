@@ -52,16 +52,16 @@ impl PackWriter {
         Self { disk: disk.clone(), path, file: None, pending: Vec::new(), flushed: 0, index: BTreeMap::new() }
     }
 
-    /// Adds the first `size` bytes of `content`, unless they turn out to be `known`. `None` if there are fewer.
-    pub(crate) fn add(&mut self, size: u64, content: &mut dyn Read, known: Option<Digest>) -> Result<Option<Digest>> {
-        self.try_add(size, content, known).doing("store content in", &self.path)
+    /// Adds the first `size` bytes of `content`. `None` if there are fewer.
+    pub(crate) fn add(&mut self, size: u64, content: &mut dyn Read) -> Result<Option<Digest>> {
+        self.try_add(size, content).doing("store content in", &self.path)
     }
 
     pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
-        Ok(self.add(bytes.len() as u64, &mut &*bytes, None)?.unwrap_or_default())
+        Ok(self.add(bytes.len() as u64, &mut &*bytes)?.unwrap_or_default())
     }
 
-    fn try_add(&mut self, size: u64, content: &mut dyn Read, known: Option<Digest>) -> io::Result<Option<Digest>> {
+    fn try_add(&mut self, size: u64, content: &mut dyn Read) -> io::Result<Option<Digest>> {
         let start = self.flushed + self.pending.len() as u64;
         let (mut hasher, mut left) = (BlobHasher::new(size), size);
         while left > 0 {
@@ -76,7 +76,7 @@ impl PackWriter {
             left -= (self.pending.len() - before) as u64;
         }
         let digest = (left == 0).then(|| hasher.finish());
-        match digest.filter(|digest| Some(*digest) != known && !self.index.contains_key(digest)) {
+        match digest.filter(|digest| !self.index.contains_key(digest)) {
             Some(digest) => drop(self.index.insert(digest, (start, size))),
             None if start >= self.flushed => self.pending.truncate((start - self.flushed) as usize),
             None => {

@@ -3,6 +3,7 @@
 mod baseline;
 mod blobs;
 mod codec;
+mod marker;
 mod record;
 mod result;
 mod run_dir;
@@ -16,6 +17,8 @@ use crate::disk::Disk;
 use crate::error::{Error, IoContext, Reason, Result};
 pub(crate) use baseline::{Baseline, Facts, Listing};
 pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
+pub(crate) use marker::{Age, Marker};
+pub use record::{Existing, OutsideLinks};
 pub(crate) use record::*;
 pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};

@@ -27,6 +27,8 @@ open_names! {
         Requested,
         /// A repository's commits did not arrive.
         CommitsNotRestored,
+        /// The program removed a repository's `.git`. The host's stays.
+        RepositoryRemoved,
         /// A commit points to Git LFS content that did not arrive.
         LfsObjectMissing,
     }

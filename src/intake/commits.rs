@@ -1,0 +1,171 @@
+//! From a sandbox's bundle to checked objects in quarantine.
+
+use std::fs::File;
+use std::io::{BufReader, Seek, SeekFrom};
+use std::path::Path;
+
+use super::bundle::{BundleHeader, read_header};
+use super::pack::check_pack;
+use super::{Ask, Intake, Source, Want};
+use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted};
+use crate::merge::file;
+use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
+use crate::tree::{RelPath, SkipReason};
+
+/// What a repository means for the scope of its files.
+#[derive(Default)]
+pub(super) struct Imported {
+    pub(super) committed: Vec<RelPath>,
+    pub(super) exclude: Option<Vec<u8>>,
+}
+
+impl Intake<'_> {
+    fn staged(&self, path: &RelPath) -> Option<&RepoState> {
+        self.baseline.facts.repos.get(path).map(|shipped| &shipped.state)
+    }
+
+    pub(super) fn wanted(&self, path: &RelPath) -> Wanted {
+        let host = Repo::open_in(self.workspace, path).ok().flatten();
+        let tips = self.staged(path).map(RepoState::tips).unwrap_or_default();
+        let have = tips.into_iter().filter(|tip| host.as_ref().is_some_and(|host| host.has(*tip))).collect();
+        Wanted { known: self.staged(path).cloned(), have }
+    }
+
+    /// The caller's own bundle. It does not carry the shallow boundary, which is therefore the staged one.
+    pub(super) fn given(&self, bundle: &Path) -> Export {
+        let shallow = self.staged(&RelPath::ROOT).map(|state| state.shallow.clone()).unwrap_or_default();
+        Export::Found(Found { bundle: Some(bundle.into()), shallow, ..Found::default() })
+    }
+
+    pub(super) fn import(&self, path: &RelPath, export: Export, source: &mut dyn Source, saved: &mut Saved) -> Result<Imported> {
+        let is_given = path.is_root() && self.bundle.is_some();
+        // A subfolder of a repository takes files only.
+        let outer = self.baseline.facts.rules.outer.get(path);
+        let is_subfolder = outer.is_some_and(|outer| outer.iter().any(|rules| !rules.way_down.is_root()));
+        let reason = match export {
+            Export::Found(found) if !is_subfolder => {
+                let outcome = match self.check(path, &found, is_given, saved) {
+                    Err(error) if error.reason() == Reason::MissingPrerequisite && !is_given => {
+                        let fuller = Wanted { have: Default::default(), ..self.wanted(path) };
+                        match source.explore(&Ask { repos: vec![(path.clone(), fuller)], ..Ask::default() })?.repos.remove(path) {
+                            Some(Export::Found(found)) => self.check(path, &found, false, saved),
+                            _ => Err(error),
+                        }
+                    }
+                    outcome => outcome,
+                };
+                let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
+                return Ok(Imported { committed, exclude: (!is_given && self.staged(path).is_some()).then_some(found.exclude) });
+            }
+            Export::Missing => SkipReason::RepositoryRemoved,
+            Export::Unusable | Export::Worktree if self.staged(path).is_none() => SkipReason::ReservedName,
+            _ => SkipReason::CommitsNotRestored,
+        };
+        saved.left_out.insert(path.join(".git"), reason);
+        Ok(Imported::default())
+    }
+
+    /// Checks one repository's export and adds it to `saved`. Gives the paths that its new commits add.
+    fn check(&self, path: &RelPath, found: &Found, is_given: bool, saved: &mut Saved) -> Result<Vec<RelPath>> {
+        let staged = self.staged(path).cloned().unwrap_or_default();
+        let (objects, inspection, lfs) = Default::default();
+        let mut result = RepoResult { path: path.clone(), state: staged.clone(), objects, inspection, lfs };
+        result.state.head.branch = found.branch.clone();
+        let Some(bundle) = &found.bundle else {
+            saved.repos.push(result);
+            return Ok(Vec::new());
+        };
+        let mut input = BufReader::with_capacity(1 << 16, File::open(bundle).doing("open the bundle", bundle)?);
+        let header = read_header(&mut input, self.limits)?;
+        let pack_start = input.stream_position().doing("read", bundle)?;
+        let pack = check_pack(&mut input, self.limits)?;
+        result.state = if is_given { guess_state(&header, &staged) } else { state_of(&header, found) };
+
+        let name = format!("git-{}", crate::control::random_name(8));
+        let repo = match Repo::open_in(self.workspace, path)? {
+            Some(repo) => repo,
+            None => Repo::create(&self.scratch.path().join(&name))?,
+        };
+        header.prerequisites.iter().try_for_each(|id| repo.require(*id))?;
+        if pack.objects > 0 {
+            let size = input.stream_position().and_then(|size| input.seek(SeekFrom::Start(pack_start)).map(|_| size));
+            ensure_room(&self.folder(), size.doing("read", bundle)?, self.limits)?;
+            let quarantine = self.folder().join(&name);
+            result.inspection = repo.receive(&mut input, &quarantine, &result.state.shallow).inspect_err(|_| {
+                let _ = std::fs::remove_dir_all(&quarantine);
+            })?;
+            result.objects = Some(name);
+        }
+        check_tips(&repo, &result.state, &staged, &mut result.inspection)?;
+        let before = staged.head.commit.filter(|commit| repo.has(*commit));
+        let changes = repo.diff(repo.tree_of(before)?, repo.tree_of(result.state.head.commit.filter(|c| repo.has(*c)))?, self.limits)?;
+        saved.repos.push(result);
+        Ok(changes.iter().filter(|change| file(change.new).is_some()).map(|change| path.join(&change.path)).collect())
+    }
+
+    /// Takes the LFS content that new commits point to and the host lacks. Its hash is checked when it is stored.
+    pub(super) fn fetch_lfs(&self, source: &mut dyn Source, saved: &mut Saved, pack: &mut PackWriter) -> Result<()> {
+        for repo in saved.repos.iter_mut().filter(|repo| !repo.inspection.lfs.is_empty()) {
+            let host = Repo::open_in(self.workspace, &repo.path)?;
+            let lacks = |pointer: &&_| host.as_ref().is_none_or(|host| !host.lfs_file(pointer).is_file());
+            let pointers: Vec<_> = repo.inspection.lfs.iter().filter(lacks).copied().collect();
+            let place = |pointer: &crate::git::lfs::Pointer| repo.path.join(".git").join(pointer.path());
+            let wanted: Vec<_> = pointers.iter().map(|pointer| Want { path: place(pointer), stat: None }).collect();
+            if !wanted.is_empty() {
+                let fetched = source.fetch(&wanted, pack)?.into_iter().map(|outcome| outcome.ok()?.content());
+                repo.lfs = pointers.into_iter().zip(fetched).filter_map(|(pointer, id)| Some((pointer, id?))).collect();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Every ref that moved must name an object that is here, and a branch must name a commit.
+fn check_tips(repo: &Repo, state: &RepoState, staged: &RepoState, inspection: &mut Inspection) -> Result<()> {
+    let moved = state.refs.iter().filter(|(name, id)| staged.refs.get(name) != Some(id));
+    let head = state.head.commit.filter(|commit| staged.head.commit != Some(*commit));
+    for (is_branch, id) in moved.map(|(name, id)| (name.branch().is_some(), *id)).chain(head.map(|id| (true, id))) {
+        repo.require(id)?;
+        if is_branch && !repo.is_commit(id) {
+            return Err(Error::new(Reason::BadBundle, format!("a branch of the sandbox names {id}, which is no commit")));
+        }
+        if repo.is_commit(id) && !inspection.commits.contains(&id) {
+            inspection.prerequisites.insert(id);
+        }
+    }
+    Ok(())
+}
+
+fn state_of(header: &BundleHeader, found: &Found) -> RepoState {
+    let mut state = RepoState { shallow: found.shallow.clone(), ..RepoState::default() };
+    state.head.branch = found.branch.clone();
+    for (name, id) in &header.refs {
+        match &name[..] {
+            b"HEAD" => state.head.commit = Some(*id),
+            b"refs/stash" => drop(state.refs.insert(RefName::stash(*id), *id)),
+            name => state.refs.extend(RefName::new(name).map(|name| (name, *id))),
+        }
+    }
+    state
+}
+
+/// A bundle may list only some refs, and does not say which branch is checked out. The staged one is the best guess.
+fn guess_state(header: &BundleHeader, staged: &RepoState) -> RepoState {
+    let listed = state_of(header, &Found::default());
+    let branches: Vec<_> = listed.refs.iter().filter(|(name, _)| name.branch().is_some()).collect();
+    let at_head = |id| listed.head.commit.is_none_or(|head| head == id);
+    let mut fitting = branches.iter().filter(|(_, id)| at_head(**id)).map(|(name, _)| *name);
+    let same = fitting.clone().find(|name| Some(*name) == staged.head.branch.as_ref());
+    let branch = match (same, listed.head.commit) {
+        (Some(same), _) => Some(same.clone()),
+        (None, None) if branches.len() != 1 => staged.head.branch.clone(),
+        (None, _) => fitting.next().cloned().or(staged.head.branch.clone().filter(|name| !listed.refs.contains_key(name))),
+    };
+    let mut state = staged.clone();
+    state.refs.extend(listed.refs.clone());
+    state.refs.extend(branch.clone().zip(listed.head.commit));
+    state.head.commit = listed.head.commit.or_else(|| state.refs.get(branch.as_ref()?).copied()).or(staged.head.commit);
+    state.head.branch = branch;
+    state
+}

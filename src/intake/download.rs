@@ -1,0 +1,142 @@
+//! A ready-made archive, answering as a sandbox would.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::archive::{Archive, Listed};
+use super::{Ask, Fetched, Findings, Source, Survey, Want, Witness};
+use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::git::Export;
+use crate::limits::{Limit, Limits};
+use crate::scan::is_rule_file;
+use crate::store::{Baseline, Download, Marker, PackWriter, ensure_room};
+use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason, Stat, Time, beneath};
+
+pub(crate) struct Downloaded {
+    archive: Archive,
+    /// Whether the caller vouches that what the archive lacks was deleted.
+    is_complete: bool,
+    witness: Witness,
+    limits: Limits,
+    scratch: std::path::PathBuf,
+}
+
+impl Downloaded {
+    /// Reads `file` once through. Gives its size too.
+    pub(crate) fn open(
+        file: &Path,
+        download: &Download,
+        marker: &Marker,
+        baseline: &Baseline,
+        limits: &Limits,
+        scratch: &Path,
+    ) -> Result<(Self, u64)> {
+        let mut file = file.to_path_buf();
+        let open = |file: &Path| File::open(file).map_err(|error| {
+            Error::new(Reason::BadArchive, format!("cannot open the archive {}: {error}; check its path", file.display()))
+        });
+        // An archive is read twice, which a pipe does not allow.
+        if !file.is_file() {
+            let copy = scratch.join("archive");
+            let mut input = open(&file)?.take(limits.get(Limit::TotalBytes).saturating_add(1));
+            let size = File::create(&copy).and_then(|mut out| io::copy(&mut input, &mut out)).doing("copy", &file)?;
+            limits.check(Limit::TotalBytes, size)?;
+            file = copy;
+        }
+        let size = open(&file)?.metadata().doing("read", &file)?.len();
+        let root = download.root.as_ref().map(|root| RelPath::normalize(root.as_os_str().as_encoded_bytes())).transpose();
+        let root = root.map_err(|fault| Error::new(Reason::BadOption, format!("--archive-root {fault}")))?;
+        let archive = Archive::survey(&file, root.as_ref(), &baseline.tree, limits, is_rule_file)?;
+        // The caller vouches for an archive that has no marker.
+        let witness = marker.witness(archive.marker.as_deref().unwrap_or_default())?.map_or(Witness::Marker, Witness::from);
+        Ok((Self { archive, is_complete: download.complete, witness, limits: limits.clone(), scratch: scratch.into() }, size))
+    }
+
+    fn entry(&self, path: &RelPath) -> Option<Entry> {
+        match self.archive.entries.get(path)? {
+            Listed::Dir => Some(Entry::Dir),
+            Listed::File(digest, mode) => Some(Entry::File(*digest, *mode)),
+            Listed::Link(target) => Some(Entry::Link(Digest::of(target))),
+            Listed::Pipe => None,
+        }
+    }
+}
+
+/// An archive has no inodes or change times, so its stamps are never trusted.
+fn stat_of(listed: &Listed) -> Stat {
+    let mode = match listed {
+        Listed::Dir => 0o040_755,
+        Listed::File(_, Mode::Plain) => 0o100_644,
+        Listed::File(_, Mode::Executable) => 0o100_755,
+        Listed::Link(_) => 0o120_777,
+        Listed::Pipe => 0o010_644,
+    };
+    Stat { mode, ..Stat::default() }
+}
+
+impl Source for Downloaded {
+    fn survey(&mut self, baseline: &Baseline, _: &Ask) -> Result<Survey> {
+        let mut findings = Findings { rule_files: std::mem::take(&mut self.archive.kept), ..Findings::default() };
+        for (path, listed) in &self.archive.entries {
+            let staged = baseline.tree.entry(path);
+            if (staged.is_none() || staged != self.entry(path)) && baseline.tree.entry(&path.parent()) == Some(Entry::Dir) {
+                findings.entries.insert(path.clone(), Some(stat_of(listed)));
+            }
+        }
+        let is_missing = |(path, _): &(&[u8], _)| !self.archive.entries.contains_key(*path);
+        for path in baseline.tree.iter().filter(is_missing).filter_map(|(path, _)| RelPath::new(path).ok()) {
+            if self.is_complete {
+                findings.entries.insert(path, None);
+            } else {
+                findings.withheld.insert(path, SkipReason::MissingFromArchive);
+            }
+        }
+        for folder in &self.archive.repositories {
+            if baseline.facts.repos.contains_key(folder) {
+                findings.repos.insert(folder.clone(), Export::Unread);
+            } else {
+                findings.entries.insert(folder.join(".git"), Some(stat_of(&Listed::Dir)));
+            }
+        }
+        let epoch = baseline.facts.epoch;
+        Ok(Survey { findings, start: Time::default(), witness: self.witness, listing: None, epoch })
+    }
+
+    fn explore(&mut self, ask: &Ask) -> Result<Findings> {
+        let mut findings = Findings::default();
+        for folder in &ask.folders {
+            let children = beneath(&self.archive.entries, folder).filter(|(path, _)| path.parent() == *folder);
+            findings.entries.extend(children.map(|(path, listed)| (path.clone(), Some(stat_of(listed)))));
+            findings.opened.insert(folder.clone());
+        }
+        findings.repos.extend(ask.repos.iter().map(|(path, _)| (path.clone(), Export::Unread)));
+        Ok(findings)
+    }
+
+    fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
+        let fetched: Vec<_> = wanted.iter().map(|want| self.entry(&want.path).ok_or(SkipReason::MissingFromArchive)).collect();
+        for want in wanted {
+            if let Some(Listed::Link(target)) = self.archive.entries.get(&want.path) {
+                pack.add_bytes(target)?;
+            }
+        }
+        let contents: HashSet<_> = fetched.iter().filter_map(|outcome| outcome.ok()?.content()).collect();
+        let store = |size, content: &mut dyn Read| {
+            ensure_room(&self.scratch, size, &self.limits)?;
+            pack.add(size, content)?.ok_or_else(|| Error::new(Reason::BadArchive, "the archive changed while it was read"))
+        };
+        self.archive.extract(&contents, store).map_err(|error| error.at(Step::WorkspaceExtract))?;
+        Ok(fetched)
+    }
+}
+
+impl From<crate::store::Age> for Witness {
+    fn from(age: crate::store::Age) -> Self {
+        match age {
+            crate::store::Age::Current => Self::Marker,
+            crate::store::Age::Older => Self::OlderMarker,
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Deciding which of the sandbox's paths are in scope, asking for more until all are decided.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::mem::take;
+
+use super::{Ask, Findings, Intake, Source, Witness};
+use crate::error::{Error, Reason, Result, Step};
+use crate::scan::{CACHE_TAG, Rules, Standing, is_rule_file};
+use crate::store::{History, Saved};
+use crate::tree::{Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stamp, Stat, Time, beneath, is_reserved};
+
+/// What differs from the baseline, before any content is read.
+pub(crate) struct Sifted {
+    /// Holds the repositories, rule files and omissions so far.
+    pub(super) saved: Saved,
+    pub(super) files: BTreeMap<RelPath, Stat>,
+    pub(super) folders: Vec<RelPath>,
+    pub(super) removed: Vec<RelPath>,
+    pub(super) start: Time,
+    pub(crate) witness: Witness,
+    /// Every path met that is not staged, in scope or not.
+    pub(crate) unstaged: BTreeMap<RelPath, Stamp>,
+}
+
+struct Sieve<'a> {
+    intake: &'a Intake<'a>,
+    out: Sifted,
+    /// The rules at staging and the sandbox's present ones. Either can leave a new path out.
+    rules: Option<[Rules; 2]>,
+    standings: HashMap<RelPath, [Standing; 2]>,
+    known: Findings,
+    /// Paths below which nothing is considered.
+    closed: HashSet<RelPath>,
+    /// What the sandbox's new commits add.
+    committed: BTreeMap<RelPath, ()>,
+    asked: BTreeSet<RelPath>,
+    caches: BTreeSet<RelPath>,
+    excludes: BTreeMap<RelPath, Vec<u8>>,
+}
+
+impl Intake<'_> {
+    pub(crate) fn sift(&self, source: &mut dyn Source) -> Result<Sifted> {
+        self.make_folder()?;
+        let facts = &self.baseline.facts;
+        let repos = facts.repos.keys().filter(|path| self.exports(path)).map(|path| (path.clone(), self.wanted(path)));
+        let differences = facts.listing.iter().flat_map(|listing| &listing.differences);
+        let rule_files = differences.filter(|(path, stat)| stat.is_some() && is_rule_file(path.name())).map(|(path, _)| path.clone());
+        let ask = Ask { repos: repos.collect(), rule_files: rule_files.collect(), ..Ask::default() };
+        let survey = source.survey(self.baseline, &ask)?;
+        let saved = Saved { listing: survey.listing, epoch: survey.epoch, ..Saved::default() };
+        let (files, folders, removed, unstaged) = Default::default();
+        let (standings, known, closed, committed, caches, excludes) = Default::default();
+        let out = Sifted { saved, files, folders, removed, start: survey.start, witness: survey.witness, unstaged };
+        let asked = facts.repos.keys().chain(self.bundle.map(|_| &RelPath::ROOT)).map(|path| path.join(".git")).collect();
+        let mut sieve = Sieve { intake: self, out, rules: None, standings, known, closed, committed, asked, caches, excludes };
+        let mut findings = survey.findings;
+        findings.repos.extend(self.bundle.map(|file| (RelPath::ROOT, self.given(file))));
+        loop {
+            self.control.check()?;
+            sieve.learn(findings, source)?;
+            let mut ask = sieve.prerequisites();
+            if ask.is_empty() {
+                ask = sieve.decide()?;
+            }
+            if ask.is_empty() {
+                return Ok(sieve.out);
+            }
+            findings = source.explore(&ask)?;
+            if let Some(folder) = ask.folders.iter().find(|f| !findings.opened.contains(f) && !findings.withheld.contains_key(*f)) {
+                if self.restless == super::Restless::Fail {
+                    let message = format!("{folder} changed in the sandbox while it was being listed; stop what is writing to it");
+                    return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
+                }
+                let lost: Vec<_> = ask.folders.into_iter().filter(|folder| !findings.opened.contains(folder)).collect();
+                lost.into_iter().for_each(|folder| drop(findings.withheld.entry(folder).or_insert(SkipReason::StillChanging)));
+            }
+        }
+    }
+
+    fn exports(&self, repo: &RelPath) -> bool {
+        let replaced = repo.is_root() && self.bundle.is_some();
+        self.history != History::None && !replaced && !self.skips(repo)
+    }
+
+    fn skips(&self, path: &RelPath) -> bool {
+        self.skip.iter().any(|skipped| path.starts_with(skipped))
+    }
+}
+
+impl Sieve<'_> {
+    fn learn(&mut self, mut findings: Findings, source: &mut dyn Source) -> Result<()> {
+        if findings.withheld.contains_key(&RelPath::ROOT) {
+            let message = "the sandbox's folder cannot be read; fix its permissions";
+            return Err(Error::new(Reason::SandboxFailed, message).at(Step::WorkspaceTransfer));
+        }
+        for (path, export) in take(&mut findings.repos) {
+            // A repository whose folder is gone is not missed, and one behind a link is not the staged one.
+            let is_folder = |path: &RelPath| findings.entries.get(path).is_none_or(|stat| stat.is_some_and(|stat| stat.is_dir()));
+            if path.ancestors().all(|folder| is_folder(&folder)) && is_folder(&path) {
+                let imported = self.intake.import(&path, export, source, &mut self.out.saved)?;
+                self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
+                self.excludes.extend(imported.exclude.map(|text| (path, text)));
+            }
+        }
+        let tags = findings.entries.iter().filter(|(path, stat)| stat.is_some() && path.name() == CACHE_TAG);
+        for folder in tags.map(|(path, _)| path.parent()).filter(|folder| !folder.is_root()) {
+            self.rules.iter_mut().for_each(|[_, present]| present.add_cache(folder.clone()));
+            self.caches.insert(folder);
+        }
+        for (path, text) in &findings.rule_files {
+            self.rules.iter_mut().for_each(|[_, present]| present.add_file(path.clone(), text.clone()));
+        }
+        self.standings.clear();
+        self.out.saved.rule_files.append(&mut findings.rule_files);
+        self.known.entries.append(&mut findings.entries);
+        self.known.opened.append(&mut findings.opened);
+        self.known.withheld.append(&mut findings.withheld);
+        Ok(())
+    }
+
+    /// The rule files and new repositories that must be known before the waiting paths can be judged.
+    fn prerequisites(&mut self) -> Ask {
+        let mut ask = Ask::default();
+        let telling = self.known.entries.iter().filter(|(path, _)| is_rule_file(path.name()) || path.name() == b".git");
+        let telling: Vec<_> = telling.filter_map(|(path, stat)| Some((path.clone(), (*stat)?))).collect();
+        for (path, stat) in telling {
+            if self.out.saved.rule_files.contains_key(&path) || !self.asked.insert(path.clone()) {
+                continue;
+            }
+            let folder = path.parent();
+            if is_rule_file(path.name()) {
+                ask.rule_files.extend((stat.file_type() == FileType::File).then_some(path));
+            } else if !self.intake.baseline.facts.foreign.contains_key(&path) && self.is_wanted(&folder, true) {
+                if self.intake.exports(&folder) && !folder.names().any(is_reserved) {
+                    ask.repos.push((folder.clone(), self.intake.wanted(&folder)));
+                } else {
+                    self.out.saved.left_out.insert(path, SkipReason::ReservedName);
+                }
+            }
+        }
+        ask
+    }
+
+    /// Judges the waiting paths. Gives the folders that must be listed before the rest can be.
+    fn decide(&mut self) -> Result<Ask> {
+        let baseline = self.intake.baseline;
+        let mut ask = Ask::default();
+        // The rules depend on which staged rule files are gone, so they are built while that is in view.
+        if self.known.entries.keys().any(|path| baseline.tree.get(path).is_none() && !is_reserved(path.name())) {
+            self.rules();
+        }
+        let mut entries = take(&mut self.known.entries);
+        for path in self.known.withheld.keys().filter(|path| baseline.tree.get(path).is_some()) {
+            entries.entry(path.clone()).or_insert(None);
+        }
+        for (path, stat) in entries {
+            if !self.closed.is_empty() && path.ancestors().any(|folder| self.closed.contains(&folder)) {
+                continue;
+            }
+            let staged = baseline.tree.entry(&path);
+            match self.judge(&path, stat, staged) {
+                Verdict::Open => {
+                    ask.folders.push(path.clone());
+                    self.known.entries.insert(path, stat);
+                    continue;
+                }
+                Verdict::Folder => self.out.folders.push(path.clone()),
+                Verdict::Passage => {}
+                verdict => {
+                    if staged == Some(Entry::Dir) || stat.is_some_and(|stat| stat.is_dir()) {
+                        self.closed.insert(path.clone());
+                    }
+                    match verdict {
+                        Verdict::Take(stat) => drop(self.out.files.insert(path.clone(), stat)),
+                        Verdict::Removed => self.out.removed.push(path.clone()),
+                        Verdict::Leave(reason) => drop(self.out.saved.left_out.insert(path.clone(), reason)),
+                        _ => {}
+                    }
+                }
+            }
+            if let (None, Some(stat)) = (staged, stat) {
+                self.out.unstaged.insert(path, stat.stamp());
+            }
+        }
+        self.known.withheld.clear();
+        if !ask.folders.is_empty() {
+            ask.stop_names = self.rules().iter().flat_map(Rules::likely_ignored_names).collect();
+        }
+        Ok(ask)
+    }
+
+    fn judge(&mut self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Verdict {
+        let is_dir = stat.is_some_and(|stat| stat.is_dir());
+        let foreign = self.intake.baseline.facts.foreign.get(path).copied();
+        match path.name() {
+            b".git" => return Verdict::Silent,
+            _ if path.as_bytes() == SANDBOX_MARKER.as_bytes() => return Verdict::Silent,
+            _ if path.as_bytes() == b"lost+found" && staged.is_none() => return Verdict::Silent,
+            name if is_reserved(name) => return Verdict::Leave(SkipReason::ReservedName),
+            _ if self.intake.skips(path) => return Verdict::Leave(SkipReason::Requested),
+            _ if foreign.is_some() && !is_dir && stat.map(|stat| stat.stamp()) == foreign => return Verdict::Silent,
+            _ if foreign.is_some_and(|stamp| stamp != Stamp::DIR) => return Verdict::Leave(SkipReason::Preexisting),
+            _ => {}
+        }
+        let in_scope = staged.is_some() || self.is_wanted(path, is_dir);
+        let is_passage = !in_scope && is_dir && self.rules()[0].includes_below(path);
+        match (self.known.withheld.get(path), stat) {
+            _ if !in_scope && !is_passage && foreign.is_some() => Verdict::Silent,
+            _ if !in_scope && !is_passage => Verdict::Leave(SkipReason::Ignored),
+            (Some(_), _) if foreign.is_some() => Verdict::Silent,
+            (Some(reason), _) => Verdict::Leave(*reason),
+            (None, None) => Verdict::Removed,
+            (None, Some(stat)) => match stat.file_type() {
+                FileType::Special => Verdict::Leave(SkipReason::SpecialFile),
+                FileType::File | FileType::Link => Verdict::Take(stat),
+                FileType::Dir if !self.known.opened.contains(path) => Verdict::Open,
+                FileType::Dir if is_passage || foreign.is_some() => Verdict::Passage,
+                FileType::Dir => Verdict::Folder,
+            },
+        }
+    }
+
+    /// Whether a path that was not staged is in scope.
+    fn is_wanted(&mut self, path: &RelPath, is_dir: bool) -> bool {
+        if path.is_root() || self.committed.contains_key(path) || beneath(&self.committed, path).next().is_some() {
+            return true;
+        }
+        let folder = path.parent();
+        let cached = self.standings.get(&folder).copied();
+        let rules = self.rules();
+        let root = [Standing::InScope; 2];
+        let above = cached.unwrap_or_else(|| if folder.is_root() { root } else { rules.each_ref().map(|r| r.standing(&folder, true)) });
+        let wanted = rules.iter().zip(above).all(|(rules, above)| rules.judge(above, path, is_dir) != Standing::Ignored);
+        self.standings.insert(folder, above);
+        wanted
+    }
+
+    fn rules(&mut self) -> &[Rules; 2] {
+        self.rules.get_or_insert_with(|| {
+            let baseline = self.intake.baseline;
+            let mut present = baseline.facts.rules.clone();
+            present.files.extend(baseline.facts.newer_rules.clone());
+            present.files.retain(|path, _| baseline.tree.get(path).is_some() && !self.known.entries.contains_key(path));
+            present.files.extend(self.out.saved.rule_files.clone());
+            present.caches.extend(self.caches.iter().cloned());
+            for (repo, text) in take(&mut self.excludes) {
+                present.outer.insert(repo, vec![crate::scan::Outer { way_down: RelPath::ROOT, text }]);
+            }
+            [Rules::new(baseline.facts.rules.clone()), Rules::new(present)]
+        })
+    }
+}
+
+enum Verdict {
+    /// A file or link whose content is needed.
+    Take(Stat),
+    /// A new folder.
+    Folder,
+    /// A folder that comes only if something in it does.
+    Passage,
+    /// A folder that must be listed first.
+    Open,
+    Removed,
+    Leave(SkipReason),
+    Silent,
+}

@@ -1,0 +1,97 @@
+//! Running the caller's command in the sandbox, and finding out for certain that it has stopped.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use tokio::io::AsyncWrite;
+
+use super::launch::{Terminal, spawn};
+use super::script::{self, Script};
+use super::{Call, CommandTransport, Purpose, Shell};
+use crate::error::{Error, Reason, Result};
+use crate::report::{CommandEnding, CommandOutcome};
+
+/// A command's standard streams. What is `None` is the process's own.
+#[derive(Debug, Default)]
+pub(crate) struct Streams {
+    pub(crate) input: Option<OwnedFd>,
+    pub(crate) output: Option<OwnedFd>,
+    pub(crate) errors: Option<OwnedFd>,
+}
+
+/// One invocation of a command.
+#[derive(Clone)]
+pub(crate) struct Command {
+    pub(crate) shell: Shell,
+    pub(crate) token: String,
+    /// The program that leads to the command; `None` for the runtime's own transport.
+    pub(crate) launcher: Option<CommandTransport>,
+    /// Where the wrapper keeps its records, if not in the sandbox.
+    pub(crate) records: Option<PathBuf>,
+}
+
+/// Whether standard input is a terminal, and this process is in its foreground.
+pub(super) fn owns_terminal() -> bool {
+    io::stdin().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
+impl Command {
+    fn script(&self, files: script::Files) -> Script {
+        let records = self.records.as_ref().map(|path| path.as_os_str().as_bytes()).unwrap_or_default();
+        self.shell.script(files).set("token", &self.token).set("records", records)
+    }
+
+    /// Runs until the way to the command closes, which is no proof that it has stopped. Fails only if nothing started.
+    pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Result<()> {
+        let terminal = if streams.input.is_none() && owns_terminal() { Terminal::Wanted } else { Terminal::None };
+        let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
+        let script = script.arguments(words.iter().map(|word| word.as_bytes())).text();
+        let Some(launcher) = &self.launcher else {
+            let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
+            let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
+            let call = Call {
+                script,
+                input: streams.input.map_or(Box::new(tokio::io::empty()), |fd| Box::new(file(fd))),
+                output: streams.output.map_or_else(|| Box::new(tokio::io::stdout()) as _, writer),
+                errors: streams.errors.map_or_else(|| Box::new(tokio::io::stderr()) as _, writer),
+                purpose: Purpose::Command,
+                attempt: 1,
+            };
+            let ending = self.shell.line.transport.start(call).await;
+            tracing::debug!(?ending, "the command's call ended");
+            return Ok(());
+        };
+        let mut command = launcher.command(&script, terminal);
+        streams.input.map(|fd| command.stdin(fd));
+        streams.output.map(|fd| command.stdout(fd));
+        streams.errors.map(|fd| command.stderr(fd));
+        let mut child = spawn(command.kill_on_drop(true)).map_err(|error| Error::new(Reason::TransportUnavailable, error))?;
+        drop(command);
+        let status = child.wait().await;
+        tracing::debug!(?status, "the command's launcher ended");
+        Ok(())
+    }
+
+    /// The command's exit record, if it has left a complete one.
+    pub(crate) fn receipt(&self) -> Result<Option<CommandOutcome>> {
+        self.inquire("")
+    }
+
+    /// Ends the command's process group. `None` if its death could not be verified.
+    pub(crate) fn stop(&self) -> Result<Option<CommandOutcome>> {
+        self.inquire("yes")
+    }
+
+    fn inquire(&self, stop: &str) -> Result<Option<CommandOutcome>> {
+        let record = self.shell.ask(self.script(script::RECEIPT).set("stop", stop), Purpose::Control)?;
+        let (ending, exit) = match String::from_utf8_lossy(&record).split(' ').collect::<Vec<_>>()[..] {
+            ["exited", status, "end"] if status.parse::<i32>().is_ok() => (CommandEnding::Exited, status.parse().ok()),
+            ["stopped", status, "end"] => (CommandEnding::Stopped, status.parse().ok()),
+            _ => return Ok(None),
+        };
+        Ok(Some(CommandOutcome { ending, exit }))
+    }
+}

@@ -1,0 +1,200 @@
+//! A sandbox that is a folder of the host. It is read by descriptor, and no link in it is ever followed.
+
+mod delivery;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use super::{Removal, Sandbox, Shell, Sink, Stock};
+use crate::control::random_name;
+use crate::disk::{Dir, Disk, Root, is_absent};
+use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want, Witness};
+use crate::report::Phase;
+use crate::scan::{is_rule_file, read_rule_file};
+use crate::store::{Age, Baseline, PackWriter, Scratch};
+use crate::tree::{Entry, FileType, Mode, Record, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+
+pub(super) struct Local<'a> {
+    shell: &'a Shell,
+    scratch: &'a Scratch,
+    tally: Mutex<Tally>,
+}
+
+impl<'a> Local<'a> {
+    pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
+        Self { shell, scratch, tally: Mutex::new(Tally::new(&shell.line.limits)) }
+    }
+
+    fn root(&self) -> Result<Root> {
+        let path = &self.shell.place.path;
+        Disk::default().root(path).map_err(|error| {
+            let (reason, advice) = match is_absent(&error) {
+                true => (Reason::SandboxVanished, "is gone; if it has moved, name it with --sandbox".into()),
+                false => (Reason::SandboxFailed, format!("cannot be opened: {error}")),
+            };
+            Error::new(reason, format!("the sandbox's folder {} {advice}", path.display())).at(Step::WorkspaceTransfer)
+        })
+    }
+
+    /// Checks the marker and raises its epoch. The survey that this gives has no findings yet.
+    fn begin(&self, root: &Root) -> Result<Survey> {
+        let marker = &self.shell.place.marker;
+        let folder = RelPath::ROOT.join(SANDBOX_MARKER);
+        let age = marker.witness(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
+        let witness = age.map_or_else(|| self.shell.witness(), |age| Ok(Witness::from(age)))?;
+        let raise = || write_marker(&root.dir(&folder).ok()?, &marker.line(marker.epoch + 1)).ok();
+        let (start, epoch) = match age.filter(|age| *age == Age::Current).and_then(|_| raise()) {
+            Some(now) => (now, marker.epoch + 1),
+            // Without a probe on its file system, only what is older than any clock's tick is trusted.
+            None => (Time { secs: crate::store::now().as_secs() as i64 - 2, nanos: 0 }, marker.epoch),
+        };
+        Ok(Survey { findings: Findings::default(), start, witness, listing: None, epoch })
+    }
+
+    /// Lists `folders`, keeping the entries that differ from those that `staged` gives.
+    fn list<'b>(
+        &self,
+        root: &Root,
+        folders: &[RelPath],
+        staged: impl Fn(&RelPath) -> Vec<(&'b [u8], Record)> + Sync,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let findings = Mutex::new(findings);
+        folders.par_iter().try_for_each(|folder| {
+            let lock = || findings.lock().unwrap_or_else(PoisonError::into_inner);
+            let listing = match root.list(folder) {
+                // Its parent's listing tells what became of it.
+                Err(error) if is_absent(&error) && !folder.is_root() => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied || is_absent(&error) => {
+                    lock().withheld.insert(folder.clone(), SkipReason::Unreadable);
+                    return Ok(());
+                }
+                listing => listing.doing("list", root.path().join(folder.as_path()))?,
+            };
+            let mut staged = staged(folder).into_iter().peekable();
+            let mut differences = Vec::new();
+            for (name, stat) in &listing {
+                while let Some((gone, _)) = staged.next_if(|(staged, _)| *staged < &name[..]) {
+                    differences.push((folder.join(gone), None));
+                }
+                if staged.next_if(|(staged, _)| *staged == &name[..]).is_none_or(|(_, record)| record.sandbox != stat.stamp()) {
+                    differences.push((folder.join(name), Some(*stat)));
+                }
+            }
+            differences.extend(staged.map(|(gone, _)| (folder.join(gone), None)));
+            let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+            differences.iter().try_for_each(|(path, _)| tally.count(path))?;
+            lock().entries.extend(differences);
+            lock().opened.insert(folder.clone());
+            self.shell.line.control.check()
+        })
+    }
+
+    /// Adds the rule files and repositories.
+    fn complete(&self, root: &Root, ask: &Ask, findings: &mut Findings) -> Result<()> {
+        let listed = findings.entries.iter().filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()));
+        let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        for path in listed.map(|(path, _)| path).chain(&ask.rule_files) {
+            let text = read_rule_file(root, path);
+            tally.count_rules(&text)?;
+            findings.rule_files.insert(path.clone(), text);
+        }
+        let sandbox = root.path().canonicalize().doing("find", root.path())?;
+        for (path, wanted) in &ask.repos {
+            let bundle = self.scratch.path().join(format!("bundle-{}", random_name(8)));
+            let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle);
+            findings.repos.insert(path.clone(), export.map_err(|error| error.at(Step::GitExport))?);
+            self.shell.line.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
+        }
+        Ok(())
+    }
+
+    fn copy(&self, root: &Root, want: &Want, pack: &mut PackWriter, meter: &crate::control::Meter) -> Result<Fetched> {
+        let holds = |now: Option<Stat>| now.is_some_and(|now| want.stat.is_none_or(|before| before.stamp() == now.stamp()));
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::PermissionDenied => Ok(Err(SkipReason::Unreadable)),
+            _ if !holds(root.stat(&want.path).ok().flatten()) || want.stat.is_none() => Ok(Err(SkipReason::StillChanging)),
+            _ => Err(error).doing("read", root.path().join(want.path.as_path())),
+        };
+        let entry = if want.stat.is_some_and(|stat| stat.file_type() == FileType::Link) {
+            match root.read_link(&want.path) {
+                Ok(target) => Some(Entry::Link(pack.add_bytes(&target)?)),
+                Err(error) => return failed(error),
+            }
+        } else {
+            match root.open(&want.path) {
+                Ok((file, stat)) if holds(Some(stat)) => {
+                    self.shell.line.received.fetch_add(stat.size, Relaxed);
+                    let digest = pack.add(stat.size, &mut meter.reading(file))?;
+                    digest.map(|digest| Entry::File(digest, Mode::from_bits(stat.mode)))
+                }
+                Ok(_) => None,
+                Err(error) => return failed(error),
+            }
+        };
+        Ok(entry.filter(|_| holds(root.stat(&want.path).ok().flatten())).ok_or(SkipReason::StillChanging))
+    }
+}
+
+/// Replaces the marker's line, and gives the file system's own time.
+fn write_marker(folder: &Dir, line: &str) -> io::Result<Time> {
+    let temp = format!("id.{}", random_name(8));
+    let mut file = folder.create(temp.as_bytes(), 0o644)?;
+    let now = file.stat()?.ctime;
+    file.write_all(line.as_bytes())?;
+    folder.rename(temp.as_bytes(), folder, b"id").map(|()| now)
+}
+
+fn transfer(error: Error) -> Error {
+    error.at(Step::WorkspaceTransfer)
+}
+
+impl Source for Local<'_> {
+    fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
+        self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
+        let root = self.root()?;
+        let mut survey = self.begin(&root)?;
+        self.list(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), &mut survey.findings).map_err(transfer)?;
+        survey.findings.opened.clear();
+        self.complete(&root, ask, &mut survey.findings).map_err(transfer)?;
+        Ok(survey)
+    }
+
+    fn explore(&mut self, ask: &Ask) -> Result<Findings> {
+        let (root, mut findings) = (self.root()?, Findings::default());
+        self.list(&root, &ask.folders, |_| Vec::new(), &mut findings).map_err(transfer)?;
+        self.complete(&root, ask, &mut findings).map_err(transfer)?;
+        Ok(findings)
+    }
+
+    fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
+        let root = self.root()?;
+        let meter = self.shell.line.control.meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
+        wanted.iter().map(|want| self.copy(&root, want, pack, &meter).map_err(transfer)).collect()
+    }
+}
+
+impl Sandbox for Local<'_> {
+    fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
+        Ok(Box::new(delivery::Delivery::new(self.root()?, &self.shell.place.marker, &removal)?))
+    }
+
+    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey> {
+        self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
+        let root = self.root()?;
+        let mut survey = self.begin(&root)?;
+        match stock {
+            Stock::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
+            Stock::Of(paths) => {
+                let stats = paths.par_iter().map(|path| Ok((path.clone(), root.stat(path)?)));
+                survey.findings.entries = stats.collect::<io::Result<BTreeMap<_, _>>>().doing("read", root.path())?;
+            }
+        }
+        Ok(survey)
+    }
+}

@@ -1,0 +1,92 @@
+//! Everything that touches a sandbox: the `Transport` trait, the scripts, and a local folder's short cuts.
+
+mod call;
+mod command;
+mod launch;
+pub(crate) mod listing;
+mod local;
+mod remote;
+mod reply;
+mod script;
+mod shell;
+mod transport;
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use crate::error::{Error, Reason, Result};
+use crate::intake::{Source, Survey};
+use crate::store::{Baseline, Claim, Marker, Scratch};
+use crate::tree::RelPath;
+pub(crate) use call::Line;
+pub(crate) use command::{Command, Streams};
+pub use launch::CommandTransport;
+pub(crate) use shell::Shell;
+pub use transport::{Call, Ending, Purpose, Transport};
+pub(crate) use transport::SharedTransport;
+
+/// A sandbox's folder, and what shows that it is the run's own.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub(crate) path: PathBuf,
+    pub(crate) marker: Marker,
+    pub(crate) identity: String,
+}
+
+/// A folder that was claimed for a run.
+pub(crate) struct Prepared {
+    pub(crate) path: PathBuf,
+    pub(crate) identity: String,
+    /// `None` if the run had claimed it before.
+    pub(crate) claim: Option<Claim>,
+    pub(crate) has_lfs: bool,
+}
+
+/// What must go before new files arrive, in this order.
+#[derive(Debug, Default)]
+pub(crate) struct Removal {
+    /// Removed unless they are real folders.
+    pub(crate) not_folders: Vec<RelPath>,
+    /// Removed, with their content, if they are folders.
+    pub(crate) not_files: Vec<RelPath>,
+    /// Removed, whatever they are.
+    pub(crate) trees: Vec<RelPath>,
+    /// Removed if they are empty; innermost first.
+    pub(crate) empty_folders: Vec<RelPath>,
+}
+
+/// Takes files for the sandbox, from any thread. A folder comes before what is in it.
+pub(crate) trait Sink: Sync {
+    fn folder(&self, path: &RelPath, mode: u32) -> Result<()>;
+    /// Fails unless `content` has at least `size` bytes.
+    fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()>;
+    fn link(&self, path: &RelPath, target: &[u8]) -> Result<()>;
+    /// Completes the delivery and renews the marker. This is the only call that may wait on a transport.
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Which stats a survey after a delivery must give.
+#[derive(Clone, Copy)]
+pub(crate) enum Stock<'a> {
+    /// At least those of these paths.
+    Of(&'a [RelPath]),
+    /// Those of all staged paths, changed or not.
+    All,
+}
+
+/// A sandbox that can be filled as well as read.
+pub(crate) trait Sandbox: Source {
+    fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>>;
+    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey>;
+}
+
+impl Shell {
+    /// The quickest way to the sandbox's files. Temp files go into `scratch`.
+    pub(crate) fn open<'a>(&'a self, scratch: &'a Scratch) -> Box<dyn Sandbox + 'a> {
+        if self.is_local { Box::new(local::Local::new(self, scratch)) } else { Box::new(remote::Remote::new(self, scratch)) }
+    }
+}
+
+fn shrank(path: &RelPath) -> Error {
+    Error::new(Reason::StillChanging, format!("{path} shrank while it was being sent; try again once it is at rest"))
+}

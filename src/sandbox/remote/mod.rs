@@ -1,0 +1,149 @@
+//! A sandbox behind a transport. An export is at most three calls: survey, explore and fetch.
+
+mod delivery;
+mod parts;
+mod request;
+
+use std::collections::HashMap;
+use std::io::BufRead;
+
+use super::script;
+use super::shell::Coding;
+use super::{Purpose, Removal, Sandbox, Shell, Sink, Stock};
+use crate::error::{Error, Reason, Result, Step};
+use crate::intake::tar::{Member, MemberKind};
+use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want};
+use crate::report::Phase;
+use crate::store::{Baseline, Listing, PackWriter, Scratch, ensure_room};
+use crate::tree::{Entry, Mode, SkipReason};
+use parts::{Comparison, Parts};
+use request::Request;
+
+/// How many levels one call descends by itself.
+const LEVELS: u32 = 64;
+/// Tar's padding and a listing line, for one file.
+const OVERHEAD: u64 = 1200;
+/// Past this much overhead, a reply of small files is compressed.
+const TOLERATED_OVERHEAD: u64 = 40 << 10;
+
+pub(super) struct Remote<'a> {
+    shell: &'a Shell,
+    scratch: &'a Scratch,
+    tally: Tally,
+}
+
+impl<'a> Remote<'a> {
+    pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
+        Self { shell, scratch, tally: Tally::new(&shell.line.limits) }
+    }
+
+    fn list(&mut self, baseline: &Baseline, ask: &Ask, purpose: Purpose, comparison: Comparison) -> Result<Survey> {
+        self.tally.allow_for(baseline);
+        let kept = baseline.facts.listing.as_ref().filter(|_| comparison == Comparison::Differences);
+        let script = self.shell.script(script::SURVEY).set("kept", kept.map_or("", |listing| &listing.name));
+        let request = Request::default().paths("folders", &baseline.tree.folders()).ask(ask).finish()?;
+        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask).against(baseline, comparison);
+        // A pipe to this machine moves a full listing faster than gzip shrinks it.
+        let coding = if kept.is_some() { Coding::Gzip } else { Coding::Plain };
+        self.shell.run(script, (purpose, coding), &request[..], |reply| parts.read_with_rules(reply))?;
+        let (start, witness) = parts.witness()?;
+        let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
+        let findings = parts.into_findings()?;
+        let differences = || {
+            let differs = |(path, stat): &(&_, &Option<crate::tree::Stat>)| stat.map(|stat| stat.stamp()) != baseline.tree.get(path).map(|r| r.sandbox);
+            findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
+        };
+        let listing = name.map(|name| Listing { name, differences: differences() });
+        Ok(Survey { findings, start, witness, listing, epoch })
+    }
+
+    fn take(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
+        let paths: Vec<_> = wanted.iter().map(|want| want.path.clone()).collect();
+        let request = Request::default().paths("files", &paths).finish()?;
+        let total = wanted.iter().filter_map(|want| want.stat).fold(0u64, |sum, stat| sum.saturating_add(stat.size));
+        let overhead = wanted.len() as u64 * OVERHEAD;
+        let is_slow = self.shell.line.is_slow && total < 64 << 20;
+        let coding = if is_slow || overhead > TOLERATED_OVERHEAD { Coding::Gzip } else { Coding::Plain };
+
+        let places: HashMap<_, _> = wanted.iter().enumerate().map(|(at, want)| (&want.path, at)).collect();
+        let mut arrived: Vec<Option<Entry>> = vec![None; wanted.len()];
+        let (meter, ask) = (self.shell.line.control.meter(Phase::Receiving, total), Ask::default());
+        let (scratch, limits) = (self.scratch, &self.shell.line.limits);
+        let mut tally = Tally::new(limits);
+        let mut store = |member: Member, body: &mut dyn BufRead| {
+            let Some(&at) = places.get(&member.path) else { return Ok(()) };
+            arrived[at] = match member.kind {
+                MemberKind::File => {
+                    // The listing's sizes were checked against the disk, but a member may be larger.
+                    if wanted[at].stat.is_none_or(|stat| member.size > stat.size) {
+                        ensure_room(scratch.path(), member.size, limits)?;
+                    }
+                    let digest = pack.add(member.size, &mut meter.reading(body))?;
+                    digest.map(|digest| Entry::File(digest, Mode::from_bits(member.mode)))
+                }
+                MemberKind::Symlink(target) => Some(Entry::Link(pack.add_bytes(&target)?)),
+                MemberKind::HardLink(first) => Some(places.get(&first).and_then(|&first| arrived[first]).ok_or_else(|| {
+                    Error::new(Reason::UnsafeMember, format!("{} is a hard link to {first}, which was not sent", member.path))
+                })?),
+                MemberKind::Dir | MemberKind::Pipe => None,
+            };
+            Ok(())
+        };
+        let mut parts = Parts::new(self.shell, scratch, &mut tally, &ask);
+        let script = self.shell.script(script::FETCH);
+        self.shell.run(script, (Purpose::Export, coding), &request[..], |reply| parts.read(reply, &mut store))?;
+
+        let is_troubled = parts.has("troubled");
+        let after = parts.into_findings()?;
+        let judge = |(want, entry): (&Want, Option<Entry>)| match (after.entries.get(&want.path).copied().flatten(), entry) {
+            _ if after.withheld.contains_key(&want.path) => Ok(Err(SkipReason::Unreadable)),
+            (Some(now), entry) if want.stat.is_none_or(|before| before.stamp() == now.stamp()) => entry.map(Ok).ok_or_else(|| {
+                Error::new(Reason::TransferDropped, format!("the sandbox's reply lacks {}", want.path))
+            }),
+            _ => Ok(Err(SkipReason::StillChanging)),
+        };
+        let fetched = wanted.iter().zip(arrived).map(judge).collect::<Result<Vec<_>>>()?;
+        // Tar pads a file that it cannot finish, so its failure must have an explanation.
+        if is_troubled && !fetched.contains(&Err(SkipReason::StillChanging)) {
+            return Err(Error::new(Reason::SandboxFailed, "`tar` could not read all of the changed files in the sandbox"));
+        }
+        Ok(fetched)
+    }
+}
+
+fn transfer<T>(result: Result<T>) -> Result<T> {
+    result.map_err(|error| error.at(if error_is_local(&error) { Step::WorkspaceExtract } else { Step::WorkspaceTransfer }))
+}
+
+fn error_is_local(error: &Error) -> bool {
+    matches!(error.reason(), Reason::LimitPassed | Reason::DiskFull | Reason::Io | Reason::PermissionDenied)
+}
+
+impl Source for Remote<'_> {
+    fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
+        transfer(self.list(baseline, ask, Purpose::Export, Comparison::Differences))
+    }
+
+    fn explore(&mut self, ask: &Ask) -> Result<Findings> {
+        let script = self.shell.script(script::EXPLORE).set("levels", LEVELS.to_string());
+        let request = Request::default().paths("folders", &ask.folders).ask(ask).finish()?;
+        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask);
+        transfer(self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply)))?;
+        parts.into_findings()
+    }
+
+    fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
+        transfer(self.take(wanted, pack))
+    }
+}
+
+impl Sandbox for Remote<'_> {
+    fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
+        Ok(Box::new(delivery::Delivery::new(self.shell, self.scratch, removal)?))
+    }
+
+    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey> {
+        let comparison = if matches!(stock, Stock::All) { Comparison::Everything } else { Comparison::Differences };
+        self.list(baseline, &Ask::default(), Purpose::Stage, comparison)
+    }
+}

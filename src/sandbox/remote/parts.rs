@@ -1,0 +1,193 @@
+//! Reading the named parts of a reply: listings, bundles and short facts.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
+use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::git::{Export, Found, RefName, RepoState};
+use crate::intake::tar::{Framing, Member, MemberKind, TarReader};
+use crate::intake::{Ask, Findings, Tally, Witness};
+use crate::sandbox::Shell;
+use crate::sandbox::listing::{items, parse_line, parse_path};
+use crate::sandbox::reply::corrupt;
+use crate::sandbox::shell::short;
+use crate::scan::is_rule_file;
+use crate::store::{Baseline, Scratch, ensure_room};
+use crate::tree::{RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+
+/// Which of a survey's lines to keep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Comparison {
+    Differences,
+    Everything,
+}
+
+pub(super) struct Parts<'a> {
+    shell: &'a Shell,
+    scratch: &'a Scratch,
+    tally: &'a mut Tally,
+    ask: &'a Ask,
+    baseline: Option<(&'a Baseline, Comparison)>,
+    findings: Findings,
+    facts: BTreeMap<String, Vec<u8>>,
+    bundles: BTreeMap<String, std::path::PathBuf>,
+    has_listing: bool,
+}
+
+impl<'a> Parts<'a> {
+    pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch, tally: &'a mut Tally, ask: &'a Ask) -> Self {
+        let (findings, facts, bundles) = Default::default();
+        Self { shell, scratch, tally, ask, baseline: None, findings, facts, bundles, has_listing: false }
+    }
+
+    pub(super) fn against(self, baseline: &'a Baseline, comparison: Comparison) -> Self {
+        Self { baseline: Some((baseline, comparison)), ..self }
+    }
+
+    /// Reads a reply whose only files are rule files.
+    pub(super) fn read_with_rules(&mut self, reply: &mut dyn BufRead) -> Result<()> {
+        let (mut files, mut tally) = (BTreeMap::new(), Tally::new(&self.shell.line.limits));
+        self.read(reply, &mut |member, body| {
+            if member.kind == MemberKind::File && is_rule_file(member.path.name()) {
+                let text = short(body)?;
+                tally.count(&member.path).and_then(|()| tally.count_rules(&text))?;
+                files.insert(member.path, text);
+            }
+            Ok(())
+        })?;
+        self.findings.rule_files = files;
+        Ok(())
+    }
+
+    /// Reads a reply to its end, handing the sandbox's own files to `file`.
+    pub(super) fn read(&mut self, reply: &mut dyn BufRead, file: &mut dyn FnMut(Member, &mut dyn BufRead) -> Result<()>) -> Result<()> {
+        let mut archive = TarReader::new(reply, &self.shell.line.limits, Framing::Concatenated);
+        let mut is_whole = false;
+        while let Some(member) = archive.next()? {
+            let mut body = BufReader::new(archive.body());
+            match member.path.as_bytes().strip_prefix(SANDBOX_MARKER.as_bytes()) {
+                Some(b"-end") => is_whole = true,
+                Some([b'/', name @ ..]) => self.part(&String::from_utf8_lossy(name), member.size, &mut body)?,
+                _ => file(member, &mut body)?,
+            }
+        }
+        if is_whole && self.has_listing { Ok(()) } else { Err(Error::new(Reason::BadArchive, "the sandbox's `tar` left out part of the reply")) }
+    }
+
+    fn part(&mut self, name: &str, size: u64, body: &mut dyn BufRead) -> Result<()> {
+        let limits = &self.shell.line.limits;
+        match name {
+            "full" | "delta" if std::mem::replace(&mut self.has_listing, true) => Err(corrupt()),
+            "full" => self.full(body),
+            "delta" => self.delta(body),
+            "opened" | "unreadable" | "unreadable-files" => items(body, 0, limits, |item| {
+                let path = parse_path(item)?;
+                self.tally.count(&path)?;
+                match name {
+                    "opened" => drop(self.findings.opened.insert(path)),
+                    _ => drop(self.findings.withheld.insert(path, SkipReason::Unreadable)),
+                }
+                Ok(())
+            }),
+            // Each repository has five parts at most.
+            _ if self.facts.len() + self.bundles.len() > 8 + 5 * self.ask.repos.len() => Err(corrupt()),
+            _ if name.ends_with(".bundle") => {
+                let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
+                ensure_room(self.scratch.path(), size, limits)?;
+                File::create(&path).and_then(|mut file| io::copy(body, &mut file)).doing("write", &path)?;
+                self.bundles.insert(name.into(), path);
+                Ok(())
+            }
+            _ => short(body).map(|text| drop(self.facts.insert(name.into(), text))),
+        }
+    }
+
+    /// A complete listing: a staged path that it lacks is gone.
+    fn full(&mut self, body: &mut dyn BufRead) -> Result<()> {
+        let mut unchanged = HashSet::new();
+        items(body, b'\n', &self.shell.line.limits, |line| {
+            let (path, stat) = parse_line(line)?;
+            self.tally.count(&path)?;
+            match self.baseline {
+                Some((baseline, Comparison::Differences)) if is_staged(baseline, &path, Some(stat)) => drop(unchanged.insert(path)),
+                _ => drop(self.findings.entries.insert(path, Some(stat))),
+            }
+            Ok(())
+        })?;
+        let staged = self.baseline.into_iter().flat_map(|(baseline, _)| baseline.tree.iter());
+        for (path, _) in staged.filter(|(path, _)| !unchanged.contains(*path)) {
+            if !self.findings.entries.contains_key(path) {
+                self.findings.entries.extend(RelPath::new(path).ok().map(|path| (path, None)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The lines that left the kept listing and, after a tab, those that joined it.
+    fn delta(&mut self, body: &mut dyn BufRead) -> Result<()> {
+        let (baseline, _) = self.baseline.ok_or_else(corrupt)?;
+        let mut changed = BTreeMap::new();
+        items(body, b'\n', &self.shell.line.limits, |line| {
+            let joined = line.strip_prefix(b"\t");
+            let (path, stat) = parse_line(joined.unwrap_or(line))?;
+            self.tally.count(&path)?;
+            let now = changed.entry(path).or_insert(None);
+            *now = joined.map(|_| stat).or(*now);
+            Ok(())
+        })?;
+        self.findings.entries = baseline.facts.listing.as_ref().ok_or_else(corrupt)?.differences.clone();
+        self.findings.entries.append(&mut changed);
+        self.findings.entries.retain(|path, stat| !is_staged(baseline, path, *stat));
+        Ok(())
+    }
+
+    pub(super) fn has(&self, fact: &str) -> bool {
+        self.facts.contains_key(fact)
+    }
+
+    fn fact(&self, name: &str) -> &[u8] {
+        self.facts.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The name under which the sandbox keeps this survey's listing.
+    pub(super) fn kept(&self) -> Option<String> {
+        let name = self.fact("kept");
+        ((1..100).contains(&name.len()) && name.iter().all(u8::is_ascii_hexdigit)).then(|| String::from_utf8_lossy(name).into())
+    }
+
+    /// The sandbox's time before the listing, and its proof of identity.
+    pub(super) fn witness(&self) -> Result<(Time, Witness)> {
+        let (_, now) = parse_line(self.fact("now").trim_ascii_end())?;
+        Ok((now.ctime, self.shell.judge_witness(self.fact("witness"))?))
+    }
+
+    pub(super) fn into_findings(mut self) -> Result<Findings> {
+        for (number, (path, _)) in self.ask.repos.iter().enumerate() {
+            let name = |part| format!("repo-{number}.{part}");
+            let export = match self.fact(&name("status")).trim_ascii() {
+                b"found" => Export::Found(Found {
+                    branch: RefName::new(self.fact(&name("branch")).trim_ascii()),
+                    bundle: self.bundles.get(&name("bundle")).cloned(),
+                    shallow: RepoState::parse_shallow(self.fact(&name("shallow"))),
+                    exclude: self.fact(&name("exclude")).into(),
+                }),
+                b"missing" => Export::Missing,
+                b"unusable" => Export::Unusable,
+                b"worktree" => Export::Worktree,
+                b"unread" => Export::Unread,
+                _ => {
+                    let message = format!("`git pack-objects` failed in the sandbox's repository {path}; check its free space");
+                    return Err(Error::new(Reason::Git, message).at(Step::GitExport));
+                }
+            };
+            self.findings.repos.insert(path.clone(), export);
+        }
+        Ok(self.findings)
+    }
+}
+
+/// Whether the baseline already says this about `path`.
+fn is_staged(baseline: &Baseline, path: &RelPath, stat: Option<Stat>) -> bool {
+    baseline.tree.get(path).map(|record| record.sandbox) == stat.map(|stat| stat.stamp())
+}

@@ -1,0 +1,49 @@
+//! A script's input: a small tar of lists. Names reach the shell as data only.
+
+use crate::error::{Error, Result};
+use crate::intake::Ask;
+use crate::tree::RelPath;
+
+#[derive(Default)]
+pub(super) struct Request(Vec<(String, Vec<u8>)>);
+
+/// A path that no utility takes for an option.
+fn dotted(path: &RelPath) -> Vec<u8> {
+    if path.is_root() { b".".into() } else { [b"./", path.as_bytes()].concat() }
+}
+
+impl Request {
+    fn add(mut self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        self.0.push((name.into(), content.into()));
+        self
+    }
+
+    pub(super) fn paths(self, name: &str, paths: &[RelPath]) -> Self {
+        self.add(name, paths.iter().flat_map(|path| dotted(path).into_iter().chain([0])).collect::<Vec<_>>())
+    }
+
+    pub(super) fn ask(mut self, ask: &Ask) -> Self {
+        let own = [&b".git"[..], crate::tree::SANDBOX_MARKER.as_bytes()];
+        let stop: Vec<_> = ask.stop_names.iter().map(Vec::as_slice).chain(own).flat_map(|name| [name, b"\n"].concat()).collect();
+        self = self.paths("rules", &ask.rule_files).add("stop", stop);
+        for (number, (path, wanted)) in ask.repos.iter().enumerate() {
+            let name = |part| format!("repo-{number}.{part}");
+            self = self.add(name("path"), dotted(path));
+            self = self.add(name("have"), wanted.have.iter().map(|tip| format!("{tip}\n")).collect::<String>());
+            if let Some(known) = &wanted.known {
+                self = self.add(name("known"), known.ref_lines());
+                self = self.add(name("also"), known.head.commit.map(|commit| format!("{commit}\n")).unwrap_or_default());
+            }
+        }
+        self
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<u8>> {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut members = self.add("end", "").0.into_iter();
+        let built = members.try_for_each(|(name, content)| {
+            archive.append_data(&mut super::delivery::header(tar::EntryType::Regular, 0o600, content.len() as u64), name, &content[..])
+        });
+        built.and_then(|()| archive.into_inner()).map_err(|error| Error::io("build a request", error))
+    }
+}

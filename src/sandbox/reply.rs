@@ -1,0 +1,185 @@
+//! A script's reply: a payload between two marker lines, the second of which has a status and a checksum.
+//!
+//! The markers hold a random word, so the reply is found amid banners, and one that is cut anywhere shows as cut.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use memchr::memmem;
+use sha1::{Digest as _, Sha1};
+
+use super::call::Connection;
+use crate::error::{Error, Reason, Result, Step};
+use crate::intake::tar::decompress;
+use crate::tree::printable;
+
+const CHUNK: usize = 1 << 17;
+/// More output than this before the reply is not a banner.
+const MOST_NOISE: usize = 256 << 20;
+const LONGEST_LINE: usize = 1024;
+/// POSIX `cksum`.
+static CKSUM: crc::Crc<u32, crc::Table<16>> = crc::Crc::<u32, crc::Table<16>>::new(&crc::CRC_32_CKSUM);
+
+enum Checksum {
+    Posix(crc::Digest<'static, u32, crc::Table<16>>, u64),
+    Sha1(Sha1),
+}
+
+impl Checksum {
+    fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Posix(crc, length) => {
+                crc.update(bytes);
+                *length += bytes.len() as u64;
+            }
+            Self::Sha1(hasher) => hasher.update(bytes),
+        }
+    }
+
+    fn first_word(self) -> String {
+        match self {
+            Self::Posix(mut crc, length) => {
+                crc.update(&length.to_le_bytes()[..8 - length.leading_zeros() as usize / 8]);
+                crc.finalize().to_string()
+            }
+            Self::Sha1(hasher) => hex::encode(hasher.finalize()),
+        }
+    }
+}
+
+/// Reads up to a marker.
+struct Frame<R> {
+    input: R,
+    marker: Vec<u8>,
+    buffer: Vec<u8>,
+    /// `buffer[start..clear]` is known to come before the marker.
+    start: usize,
+    clear: usize,
+    at_marker: bool,
+    checksum: Option<Checksum>,
+}
+
+fn cut() -> Error {
+    Error::new(Reason::TransferDropped, "the sandbox's reply was cut off")
+}
+
+impl<R: Read> Frame<R> {
+    fn more(&mut self) -> io::Result<()> {
+        self.buffer.drain(..self.start);
+        (self.start, self.clear) = (0, 0);
+        let before = self.buffer.len();
+        self.buffer.resize(before + CHUNK, 0);
+        let count = self.input.read(&mut self.buffer[before..]);
+        self.buffer.truncate(before + count.as_ref().map_or(0, |count| *count));
+        if count? == 0 { Err(cut().into()) } else { Ok(()) }
+    }
+
+    /// Skips to the marker, and gives the rest of its line.
+    fn marker_line(&mut self, mut most: usize) -> io::Result<String> {
+        while let count @ 1.. = self.fill_buf()?.len() {
+            most = most.checked_sub(count).ok_or_else(|| Error::new(Reason::TransferCorrupt, "the transport's output has no end"))?;
+            self.consume(count);
+        }
+        self.start += self.marker.len();
+        loop {
+            let rest = &self.buffer[self.start..];
+            if let Some(end) = memchr::memchr(b'\n', rest).or((rest.len() > LONGEST_LINE).then_some(LONGEST_LINE)) {
+                let line = printable(&rest[..end.min(LONGEST_LINE)]);
+                (self.start, self.clear, self.at_marker) = (self.start + end + 1, 0, false);
+                return Ok(line);
+            }
+            self.more()?;
+        }
+    }
+}
+
+impl<R: Read> BufRead for Frame<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.clear <= self.start && !self.at_marker {
+            let rest = &self.buffer[self.start..];
+            let found = memmem::find(rest, &self.marker);
+            self.at_marker = found.is_some();
+            self.clear = self.start + found.unwrap_or(rest.len().saturating_sub(self.marker.len()));
+            if self.clear == self.start && !self.at_marker {
+                self.more()?;
+            }
+        }
+        Ok(&self.buffer[self.start..self.clear])
+    }
+
+    fn consume(&mut self, count: usize) {
+        if let Some(checksum) = &mut self.checksum {
+            checksum.update(&self.buffer[self.start..self.start + count]);
+        }
+        self.start += count;
+    }
+}
+
+impl<R: Read> Read for Frame<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+/// Gives `parse` the payload, and trusts what it makes of it only if the whole reply checks out.
+pub(super) fn read<T>(connection: &mut Connection, nonce: &str, parse: impl FnOnce(&mut dyn BufRead) -> Result<T>) -> Result<T> {
+    let marker = |name| format!("\ncopyback-{name}-{nonce} ").into_bytes();
+    let (buffer, checksum) = (Vec::new(), None);
+    let mut frame = Frame { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false, checksum };
+    let reading = |error| Error::io("read the sandbox's reply", error);
+    let whole = || {
+        let (coding, checksum) = match frame.marker_line(MOST_NOISE).map_err(reading)?.split_once(' ') {
+            Some((coding, "cksum")) => (coding.to_owned(), Checksum::Posix(CKSUM.digest(), 0)),
+            Some((coding, "sha1sum")) => (coding.to_owned(), Checksum::Sha1(Sha1::new())),
+            _ => return Err(corrupt()),
+        };
+        (frame.marker, frame.checksum) = (marker("end"), Some(checksum));
+        let parsed = match &coding[..] {
+            "gzip" => decompress(&mut frame).and_then(|plain| parse(&mut BufReader::with_capacity(CHUNK, plain))),
+            _ => parse(&mut frame),
+        };
+        // Damage in transit can look like a bad archive, so that verdict waits for the checksum.
+        let parsed = match parsed {
+            Err(error) if !matches!(error.reason(), Reason::BadArchive | Reason::UnsafeMember | Reason::TransferCorrupt) => return Err(error),
+            parsed => parsed,
+        };
+        let line = frame.marker_line(MOST_NOISE).map_err(reading)?;
+        Ok((parsed, line, frame.checksum.take().map(Checksum::first_word)))
+    };
+    let (parsed, line, checksum) = match { whole }() {
+        Err(error) if error.reason() == Reason::TransferDropped => {
+            return Err(Error::new(Reason::TransferDropped, format!("{error}: {}", connection.close()?)));
+        }
+        whole => whole?,
+    };
+    let _ = connection.close();
+    let (status, word) = line.split_once(' ').unwrap_or((&line, ""));
+    match status {
+        "ok" if word.split(' ').next() == checksum.as_deref() => parsed.map_err(|error| error.at(Step::WorkspaceExtract)),
+        "ok" => Err(corrupt()),
+        _ => Err(refusal(status, word, &connection.complaints())),
+    }
+}
+
+pub(super) fn corrupt() -> Error {
+    Error::new(Reason::TransferCorrupt, "the sandbox's reply was damaged on its way; the transport must pass bytes unchanged, so give it no terminal")
+}
+
+fn refusal(status: &str, word: &str, complaints: &str) -> Error {
+    let bad_path = |what| (Reason::BadSandboxPath, format!("the sandbox's folder {what}; choose another with --sandbox"));
+    let (reason, message) = match (status, word) {
+        ("missing", tool) => (Reason::ToolMissing, format!("the sandbox has no `{tool}`; install it there")),
+        ("vanished", _) => (Reason::SandboxVanished, "the sandbox's folder is gone; if it has moved, name it with --sandbox".into()),
+        ("foreign", _) => (Reason::ForeignSandbox, "the sandbox's folder belongs to another run; name the right one with --sandbox".into()),
+        ("cut", _) => (Reason::TransferDropped, format!("the sandbox's input was cut off; the transport must pass standard input on, as `docker exec -i` does{complaints}")),
+        ("not-empty", _) => (Reason::SandboxNotEmpty, "the sandbox's folder is not empty; choose another, or pass --existing keep or --existing replace".into()),
+        ("path", "overlap") => bad_path("is the workspace, lies inside it or holds it"),
+        ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied"),
+        ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),
+        ("path", _) => bad_path("is not a folder that can be entered"),
+        ("failed", what) => (Reason::SandboxFailed, format!("`{what}` failed in the sandbox{complaints}")),
+        _ => return corrupt(),
+    };
+    Error::new(reason, message)
+}

@@ -1,0 +1,73 @@
+//! Putting a script together: the host's values as quoted variables, then the `.sh` files.
+
+use std::fmt::Write as _;
+
+macro_rules! files {
+    ($($name:literal),+) => { &[$(include_str!(concat!("scripts/", $name, ".sh"))),+] };
+}
+
+pub(super) type Files = &'static [&'static str];
+
+pub(super) const PREPARE: Files = files!("common", "empty", "prepare");
+pub(super) const CLEAN: Files = files!("common", "empty", "clean");
+pub(super) const WITNESS: Files = files!("common", "witness");
+pub(super) const REMOVE: Files = files!("common", "remove");
+pub(super) const UNPACK: Files = files!("common", "unpack");
+pub(super) const SURVEY: Files = files!("common", "listing", "repos", "survey");
+pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "explore");
+pub(super) const FETCH: Files = files!("common", "listing", "fetch");
+pub(super) const RECEIPT: Files = files!("common", "group", "receipt");
+pub(super) const EXEC: Files = files!("group", "exec");
+
+/// One shell word that stands for exactly these bytes.
+pub(super) fn quote(bytes: &[u8]) -> String {
+    let mut word = String::from("'");
+    for chunk in bytes.utf8_chunks() {
+        word.push_str(&chunk.valid().replace('\'', "'\\''"));
+        for byte in chunk.invalid() {
+            let _ = write!(word, "'\"$(printf '\\{byte:03o}')\"'");
+        }
+    }
+    word + "'"
+}
+
+pub(super) struct Script {
+    files: Files,
+    variables: String,
+}
+
+impl Script {
+    pub(super) fn new(files: Files) -> Self {
+        Self { files, variables: String::new() }
+    }
+
+    pub(super) fn set(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        let _ = writeln!(self.variables, "{name}={}", quote(value.as_ref()));
+        self
+    }
+
+    /// Sets `"$@"`.
+    pub(super) fn arguments<'a>(mut self, words: impl Iterator<Item = &'a [u8]>) -> Self {
+        let _ = writeln!(self.variables, "set -- {}", words.map(quote).collect::<Vec<_>>().join(" "));
+        self
+    }
+
+    /// The text, less comments and indentation: it travels as one argument.
+    pub(super) fn text(&self) -> String {
+        let lines = self.files.iter().flat_map(|file| file.lines()).map(str::trim_start);
+        let code = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        code.fold(self.variables.clone(), |text, line| text + line + "\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::quote;
+
+    #[test]
+    fn a_quoted_word_reaches_the_shell_unchanged() {
+        let word = b"it's $(touch x) `a` \"b\" \\ \n\xff\xfe* \n";
+        let output = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", quote(word))).output().unwrap();
+        assert_eq!(output.stdout, word);
+    }
+}

@@ -1,0 +1,124 @@
+# What every script but the command's wrapper starts with. The host sets:
+#   nonce     frames the reply, so that banners and other noise can be told from it
+#   dir       the sandbox's folder
+#   owner     the marker's line, up to its epoch
+#   epoch     the lowest epoch of a current marker
+#   coding    gzip or plain
+LC_ALL=C
+export LC_ALL COPYFILE_DISABLE=1
+unset CDPATH GZIP TAR_OPTIONS POSIXLY_CORRECT QUOTING_STYLE
+umask 022
+marker=.copyback-sandbox
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+if has cksum; then sum=cksum; else sum=sha1sum; fi
+has gzip || coding=plain
+
+begin() { printf '\n%s-begin-%s %s %s\n' copyback "$nonce" "$1" "$sum"; }
+finish() { printf '\n%s-end-%s %s %s\n' copyback "$nonce" "$1" "$2"; }
+
+# Ends the script with a status, and maybe a word about it.
+refuse() {
+  begin plain
+  finish "$1" "$2"
+  exit 1
+}
+
+# Ends the script with a short text.
+answer() {
+  begin plain
+  printf %s "$1"
+  finish ok "$(printf %s "$1" | $sum)"
+  exit 0
+}
+
+need() {
+  for tool; do has "$tool" || refuse missing "$tool"; done
+}
+
+need "$sum" cat mkdir rm mv
+
+# Prints a folder's inode and, where there is one, its birth time.
+identity() {
+  set -- $(stat -c '%i %.9W' . 2>/dev/null || stat -f '%i %FB' . 2>/dev/null)
+  case $2 in [1-9]*.*) echo "$1:$2" ;; *) echo "$1" ;; esac
+}
+
+# Enters the folder, and sets `found` to its marker's line and `ours` if that is this run's.
+enter() {
+  [ -d "$dir" ] || refuse vanished
+  cd -- "$dir" || refuse failed cd
+  found= ours=
+  if [ ! -L $marker ] && [ -f $marker/id ]; then read -r found <$marker/id; fi 2>/dev/null
+  case $found in "$owner "*) ours=yes ;; esac
+}
+
+mark() {
+  [ -d $marker ] && [ ! -L $marker ] || { rm -f $marker && mkdir $marker; } || return
+  [ -f $marker/.gitignore ] || echo '*' >$marker/.gitignore
+  echo "$owner $1" >$marker/id.$nonce && mv -f $marker/id.$nonce $marker/id
+}
+
+# Makes the temp folder `tmp`. What goes into `out` is the reply.
+make_tmp() {
+  for parent in ${ours:+"$PWD/$marker"} "${TMPDIR:-/tmp}" /dev/shm ""; do
+    [ -n "$parent" ] || refuse failed tmp
+    tmp=$parent/copyback-$nonce
+    mkdir -m 700 "$tmp" 2>/dev/null && break
+  done
+  trap 'rm -rf "$tmp"' EXIT
+  trap 'exit 1' HUP INT PIPE TERM
+  out=$tmp/out/$marker
+  mkdir -p "$tmp/in" "$out" || refuse failed tmp
+}
+
+# Unpacks the host's request, a tar of lists whose last member is `end`.
+take_request() {
+  need tar xargs
+  make_tmp
+  (cd "$tmp/in" && tar -xmof -) && [ -f "$tmp/in/end" ] || refuse cut
+}
+
+# Runs a command on the items of a NUL-separated list, if it has any.
+each() {
+  list=$1
+  shift
+  [ ! -s "$list" ] || xargs -0 "$@" <"$list"
+}
+
+encoded() {
+  if [ $coding = gzip ]; then reply_body | gzip -1; else reply_body; fi
+}
+
+reply_body() {
+  reply_files || : >"$out/troubled"
+  : >"$tmp/out/$marker-end"
+  (cd "$tmp/out" && tar -cf - $marker $marker-end) && : >"$tmp/complete"
+}
+
+# Ends the script with what `reply_files` prints and then `out`, as tars, checksummed on their way.
+stream() {
+  begin $coding
+  if has tee && mkfifo "$tmp/pipe" 2>/dev/null; then
+    $sum <"$tmp/pipe" >"$tmp/sum" &
+    encoded | tee "$tmp/pipe"
+    wait
+  else
+    encoded >"$tmp/spool" && $sum <"$tmp/spool" >"$tmp/sum" && cat "$tmp/spool"
+  fi
+  if [ -f "$tmp/complete" ]; then finish ok "$(cat "$tmp/sum")"; else finish failed tar; fi
+  exit 0
+}
+
+# Prints a tar of the files in a list that exist and can be read, and lists the others in `out`.
+pack_files() {
+  each "$1" sh -c 'for f; do
+    if [ -L "$f" ] || { [ -f "$f" ] && [ -r "$f" ]; }; then printf "%s\0" "$f"
+    elif [ -f "$f" ]; then printf "%s\0" "$f" >&3; fi
+  done' sh >"$tmp/readable" 3>>"$out/unreadable-files" || return
+  case $(tar --version 2>/dev/null) in
+    *GNU*) each "$tmp/readable" tar -cf - -b 1 --format=gnu --no-recursion --no-unquote ;;
+    *) each "$tmp/readable" tar -cf - ;;
+  esac
+}

@@ -1,0 +1,51 @@
+# Listing paths as lines of `//mode|size|inode|uid|gid|mtime|ctime|./path`.
+#
+# No path holds `//`, so a line that does not start with it continues a name. Such lines are joined with `//n`.
+need find sort sed grep tr
+
+if find . -maxdepth 0 -printf '' 2>/dev/null; then
+  describe="-printf '//%y%m|%s|%i|%U|%G|%T@|%C@|%p\\n'"
+  find_flags=-ignore_readdir_race
+  jobs="-P $(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2) -n 600"
+elif stat -c %i . >/dev/null 2>&1; then
+  describe="-exec stat -c '//x%f|%s|%i|%u|%g|%Y %y|%Z %z|%n' {} +"
+else
+  need stat
+  describe="-exec stat -f '//x%Xp|%z|%i|%u|%g|%Fm|%Fc|%N' {} +"
+fi
+
+# Prints the sorted lines for the paths in a list: for themselves at depth 0, for their entries at depth 1.
+lines() {
+  mkdir "$tmp/parts" && : >"$tmp/parts/none" || return
+  # Each batch has its own file, since parallel writes to one pipe would mix.
+  each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0/\$\$\"" "$tmp/parts"
+  listed=$?
+  if grep -qv '^//' "$tmp/parts"/*; then
+    awk '/^\/\// { if (NR > 1) print line; line = $0; next } { line = line "//n" $0 } END { print line }' "$tmp/parts"/* \
+      >"$tmp/joined" && sort "$tmp/joined"
+  else
+    sort "$tmp/parts"/*
+  fi && rm -r "$tmp/parts" && return $listed
+}
+
+# Prints the lines for the entries of the folders in a list. Any failure makes the listing worthless.
+list_folders() {
+  each "$1" sh -c 'for d; do
+    if [ -L "$d" ] || [ ! -d "$d" ]; then :
+    elif [ -r "$d" ] && [ -x "$d" ]; then printf "%s\0" "$d"
+    else printf "%s\0" "$d" >&3; fi
+  done' sh >"$tmp/open" 3>>"$out/unreadable" && lines "$tmp/open" 1
+}
+
+# Prints the paths of the lines that match a pattern, but for those with a newline, which the host asks for by name.
+paths_of() {
+  grep -v './/n' "$1" | sed -n "\\#$2#s#^[^/]*//[^/]*|\\./#./#p"
+}
+
+# Adds the rule files among some lines to those that the reply carries.
+note_rule_files() {
+  grep -e '/\.gitignore$' -e '/\.copybackignore$' "$1" >"$tmp/named"
+  { paths_of "$tmp/named" '//f[0-7]*|' && paths_of "$tmp/named" '//x8'; } | tr '\n' '\000' >>"$tmp/in/rules"
+}
+
+reply_files() { pack_files "$tmp/in/rules"; }

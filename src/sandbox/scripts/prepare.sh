@@ -1,0 +1,54 @@
+# Claims the folder for a run, changing nothing unless it can. The host sets:
+#   existing         refuse, keep or replace
+#   default_name     the scratch folder's name, if `dir` is empty
+#   tools            the utilities that the run will need
+#   workspace        the workspace's path on the host
+#   workspace_stat   its device, inode and mtime, which show whether this side sees the same folder
+need $tools
+case $dir in
+  "") dir=${TMPDIR:-/tmp}/$default_name ;;
+  "~/"*) dir=$HOME/${dir#"~/"} ;;
+  /*) ;;
+  *) dir=$PWD/$dir ;;
+esac
+above=$dir rest=
+while [ ! -d "$above" ]; do
+  [ ! -e "$above" ] && [ ! -L "$above" ] || refuse path not-a-folder
+  case ${above##*/} in ..) refuse path not-a-folder ;; "" | .) ;; *) rest=/${above##*/}$rest ;; esac
+  above=${above%/*}
+  [ -n "$above" ] || above=/
+done
+dir=$(cd -- "$above" && pwd -P) || refuse path not-a-folder
+dir=${dir%/}$rest
+
+is_workspace() { [ "$(stat -c %d:%i:%Y "$1" 2>/dev/null || stat -f %d:%i:%m "$1" 2>/dev/null)" = "$workspace_stat" ]; }
+case $workspace/ in "$dir"/*) ! is_workspace "$workspace" || refuse path overlap ;; esac
+above=$dir
+while [ -n "$above" ]; do
+  ! is_workspace "$above" || refuse path overlap
+  above=${above%/*}
+done
+[ -n "$dir" ] || refuse path root
+
+if [ -d "$dir" ]; then
+  enter
+  claim=contents
+  if [ -n "$ours" ]; then
+    claim=same
+    [ "$existing" = keep ] || empty || refuse failed rm
+  elif [ -n "$(contents -print)" ]; then
+    case $existing in
+      keep) claim=staged_paths ;;
+      replace) [ "$dir" != "$HOME" ] || refuse path root; empty || refuse failed rm ;;
+      *) refuse not-empty ;;
+    esac
+  fi
+else
+  mkdir -p "${dir%/*}/" && mkdir -m 700 "$dir" || refuse path unwritable
+  enter
+  claim=folder
+fi
+mark "$epoch" || refuse path unwritable
+if has git-lfs; then lfs=lfs; else lfs=none; fi
+answer "$claim $lfs $(identity)
+$dir"

@@ -1,0 +1,62 @@
+# Exporting the repositories that the request names. For repository N it holds:
+#   repo-N.path   its folder
+#   repo-N.known  the ref lines that the host knows; while they hold, no bundle is made
+#   repo-N.have   tips whose history the host has
+#   repo-N.also   a commit to include if it is still here
+for name in GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE; do unset $name; done
+export GIT_NO_REPLACE_OBJECTS=1 GIT_NO_LAZY_FETCH=1 GIT_OPTIONAL_LOCKS=0
+
+# Naming the Git folder keeps Git from finding one further up, and from minding who owns it.
+g() { git --git-dir=.git -c core.fsmonitor=false -c core.bigFileThreshold=32m "$@"; }
+
+# Prints the objects in a list that the repository has.
+present() {
+  [ ! -s "$1" ] || g cat-file --batch-check <"$1" | sed -n "/ missing\$/!s/^\\([0-9a-f]*\\) .*/$2\\1/p"
+}
+
+# Runs in the repository's folder, and prints what became of it.
+export_repo() {
+  ask=$tmp/in/repo-$1 reply=$out/repo-$1
+  [ -e .git ] || { echo missing; return; }
+  if ! has git; then
+    # Staging writes no loose ref and no reflog, so without either nothing was committed.
+    if [ -f "$ask.known" ] && [ -f .git/HEAD ] && [ ! -e .git/logs ] && [ -z "$(find .git/refs -type f)" ]; then
+      sed -n 's/^ref: //p' .git/HEAD >"$reply.branch" && echo found
+    else
+      echo unread
+    fi
+    return
+  fi
+  git_dir=$(g rev-parse --git-dir 2>/dev/null) || { echo unusable; return; }
+  [ ! -e "$git_dir/commondir" ] || { echo worktree; return; }
+  g symbolic-ref -q HEAD >"$reply.branch" 2>/dev/null
+  g for-each-ref --format='%(objectname) %(refname)%(symref)' >"$tmp/refs" 2>/dev/null || { echo unusable; return; }
+  {
+    # A symbolic ref has its target appended, and is dropped by that.
+    sed -e '\# refs/.*HEADrefs/#d' -e 's#^\([0-9a-f]*\) refs/stash$#\1 refs/stashes/\1#' "$tmp/refs"
+    g rev-parse -q --verify HEAD | sed 's/$/ HEAD/'
+    [ ! -f "$git_dir/logs/refs/stash" ] || sed 's#^[0-9a-f]* \([0-9a-f]*\) .*#\1 refs/stashes/\1#' "$git_dir/logs/refs/stash"
+  } 2>/dev/null | sort -u >"$tmp/lines"
+  [ ! -f "$git_dir/info/exclude" ] || cat "$git_dir/info/exclude" >"$reply.exclude"
+  if [ -f "$ask.known" ] && [ "$(cat "$ask.known")" = "$(cat "$tmp/lines")" ]; then echo found; return; fi
+
+  [ ! -f "$git_dir/shallow" ] || cat "$git_dir/shallow" >"$reply.shallow"
+  { sed 's/ .*//' "$tmp/lines" && present "$ask.also" && present "$ask.have" '^'; } >"$tmp/revs"
+  if { echo '# v2 git bundle' && cat "$tmp/lines" && echo &&
+    g pack-objects -q --revs --thin --delta-base-offset --stdout <"$tmp/revs"; } >"$reply.bundle"; then
+    echo found
+  else
+    rm -f "$reply.bundle"
+    if g fsck --connectivity-only >/dev/null 2>&1; then echo failed; else echo unusable; fi
+  fi
+}
+
+export_repos() {
+  n=0
+  while [ -f "$tmp/in/repo-$n.path" ]; do
+    # The dot keeps a name's final newlines.
+    folder=$(cat "$tmp/in/repo-$n.path" && echo /.)
+    (if cd "$folder" 2>/dev/null; then export_repo $n; else echo missing; fi) >"$out/repo-$n.status"
+    n=$((n + 1))
+  done
+}

@@ -1,0 +1,112 @@
+//! The short scripts, which are the same for every sandbox: claiming a folder, checking it, and giving it up.
+
+use std::ffi::OsStr;
+use std::io::{self, BufRead, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::reply::{self, corrupt};
+use super::script::{self, Script};
+use super::{Line, Place, Prepared, Purpose};
+use crate::control::random_name;
+use crate::error::{Error, IoContext, Result};
+use crate::intake::Witness;
+use crate::store::{Claim, Existing};
+
+/// A sandbox's shell.
+#[derive(Clone)]
+pub(crate) struct Shell {
+    pub(crate) line: Line,
+    pub(crate) place: Place,
+    /// Whether the folder is the host's own, and can be read directly.
+    pub(crate) is_local: bool,
+}
+
+/// Whether a reply is worth compressing.
+#[derive(Clone, Copy)]
+pub(super) enum Coding {
+    Plain,
+    Gzip,
+}
+
+/// Reads a short reply, or a short part of one.
+pub(super) fn short(input: impl Read) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    input.take(1 << 20).read_to_end(&mut text).map_err(|error| Error::io("read the sandbox's reply", error))?;
+    Ok(text)
+}
+
+impl Shell {
+    pub(super) fn script(&self, files: script::Files) -> Script {
+        let script = Script::new(files).set("dir", self.place.path.as_os_str().as_bytes());
+        script.set("owner", &self.place.marker.owner).set("epoch", self.place.marker.epoch.to_string())
+    }
+
+    pub(super) fn run<T>(
+        &self,
+        script: Script,
+        (purpose, coding): (Purpose, Coding),
+        input: impl Read + Send,
+        parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+    ) -> Result<T> {
+        let nonce = random_name(20);
+        let script = script.set("nonce", &nonce).set("coding", if matches!(coding, Coding::Gzip) { "gzip" } else { "plain" });
+        self.line.call(script.text(), purpose, input, |connection| reply::read(connection, &nonce, parse))
+    }
+
+    pub(super) fn ask(&self, script: Script, purpose: Purpose) -> Result<Vec<u8>> {
+        self.run(script, (purpose, Coding::Plain), io::empty(), |reply| short(reply))
+    }
+
+    /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing, called `default_name`.
+    pub(crate) fn prepare(&self, workspace: &Path, existing: Existing, default_name: &str) -> Result<Prepared> {
+        let meta = workspace.metadata().doing("read", workspace)?;
+        let script = (self.script(script::PREPARE))
+            .set("existing", existing.to_string())
+            .set("default_name", default_name)
+            .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep tr awk" })
+            .set("workspace", workspace.as_os_str().as_bytes())
+            .set("workspace_stat", format!("{}:{}:{}", meta.dev(), meta.ino(), meta.mtime()));
+        let text = self.ask(script, Purpose::Stage)?;
+        let (facts, path) = text.split_at(memchr::memchr(b'\n', &text).ok_or_else(corrupt)?);
+        let facts = String::from_utf8_lossy(facts);
+        let [claim, lfs, identity] = facts.split(' ').collect::<Vec<_>>()[..] else { return Err(corrupt()) };
+        let claim = match claim {
+            "folder" => Some(Claim::Folder),
+            "contents" => Some(Claim::Contents),
+            "staged_paths" => Some(Claim::StagedPaths),
+            _ => None,
+        };
+        Ok(Prepared { path: OsStr::from_bytes(&path[1..]).into(), identity: identity.into(), claim, has_lfs: lfs == "lfs" })
+    }
+
+    /// Fails if the folder is gone or another run's.
+    pub(crate) fn witness(&self) -> Result<Witness> {
+        self.judge_witness(&self.ask(self.script(script::WITNESS), Purpose::Control)?)
+    }
+
+    /// Judges two lines: the marker's, and the folder's identity.
+    pub(super) fn judge_witness(&self, text: &[u8]) -> Result<Witness> {
+        let mut lines = text.split(|&b| b == b'\n');
+        let age = self.place.marker.witness(lines.next().unwrap_or_default())?;
+        let is_same = lines.next().is_some_and(|identity| !identity.is_empty() && identity == self.place.identity.as_bytes());
+        Ok(match age {
+            Some(age) => age.into(),
+            None if is_same && self.place.identity.contains(':') => Witness::Identity,
+            None if is_same => Witness::Inode,
+            None => Witness::None,
+        })
+    }
+
+    /// Removes the marker, and as much else as `claim` covers. Gives `false` if the folder cannot be shown to be ours.
+    pub(crate) fn clean(&self, claim: Claim) -> Result<bool> {
+        let claim = match claim {
+            Claim::Folder => "folder",
+            Claim::Contents => "contents",
+            Claim::StagedPaths => "staged_paths",
+        };
+        let script = self.script(script::CLEAN).set("claim", claim).set("identity", &self.place.identity);
+        Ok(self.ask(script, Purpose::Control)? == b"gone")
+    }
+}

@@ -1,0 +1,46 @@
+//! The line in a sandbox that says whose it is, and how recent.
+
+use super::RunRecord;
+use crate::error::{Error, Reason, Result};
+use crate::tree::printable;
+
+/// What a run expects to find.
+#[derive(Clone, Debug)]
+pub(crate) struct Marker {
+    /// The line up to its epoch.
+    pub(crate) owner: String,
+    /// Rises with each restore and refresh, so that an older copy of the sandbox shows.
+    pub(crate) epoch: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Age {
+    Current,
+    Older,
+}
+
+impl Marker {
+    pub(crate) fn new(record: &RunRecord, epoch: u64) -> Self {
+        Self { owner: format!("copyback-1 {} {}", record.id, record.sandbox.token), epoch }
+    }
+
+    pub(crate) fn line(&self, epoch: u64) -> String {
+        format!("{} {epoch}\n", self.owner)
+    }
+
+    /// Judges a marker's text. `None` if it is no marker; an error if it is another run's.
+    pub(crate) fn witness(&self, text: &[u8]) -> Result<Option<Age>> {
+        let Some((owner, epoch)) = str::from_utf8(text).ok().and_then(|text| text.trim_end().rsplit_once(' ')) else {
+            return Ok(None);
+        };
+        match (owner.strip_prefix("copyback-1 "), epoch.parse::<u64>()) {
+            (Some(_), Ok(epoch)) if owner == self.owner => Ok(Some(if epoch < self.epoch { Age::Older } else { Age::Current })),
+            (Some(other), Ok(_)) => {
+                let other = printable(other.split(' ').next().unwrap_or_default().as_bytes());
+                let message = format!("the sandbox's folder belongs to another run ({other}); name the right one with --sandbox");
+                Err(Error::new(Reason::ForeignSandbox, message))
+            }
+            _ => Ok(None),
+        }
+    }
+}
