@@ -80,8 +80,10 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_report(mut self, report: Report) -> Self {
-        self.0.report = Some(report);
+    /// Attaches the run's report, which then tells of this failure.
+    pub(crate) fn about(mut self, report: Report) -> Self {
+        let (code, reason, message) = (Some(self.0.code), Some(self.0.reason), Some(self.0.message.clone()));
+        self.0.report = Some(Report { code, reason, message, ..report });
         self
     }
 }

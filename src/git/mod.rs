@@ -6,6 +6,7 @@ pub(crate) mod index;
 pub(crate) mod lfs;
 mod objects;
 mod outside;
+mod patch;
 mod quarantine;
 mod repo;
 mod seed;
@@ -14,6 +15,7 @@ mod trees;
 
 pub(crate) use export::{Export, Found, Wanted, export};
 pub(crate) use outside::{global_ignore, tracked_by_git};
+pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;
 pub(crate) use seed::{GitFile, Seed, Shipped, Source};

@@ -158,16 +158,16 @@ impl Repo {
         marks.iter().any(|mark| self.git_dir().join(mark).exists())
     }
 
+    /// Whether `branch` is being rebased here.
+    pub(crate) fn is_busy_with(&self, branch: &RefName) -> bool {
+        self.is_busy() && is_on(self.git_dir(), branch)
+    }
+
     /// Whether another worktree has `branch` checked out, or is rebasing it.
     pub(crate) fn is_checked_out_elsewhere(&self, branch: &RefName) -> bool {
         let linked = fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
         let main = (self.setting("core.bare").as_deref() != Some("true")).then(|| self.common_dir().to_path_buf());
-        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| {
-            ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
-                let text = outside::read_small(&folder.join(file));
-                text.strip_prefix(b"ref:").unwrap_or(&text).trim_ascii() == branch.as_str().as_bytes()
-            })
-        })
+        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| is_on(&folder, branch))
     }
 
     pub(crate) fn setting(&self, key: &str) -> Option<String> {
@@ -201,6 +201,13 @@ impl Repo {
         let global = outside::user_file(self.raw.config().ok(), "core.attributesFile", "attributes");
         [global, outside::read_small(&self.common_dir().join("info/attributes"))]
     }
+}
+
+fn is_on(git_dir: &Path, branch: &RefName) -> bool {
+    ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
+        let text = outside::read_small(&git_dir.join(file));
+        text.strip_prefix(b"ref:").unwrap_or(&text).trim_ascii() == branch.as_str().as_bytes()
+    })
 }
 
 fn unsupported(work_dir: &Path, cause: &str) -> Error {

@@ -27,6 +27,8 @@ pub(crate) struct Shipped {
     pub(crate) staged: BTreeMap<RelPath, Option<Entry>>,
     /// The base for the next merge, while the last restore's commits are not on the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
+    /// Whether we laid out its `.git`, and so can add to it.
+    pub(crate) is_seeded: bool,
 }
 
 pub(crate) enum Source {
@@ -47,6 +49,10 @@ pub(crate) struct Seed {
 
 fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
     (RelPath::ROOT.join(path), Source::Bytes(content.into()))
+}
+
+fn pack_file(pack: PathBuf) -> GitFile {
+    (RelPath::ROOT.join("objects/pack").join(pack.file_name().unwrap_or_default().as_encoded_bytes()), Source::File(pack))
 }
 
 impl RepoState {
@@ -111,11 +117,8 @@ impl Repo {
 
         let state = RepoState { head, refs, shallow };
         let mut files = state.files();
-        for pack in self.write_pack(&objects.ids, scratch)? {
-            let name = pack.file_name().unwrap_or_default().as_encoded_bytes();
-            files.push((RelPath::ROOT.join("objects/pack").join(name), Source::File(pack.clone())));
-        }
-        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None }, files })
+        files.extend(self.write_pack(&objects.ids, scratch)?.into_iter().map(pack_file));
+        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true }, files })
     }
 
     /// The settings of a new sandbox repository: no hooks, no credentials, no path on the host.
@@ -199,13 +202,18 @@ impl Repo {
         Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees))]).collect())
     }
 
-    /// The files of a repository that the sandbox created, but for its objects.
-    pub(crate) fn newborn_files(&self, state: &RepoState, limits: &crate::limits::Limits) -> Result<Vec<GitFile>> {
+    /// The files of a repository that the sandbox created, whose objects are in `quarantine`.
+    pub(crate) fn newborn_files(&self, state: &RepoState, quarantine: Option<&Path>, limits: &crate::limits::Limits) -> Result<Vec<GitFile>> {
         let committed = self.diff(None, self.tree_of(state.head.commit)?, limits)?;
         let files = committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
         let own = [bytes("config", BASE_CONFIG), bytes("index", Index::build(entries, &BTreeMap::new()))];
-        Ok(state.files().into_iter().chain(own).collect())
+        // Any other ref, such as a replacement, could change what Git shows.
+        let aside = |name: &super::RefName| super::RefName::new(name.as_str().replacen("refs/", "refs/copyback/", 1).as_bytes());
+        let rename = |(name, id): (&super::RefName, &Digest)| Some((if name.is_ordinary() { name.clone() } else { aside(name)? }, *id));
+        let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
+        let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;
+        Ok(state.files().into_iter().chain(own).chain(packs.into_iter().flatten().map(pack_file)).collect())
     }
 }
 

@@ -68,8 +68,6 @@ open_names! {
         Branch,
         /// The host is in the middle of a merge or rebase, and commits must land.
         HostBusy,
-        /// The host changed the path between the plan and the write.
-        HostChanged,
     }
 }
 
@@ -105,11 +103,6 @@ pub(crate) trait Sides {
     /// Stores merged bytes for the plan to name.
     fn keep(&self, bytes: Vec<u8>) -> Result<Digest>;
     fn driver(&self, path: &RelPath) -> Result<Driver>;
-
-    /// Stores the host's content at `path`, which the plan puts elsewhere.
-    fn keep_host(&self, _path: &RelPath, _content: Digest) -> Result<()> {
-        Ok(())
-    }
 
     /// The later of two submodule commits, if one contains the other.
     fn newer_submodule(&self, _path: &RelPath, _host: Digest, _sandbox: Digest) -> Option<Digest> {
@@ -162,8 +155,6 @@ pub(crate) struct Clash {
 pub(crate) enum Origin {
     Merged,
     Marked,
-    /// It carries the host's edits from this path.
-    Moved(RelPath),
 }
 
 /// What to do to the host. With open conflicts, it is what [`Policy::Markers`] would do, and is only for show.

@@ -160,12 +160,7 @@ impl Planner<'_> {
     /// Brings the host's version at `from` into the sandbox's file at `to`.
     fn carry(&mut self, from: &RelPath, to: &RelPath, base: Option<Entry>, host: Entry, sandbox: Entry) -> Result<()> {
         let entry = self.blend(Places { on_host: from, result: to }, base, host, sandbox)?;
-        if let Some(content) = host.content().filter(|content| entry.content() == Some(*content)) {
-            self.sides.keep_host(from, content)?;
-        }
-        if self.plan.origins.get(to) != Some(&Origin::Marked) {
-            self.plan.origins.insert(to.clone(), Origin::Moved(from.clone()));
-        }
+        self.plan.origins.entry(to.clone()).or_insert(Origin::Merged);
         self.edit(to, |versions| versions.sandbox = Some(entry));
         Ok(())
     }

@@ -58,7 +58,17 @@ impl PackWriter {
     }
 
     pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
-        Ok(self.add(bytes.len() as u64, &mut &*bytes)?.unwrap_or_default())
+        let digest = Digest::of(bytes);
+        self.add_known(digest, bytes).map(|()| digest)
+    }
+
+    /// Adds bytes whose id the caller has computed.
+    pub(crate) fn add_known(&mut self, digest: Digest, bytes: &[u8]) -> Result<()> {
+        if let std::collections::btree_map::Entry::Vacant(slot) = self.index.entry(digest) {
+            slot.insert((self.flushed + self.pending.len() as u64, bytes.len() as u64));
+            self.pending.extend(bytes);
+        }
+        if self.pending.len() < BUFFER { Ok(()) } else { self.flush().doing("store content in", &self.path) }
     }
 
     fn try_add(&mut self, size: u64, content: &mut dyn Read) -> io::Result<Option<Digest>> {
@@ -142,6 +152,15 @@ impl Pack {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The same for packs with the same content.
+    pub(crate) fn name(&self) -> String {
+        Digest::of(&self.rows).to_string()
+    }
+
+    pub(super) fn copy_to(&self, out: &mut impl Write) -> io::Result<()> {
+        io::copy(&mut &self.file, out).map(drop)
     }
 
     /// The offset and size of a blob.

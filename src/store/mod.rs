@@ -24,6 +24,8 @@ pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
 
+const SEARCHED_PACKS: usize = 32;
+
 /// A run's name: safe as a file name, in a ref and in a shell command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) struct RunId(String);
@@ -90,14 +92,26 @@ impl Store {
         ids.filter(|id| self.run(id).exists()).collect()
     }
 
-    /// The base bytes that runs share.
-    pub(crate) fn shared_packs(&self) -> Vec<PathBuf> {
+    fn shared_pack_paths(&self) -> Vec<PathBuf> {
         children(&self.home.join("blobs"))
+    }
+
+    /// The largest packs of the base bytes that runs share. Searching the small ones would cost more than it saves.
+    pub(crate) fn shared_packs(&self) -> Packs {
+        let mut paths = self.shared_pack_paths();
+        paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().map_or(0, |meta| meta.len())));
+        Packs(paths.iter().take(SEARCHED_PACKS).filter_map(|path| Pack::open(path).ok()).collect())
+    }
+
+    /// Offers a run's pack to later runs.
+    pub(crate) fn share_pack(&self, pack: &Pack) -> Result<()> {
+        let _ = fs::hard_link(pack.path(), self.folder("blobs")?.join(pack.name()));
+        Ok(())
     }
 
     /// Removes the shared packs that no run links to.
     pub(crate) fn drop_unused_packs(&self) {
-        for pack in self.shared_packs().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1)) {
+        for pack in self.shared_pack_paths().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1)) {
             let _ = fs::remove_file(pack);
         }
     }

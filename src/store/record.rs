@@ -76,6 +76,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) identity: String,
     /// `None` before the folder is claimed and after it is cleaned up.
     pub(crate) claim: Option<Claim>,
+    /// Whether it has `git-lfs`.
+    pub(crate) has_lfs: bool,
 }
 
 /// Whether repositories travel.
@@ -190,6 +192,8 @@ pub(crate) struct Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ResultRef {
     pub(crate) name: String,
+    /// The number of the baseline that it differs from.
+    pub(crate) baseline: u64,
     pub(crate) files: u64,
     pub(crate) commits: u64,
 }
@@ -199,7 +203,8 @@ pub(crate) struct ResultRef {
 pub(crate) struct ApplyRef {
     pub(crate) name: String,
     pub(crate) result: ResultRef,
-    pub(crate) baseline_before: u64,
+    /// Whether a refresh came after it. Undoing it then leaves the baseline as it is.
+    pub(crate) refreshed_since: bool,
     /// Whether a policy overrode content that exists only in this apply's data.
     pub(crate) overrode: bool,
     pub(crate) at: u64,
@@ -211,7 +216,7 @@ pub(crate) struct ApplyRef {
 pub(crate) enum Intent {
     /// `apply` is `None` if there is nothing to undo.
     Restore { baseline: u64, apply: Option<ApplyRef> },
-    Undo { previous: State },
+    Undo,
 }
 
 /// The engine's own note that `before_apply` was reached. It stays until the apply's fate is recorded.
@@ -248,7 +253,7 @@ pub(crate) struct RunRecord {
     /// The codes of the restores that failed in a row since the last success or acceptance.
     pub(crate) failures: Vec<Code>,
     pub(crate) applies: Vec<ApplyRef>,
-    /// The repositories in which the run has pinned objects.
+    /// The repositories in which the run has refs of its own: pins, and the sandbox's that are kept aside.
     pub(crate) pinned: Vec<StoredPath>,
     /// A hash of the last notice delivered, and when, in milliseconds.
     pub(crate) last_notice: Option<(u64, u64)>,
@@ -294,6 +299,12 @@ impl RunRecord {
     pub(crate) fn log(&mut self, kind: HistoryKind) -> &mut HistoryRow {
         let (turn, generation) = (self.turn, self.generation);
         self.history.push_mut(HistoryRow { kind, at: now().as_secs(), turn, generation, code: None, note: None })
+    }
+
+    /// Whether a turn has begun since the sandbox was last filled or refreshed.
+    pub(crate) fn has_turn(&self) -> bool {
+        use HistoryKind::{Refreshed, Reset, Staged, Turn};
+        self.history.iter().rfind(|row| matches!(row.kind, Staged | Refreshed | Reset | Turn)).is_some_and(|row| row.kind == Turn)
     }
 
     pub(crate) fn is_fenced_off(&self) -> bool {

@@ -35,8 +35,6 @@ pub(crate) struct RepoResult {
 /// A checked export. Once it is in the state folder it never changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Saved {
-    /// The number of the baseline that it differs from.
-    pub(crate) baseline: u64,
     pub(crate) proof: Proof,
     /// From the baseline to the sandbox, sorted by path.
     pub(crate) changes: Vec<Change>,
@@ -86,8 +84,6 @@ mod by_name {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Applied {
     pub(crate) transaction: Transaction,
-    /// The refs made under the run's own name, by repository. They may be the only way to their commits.
-    pub(crate) kept_refs: Vec<(RelPath, Digest)>,
 }
 
 impl Stored for Applied {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{self, Stored, damaged};
-use super::{Applied, Baseline, Facts, Flock, Packs, RunId, RunRecord, Saved, Store, children};
+use super::{Applied, Baseline, Facts, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Manifest, Record, RelPath, Snapshot};
 
@@ -149,15 +149,21 @@ impl RunDir {
         Packs::open(self.named("base-"))
     }
 
-    /// Keeps a finished pack for as long as the run lasts, under a name that its maker chose.
-    pub(crate) fn add_base_pack(&self, pack: &Path, name: &str) -> Result<()> {
-        let link = self.path.join(format!("base-{name}"));
-        if link.exists() || fs::hard_link(pack, &link).is_ok() {
+    /// Keeps a pack for as long as the run lasts. The record's next change syncs its name.
+    pub(crate) fn add_base_pack(&self, pack: &Pack) -> Result<()> {
+        let link = self.path.join(format!("base-{}", pack.name()));
+        if link.exists() || fs::hard_link(pack.path(), &link).is_ok() {
             return Ok(());
         }
-        let copy = self.path.join(format!("copy-{name}"));
-        let disk = &self.store.disk;
-        fs::copy(pack, &copy).and_then(|_| disk.sync_path(&copy)).and_then(|()| disk.rename(&copy, &link)).doing("write", &link)
+        // The file system has no hard links, or a `gc` has just removed the name.
+        let (disk, temp) = (&self.store.disk, self.path.join(format!("copy-{}", pack.name())));
+        let copy = || {
+            disk.remove_tree(&temp)?;
+            let mut file = disk.create(&temp)?;
+            pack.copy_to(&mut file)?;
+            file.sync().and_then(|()| disk.rename(&temp, &link))
+        };
+        copy().doing("write", &link)
     }
 
     pub(crate) fn result_path(&self, name: &str) -> PathBuf {
@@ -213,7 +219,8 @@ impl RunDir {
         if record.mark.is_some() {
             return;
         }
-        let baselines = record.baseline.into_iter().chain(record.applies.iter().map(|apply| apply.baseline_before));
+        let results = record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
+        let baselines = record.baseline.into_iter().chain(results.clone().map(|result| result.baseline));
         let mut needed: BTreeSet<_> = baselines.map(|number| self.baseline_path(number)).collect();
         let manifests = self.named("manifest-");
         if manifests.len() > 1 {
@@ -223,7 +230,6 @@ impl RunDir {
         } else {
             needed.extend(manifests);
         }
-        let results = record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
         needed.extend(results.map(|result| self.result_path(&result.name)));
         for name in record.applies.iter().map(|apply| &apply.name) {
             needed.extend([self.merged_path(name), self.displaced_path(name), self.path.join(format!("apply-{name}"))]);
