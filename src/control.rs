@@ -61,7 +61,11 @@ impl Control {
     }
 
     /// Calls `attempt` until it gives something or `timeout` passes, telling the caller if there is a wait.
-    pub(crate) fn wait_for<T>(&self, timeout: Duration, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    pub(crate) fn wait_for<T>(
+        &self,
+        timeout: Duration,
+        mut attempt: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let (start, mut announced) = (Instant::now(), false);
         loop {
             if let Some(found) = attempt()? {

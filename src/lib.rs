@@ -46,9 +46,9 @@ pub use error::{Code, Error, Reason, Result, Step};
 pub use limits::Limit;
 pub use merge::{ConflictKind, Policy};
 pub use report::{
-    Action, Attempt, CommandEnding, CommandOutcome, Conflict, Effect, Event, FileChange, HistoryKind, HistoryRow, HookKind,
-    HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone, Warning, WarningKind,
-    WorkspacePath,
+    Action, Attempt, CommandEnding, CommandOutcome, Conflict, Effect, Event, FileChange, HistoryKind, HistoryRow,
+    HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone, Warning,
+    WarningKind, WorkspacePath,
 };
 pub use sandbox::{Call, CommandTransport, Ending, Purpose, Transport};
 pub use settle::{

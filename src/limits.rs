@@ -9,6 +9,7 @@ use crate::tree::RelPath;
 
 open_names! {
     /// A bound on what a sandbox may send. `doc/limits.md` gives the defaults.
+    #[derive(strum::VariantArray)]
     pub enum Limit {
         /// Paths in one listing or archive, and objects or new tree entries in one Git pack.
         Entries,
@@ -28,6 +29,13 @@ open_names! {
         TextMergeSize,
         /// Bytes kept of a transport's standard error.
         StderrSize,
+    }
+}
+
+impl Limit {
+    /// Every limit.
+    pub fn all() -> impl Iterator<Item = Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied()
     }
 }
 

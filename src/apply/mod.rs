@@ -27,7 +27,9 @@ use std::path::Path;
 pub(crate) use journal::Journal;
 pub(crate) use keep::{Displaced, committed};
 pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
-pub(crate) use recover::{Outcome, Recovered, needs_recovery, recover};
+#[cfg(test)]
+pub(crate) use recover::{Outcome, Recovered};
+pub(crate) use recover::{needs_recovery, recover};
 pub(crate) use transaction::{RefEdit, RefTarget, RepoEdit, Transaction};
 pub(crate) use writable::check_writable;
 

@@ -86,7 +86,7 @@ impl Repo {
                     Entry::Dir => next.push((node.id, beside.filter_map(|other| other.subtree()).collect())),
                     Entry::Submodule(_) => {}
                     _ if beside.any(|other| other.entry.content() == Some(node.id)) => {}
-                    _ => drop(into.add(node.id)),
+                    _ => _ = into.add(node.id),
                 }
             }
         }
@@ -102,10 +102,10 @@ impl Repo {
         let (mut selection, mut commits) = (Selection::default(), Vec::new());
         for tip in tips.into_iter().filter(|tip| !known(*tip)) {
             let (tags, target) = self.peel(tip)?;
-            tags.into_iter().for_each(|tag| drop(selection.add(tag)));
+            tags.into_iter().for_each(|tag| _ = selection.add(tag));
             match self.header(target) {
                 Some((_, ObjectType::Tree)) => self.select_trees(vec![(target, Vec::new())], &mut selection)?,
-                Some((_, ObjectType::Blob)) => drop(selection.add(target)),
+                Some((_, ObjectType::Blob)) => _ = selection.add(target),
                 _ => commits.push(target),
             }
         }
@@ -138,7 +138,8 @@ impl Repo {
         let list: String = ids.iter().map(|id| format!("{id}\n")).collect();
         let mut git = outside::git(self.git_dir());
         // Git makes its temporary pack among the objects and renames it, so they are borrowed into `into`.
-        git.env("GIT_OBJECT_DIRECTORY", into).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&self.common_dir().join("objects"))?);
+        git.env("GIT_OBJECT_DIRECTORY", into)
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&self.common_dir().join("objects"))?);
         git.args(["-c", "core.fsync=none", "-c", "pack.writeReverseIndex=false", "-c", "pack.packSizeLimit=0"]);
         git.args(["pack-objects", "-q", "--window=0", "--delta-base-offset", "--compression=1"]).arg(into.join("pack"));
         let mut child = git.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().ok()?;

@@ -22,10 +22,11 @@ pub(super) fn user_file(config: Option<git2::Config>, key: &str, default: &str) 
     let local = config.as_ref().and_then(|config| config.open_level(git2::ConfigLevel::Local).ok());
     // libgit2 does not look at this variable unless it takes the whole repository from the environment.
     let named = env::var_os("GIT_CONFIG_GLOBAL").and_then(|path| git2::Config::open(path.as_ref()).ok());
-    let path = [local, named, config].into_iter().flatten().find_map(|config| config.get_path(key).ok()).or_else(|| {
-        let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
-    });
+    let path =
+        [local, named, config].into_iter().flatten().find_map(|config| config.get_path(key).ok()).or_else(|| {
+            let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+            Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
+        });
     path.map(|path| read_small(&path)).unwrap_or_default()
 }
 

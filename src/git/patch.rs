@@ -16,13 +16,19 @@ pub(crate) struct Version {
 }
 
 /// Appends the patch to `out`. Gives the lines added and removed, or `None` for a binary file.
-pub(crate) fn write_patch(out: &mut Vec<u8>, path: &RelPath, old: Option<&Version>, new: Option<&Version>) -> Result<Option<(usize, usize)>> {
+pub(crate) fn write_patch(
+    out: &mut Vec<u8>,
+    path: &RelPath,
+    old: Option<&Version>,
+    new: Option<&Version>,
+) -> Result<Option<(usize, usize)>> {
     let is_link = |version: &Version| matches!(version.entry, Entry::Link(_));
     if old.zip(new).is_some_and(|(old, new)| is_link(old) != is_link(new)) {
         let (removed, added) = (write_patch(out, path, old, None)?, write_patch(out, path, None, new)?);
         return Ok(added.zip(removed).map(|(added, removed)| (added.0, removed.1)));
     }
-    let [(old_mode, old_id), (new_mode, new_id)] = [old, new].map(|side| side.map(|side| side.entry.to_git()).unwrap_or_default());
+    let [(old_mode, old_id), (new_mode, new_id)] =
+        [old, new].map(|side| side.map(|side| side.entry.to_git()).unwrap_or_default());
     let (a, b) = (quoted("a/", path), quoted("b/", path));
     let _ = writeln!(out, "diff --git {a} {b}");
     let _ = match (old, new) {
@@ -37,12 +43,14 @@ pub(crate) fn write_patch(out: &mut Vec<u8>, path: &RelPath, old: Option<&Versio
     let mode = if old_mode == new_mode { format!(" {old_mode:o}") } else { String::new() };
     let _ = writeln!(out, "index {old_id}..{new_id}{mode}");
     let (a, b) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
-    let [Some(before), Some(after)] = [old, new].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref())) else {
+    let [Some(before), Some(after)] = [old, new].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref()))
+    else {
         let _ = writeln!(out, "Binary files {a} and {b} differ");
         return Ok(None);
     };
     let mut options = git2::DiffOptions::new();
-    let mut patch = git2::Patch::from_buffers(before, None, after, None, Some(options.show_binary(true))).git("compare files")?;
+    let mut patch =
+        git2::Patch::from_buffers(before, None, after, None, Some(options.show_binary(true))).git("compare files")?;
     let text = patch.to_buf().git("print a patch")?;
     // libgit2 knows neither the names nor the modes, so only its body is used.
     if let Some(at) = memmem::find(&text, b"\n@@ ") {

@@ -31,7 +31,12 @@ impl Repo {
     /// Completes a thin pack into the object folder `quarantine`, and checks every object in it.
     ///
     /// Only commits in `shallow` may lack their parents.
-    pub(crate) fn receive(&self, pack: &mut dyn Read, quarantine: &Path, shallow: &BTreeSet<Digest>) -> Result<Inspection> {
+    pub(crate) fn receive(
+        &self,
+        pack: &mut dyn Read,
+        quarantine: &Path,
+        shallow: &BTreeSet<Digest>,
+    ) -> Result<Inspection> {
         let folder = quarantine.join("pack");
         fs::create_dir_all(&folder).doing("create", &folder)?;
         let odb = self.raw.odb().git("open the object database")?;
@@ -82,9 +87,12 @@ impl Repo {
                 }
             }
             (_, ObjectType::Tree) => {
-                for (name, node) in trees::parse(&self.read(id)?).ok_or_else(|| unsafe_tree("a repeated or malformed entry"))? {
+                for (name, node) in
+                    trees::parse(&self.read(id)?).ok_or_else(|| unsafe_tree("a repeated or malformed entry"))?
+                {
                     let escapes = matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/');
-                    let linked_modules = matches!(node.entry, Entry::Link(_)) && name.eq_ignore_ascii_case(b".gitmodules");
+                    let linked_modules =
+                        matches!(node.entry, Entry::Link(_)) && name.eq_ignore_ascii_case(b".gitmodules");
                     if escapes || linked_modules || is_git_alias(&name) {
                         return Err(unsafe_tree(&format!("the name `{}`", printable(&name))));
                     }

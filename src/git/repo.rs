@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use super::index::{Index, IndexError};
 use super::{GitContext, Head, RefName, RepoState, digest, oid, outside};
-use crate::error::{Error, IoContext, Reason, Result};
 use crate::disk::Root;
+use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, RelPath};
 
 const FALLBACK_NAME: &str = "Copyback";
@@ -44,7 +44,8 @@ impl Repo {
             let text = outside::read_small(&git_dir);
             git_dir = work_dir.join(OsStr::from_bytes(text.strip_prefix(b"gitdir:")?.trim_ascii()));
         }
-        let complete = git_dir.join("HEAD").is_file() && ["objects", "commondir"].iter().any(|n| git_dir.join(n).exists());
+        let complete =
+            git_dir.join("HEAD").is_file() && ["objects", "commondir"].iter().any(|n| git_dir.join(n).exists());
         git_dir.canonicalize().ok().filter(|_| complete)
     }
 
@@ -88,7 +89,8 @@ impl Repo {
         let Some(target) = head.symbolic_target_bytes() else {
             return Ok(Head { branch: None, commit: head.target().map(digest) });
         };
-        let branch = RefName::new(target).ok_or_else(|| unsupported(&self.work_dir, "is on a branch whose name is not UTF-8"))?;
+        let branch = RefName::new(target)
+            .ok_or_else(|| unsupported(&self.work_dir, "is on a branch whose name is not UTF-8"))?;
         Ok(Head { commit: self.resolve(&branch)?, branch: Some(branch) })
     }
 
@@ -144,7 +146,9 @@ impl Repo {
             bytes => Index::parse(bytes.doing("read", &path)?).map_err(|error| {
                 let cause = match error {
                     IndexError::Split => "has a split index (`git update-index --no-split-index` ends that)",
-                    IndexError::Sparse => "has a sparse index (`git sparse-checkout reapply --no-sparse-index` ends that)",
+                    IndexError::Sparse => {
+                        "has a sparse index (`git sparse-checkout reapply --no-sparse-index` ends that)"
+                    }
                     _ => "has an index that cannot be read",
                 };
                 unsupported(&self.work_dir, cause)
@@ -165,7 +169,8 @@ impl Repo {
 
     /// Whether another worktree has `branch` checked out, or is rebasing it.
     pub(crate) fn is_checked_out_elsewhere(&self, branch: &RefName) -> bool {
-        let linked = fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
+        let linked =
+            fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
         let main = (self.setting("core.bare").as_deref() != Some("true")).then(|| self.common_dir().to_path_buf());
         linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| is_on(&folder, branch))
     }
@@ -181,7 +186,10 @@ impl Repo {
             let value = value.replace(['<', '>', '\n'], "");
             if value.trim().is_empty() { fallback.into() } else { value.trim().to_owned() }
         };
-        (find("GIT_COMMITTER_NAME", "user.name", FALLBACK_NAME), find("GIT_COMMITTER_EMAIL", "user.email", FALLBACK_EMAIL))
+        (
+            find("GIT_COMMITTER_NAME", "user.name", FALLBACK_NAME),
+            find("GIT_COMMITTER_EMAIL", "user.email", FALLBACK_EMAIL),
+        )
     }
 
     /// `Name <address>`, for reflogs.

@@ -12,7 +12,8 @@ use super::{Repo, RepoState};
 use crate::error::Result;
 use crate::tree::{Digest, Entry, RelPath, Stat};
 
-pub(super) const BASE_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n";
+pub(super) const BASE_CONFIG: &str =
+    "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n";
 /// Settings that decide whether a file counts as modified. None names a program or holds a secret.
 const COPIED_SETTINGS: [&str; 4] = ["autocrlf", "eol", "filemode", "sparsecheckout"];
 const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
@@ -52,7 +53,10 @@ fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
 }
 
 fn pack_file(pack: PathBuf) -> GitFile {
-    (RelPath::ROOT.join("objects/pack").join(pack.file_name().unwrap_or_default().as_encoded_bytes()), Source::File(pack))
+    (
+        RelPath::ROOT.join("objects/pack").join(pack.file_name().unwrap_or_default().as_encoded_bytes()),
+        Source::File(pack),
+    )
 }
 
 impl RepoState {
@@ -85,7 +89,8 @@ impl Repo {
         let known: HashSet<_> = self.commits_from(old_tips, &old.shallow, |id| !self.has(id))?.into_iter().collect();
 
         // A partial clone has the blobs of its checkout, and maybe no others.
-        let partial = self.setting("remote.origin.promisor").is_some() || self.setting("extensions.partialclone").is_some();
+        let partial =
+            self.setting("remote.origin.promisor").is_some() || self.setting("extensions.partialclone").is_some();
         branches.retain(|name, tip| self.is_commit(*tip) && (!partial || Some(name) == head.branch.as_ref()));
         let tips: BTreeSet<_> = branches.values().copied().chain(head.commit).collect();
         let commits = self.window(&tips, if partial { 1 } else { depth }, &known)?;
@@ -93,16 +98,26 @@ impl Repo {
         let mut objects = Selection::default();
         let basis = old.head.commit.filter(|commit| known.contains(commit));
         self.select(&commits, |id| known.contains(&id), basis, &mut objects)?;
-        staged.values().filter_map(|entry| (*entry)?.content()).filter(|id| self.has(*id)).for_each(|id| drop(objects.add(id)));
+        staged
+            .values()
+            .filter_map(|entry| (*entry)?.content())
+            .filter(|id| self.has(*id))
+            .for_each(|id| _ = objects.add(id));
 
         let mut refs = branches;
         for (name, id) in self.refs("refs/tags/")?.into_iter().chain(self.refs("refs/remotes/")?) {
-            if let Ok((tags, target)) = self.peel(id) && present.contains(&target) {
-                tags.into_iter().for_each(|tag| drop(objects.add(tag)));
+            if let Ok((tags, target)) = self.peel(id)
+                && present.contains(&target)
+            {
+                tags.into_iter().for_each(|tag| _ = objects.add(tag));
                 refs.insert(name, id);
             }
         }
-        let own: Vec<_> = old.refs.into_iter().filter(|(name, _)| !refs.contains_key(name) && Some(name) != head.branch.as_ref()).collect();
+        let own: Vec<_> = old
+            .refs
+            .into_iter()
+            .filter(|(name, _)| !refs.contains_key(name) && Some(name) != head.branch.as_ref())
+            .collect();
         let own: Vec<_> = own.into_iter().filter(|(name, _)| !refs.keys().any(|other| other.obstructs(name))).collect();
         refs.extend(own);
         let mut shallow = old.shallow;
@@ -171,11 +186,14 @@ impl Repo {
     ) -> Result<Vec<GitFile>> {
         let root = self.tree_of(shipped.state.head.commit)?;
         let mut trees: BTreeMap<_, _> = root.map(|id| (RelPath::ROOT, id)).into_iter().collect();
-        let unmerged: HashSet<_> = index.iter().filter(|item| item.state == State::Unmerged).map(|item| item.path).collect();
+        let unmerged: HashSet<_> =
+            index.iter().filter(|item| item.state == State::Unmerged).map(|item| item.path).collect();
         let mut committed = HashMap::new();
         self.visit(root, |path, node| {
             trees.extend(node.subtree().map(|id| (path.clone(), id)));
-            committed.extend(unmerged.get(path.as_bytes()).filter(|_| node.entry != Entry::Dir).map(|path| (*path, node.entry)));
+            committed.extend(
+                unmerged.get(path.as_bytes()).filter(|_| node.entry != Entry::Dir).map(|path| (*path, node.entry)),
+            );
             true
         })?;
         for folder in shipped.staged.keys().flat_map(|path| path.ancestors().chain([RelPath::ROOT])) {
@@ -189,11 +207,14 @@ impl Repo {
             let Ok(path) = RelPath::new(item.path) else { continue };
             let stat = file(&path).filter(|(entry, _)| {
                 *entry == item.entry
-                    || item.entry.content().filter(|_| uses_lfs).and_then(|id| self.lfs_pointer(id)).is_some_and(|pointer| {
-                        let stored = self.lfs_file(&pointer);
-                        files.extend(stored.is_file().then(|| (pointer.path(), Source::File(stored))));
-                        std::fs::File::open(self.work_dir.join(path.as_path())).is_ok_and(|file| pointer.names(file))
-                    })
+                    || item.entry.content().filter(|_| uses_lfs).and_then(|id| self.lfs_pointer(id)).is_some_and(
+                        |pointer| {
+                            let stored = self.lfs_file(&pointer);
+                            files.extend(stored.is_file().then(|| (pointer.path(), Source::File(stored))));
+                            std::fs::File::open(self.work_dir.join(path.as_path()))
+                                .is_ok_and(|file| pointer.names(file))
+                        },
+                    )
             });
             entries.push((item, stat.map(|(_, stat)| stat)));
         }
@@ -203,14 +224,24 @@ impl Repo {
     }
 
     /// The files of a repository that the sandbox created, whose objects are in `quarantine`.
-    pub(crate) fn newborn_files(&self, state: &RepoState, quarantine: Option<&Path>, limits: &crate::limits::Limits) -> Result<Vec<GitFile>> {
+    pub(crate) fn newborn_files(
+        &self,
+        state: &RepoState,
+        quarantine: Option<&Path>,
+        limits: &crate::limits::Limits,
+    ) -> Result<Vec<GitFile>> {
         let committed = self.diff(None, self.tree_of(state.head.commit)?, limits)?;
-        let files = committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
+        let files =
+            committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
         let own = [bytes("config", BASE_CONFIG), bytes("index", Index::build(entries, &BTreeMap::new()))];
         // Any other ref, such as a replacement, could change what Git shows.
-        let aside = |name: &super::RefName| super::RefName::new(name.as_str().replacen("refs/", "refs/copyback/", 1).as_bytes());
-        let rename = |(name, id): (&super::RefName, &Digest)| Some((if name.is_ordinary() { name.clone() } else { aside(name)? }, *id));
+        let aside = |name: &super::RefName| {
+            super::RefName::new(name.as_str().replacen("refs/", "refs/copyback/", 1).as_bytes())
+        };
+        let rename = |(name, id): (&super::RefName, &Digest)| {
+            Some((if name.is_ordinary() { name.clone() } else { aside(name)? }, *id))
+        };
         let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
         let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;
         Ok(state.files().into_iter().chain(own).chain(packs.into_iter().flatten().map(pack_file)).collect())

@@ -112,7 +112,9 @@ impl Repo {
     fn write_tree(&self, tree: &Tree) -> Result<Digest> {
         let mut entries: Vec<_> = tree.iter().collect();
         // Git sorts a folder as if its name ended in a slash.
-        entries.sort_by_cached_key(|(name, node)| [name, if node.entry == Entry::Dir { &b"/"[..] } else { b"" }].concat());
+        entries.sort_by_cached_key(|(name, node)| {
+            [&name[..], if node.entry == Entry::Dir { &b"/"[..] } else { b"" }].concat()
+        });
         let mut bytes = Vec::new();
         for (name, node) in entries {
             bytes.extend([format!("{:o} ", node.entry.to_git().0).as_bytes(), name, b"\0", &node.id.0].concat());

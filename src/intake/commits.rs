@@ -38,7 +38,13 @@ impl Intake<'_> {
         Export::Found(Found { bundle: Some(bundle.into()), shallow, ..Found::default() })
     }
 
-    pub(super) fn import(&self, path: &RelPath, export: Export, source: &mut dyn Source, saved: &mut Saved) -> Result<Imported> {
+    pub(super) fn import(
+        &self,
+        path: &RelPath,
+        export: Export,
+        source: &mut dyn Source,
+        saved: &mut Saved,
+    ) -> Result<Imported> {
         let is_given = path.is_root() && self.bundle.is_some();
         // A subfolder of a repository takes files only.
         let outer = self.baseline.facts.rules.outer.get(path);
@@ -48,7 +54,11 @@ impl Intake<'_> {
                 let outcome = match self.check(path, &found, is_given, saved) {
                     Err(error) if error.reason() == Reason::MissingPrerequisite && !is_given => {
                         let fuller = Wanted { have: Default::default(), ..self.wanted(path) };
-                        match source.explore(&Ask { repos: vec![(path.clone(), fuller)], ..Ask::default() })?.repos.remove(path) {
+                        match source
+                            .explore(&Ask { repos: vec![(path.clone(), fuller)], ..Ask::default() })?
+                            .repos
+                            .remove(path)
+                        {
                             Some(Export::Found(found)) => self.check(path, &found, false, saved),
                             _ => Err(error),
                         }
@@ -56,7 +66,10 @@ impl Intake<'_> {
                     outcome => outcome,
                 };
                 let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
-                return Ok(Imported { committed, exclude: (!is_given && self.staged(path).is_some()).then_some(found.exclude) });
+                return Ok(Imported {
+                    committed,
+                    exclude: (!is_given && self.staged(path).is_some()).then_some(found.exclude),
+                });
             }
             Export::Missing => SkipReason::RepositoryRemoved,
             Export::Unusable | Export::Worktree if self.staged(path).is_none() => SkipReason::ReservedName,
@@ -99,7 +112,11 @@ impl Intake<'_> {
         }
         check_tips(&repo, &result.state, &staged, &mut result.inspection)?;
         let before = staged.head.commit.filter(|commit| repo.has(*commit));
-        let changes = repo.diff(repo.tree_of(before)?, repo.tree_of(result.state.head.commit.filter(|c| repo.has(*c)))?, self.limits)?;
+        let changes = repo.diff(
+            repo.tree_of(before)?,
+            repo.tree_of(result.state.head.commit.filter(|c| repo.has(*c)))?,
+            self.limits,
+        )?;
         saved.repos.push(result);
         Ok(changes.iter().filter(|change| file(change.new).is_some()).map(|change| path.join(&change.path)).collect())
     }
@@ -128,7 +145,10 @@ fn check_tips(repo: &Repo, state: &RepoState, staged: &RepoState, inspection: &m
     for (is_branch, id) in moved.map(|(name, id)| (name.branch().is_some(), *id)).chain(head.map(|id| (true, id))) {
         repo.require(id)?;
         if is_branch && !repo.is_commit(id) {
-            return Err(Error::new(Reason::BadBundle, format!("a branch of the sandbox names {id}, which is no commit")));
+            return Err(Error::new(
+                Reason::BadBundle,
+                format!("a branch of the sandbox names {id}, which is no commit"),
+            ));
         }
         if repo.is_commit(id) && !inspection.commits.contains(&id) {
             inspection.prerequisites.insert(id);
@@ -143,7 +163,7 @@ fn state_of(header: &BundleHeader, found: &Found) -> RepoState {
     for (name, id) in &header.refs {
         match &name[..] {
             b"HEAD" => state.head.commit = Some(*id),
-            b"refs/stash" => drop(state.refs.insert(RefName::stash(*id), *id)),
+            b"refs/stash" => _ = state.refs.insert(RefName::stash(*id), *id),
             name => state.refs.extend(RefName::new(name).map(|name| (name, *id))),
         }
     }
@@ -160,7 +180,9 @@ fn guess_state(header: &BundleHeader, staged: &RepoState) -> RepoState {
     let branch = match (same, listed.head.commit) {
         (Some(same), _) => Some(same.clone()),
         (None, None) if branches.len() != 1 => staged.head.branch.clone(),
-        (None, _) => fitting.next().cloned().or(staged.head.branch.clone().filter(|name| !listed.refs.contains_key(name))),
+        (None, _) => {
+            fitting.next().cloned().or(staged.head.branch.clone().filter(|name| !listed.refs.contains_key(name)))
+        }
     };
     let mut state = staged.clone();
     state.refs.extend(listed.refs.clone());

@@ -34,9 +34,14 @@ impl Downloaded {
         scratch: &Path,
     ) -> Result<(Self, u64)> {
         let mut file = file.to_path_buf();
-        let open = |file: &Path| File::open(file).map_err(|error| {
-            Error::new(Reason::BadArchive, format!("cannot open the archive {}: {error}; check its path", file.display()))
-        });
+        let open = |file: &Path| {
+            File::open(file).map_err(|error| {
+                Error::new(
+                    Reason::BadArchive,
+                    format!("cannot open the archive {}: {error}; check its path", file.display()),
+                )
+            })
+        };
         // An archive is read twice, which a pipe does not allow.
         if !file.is_file() {
             let copy = scratch.join("archive");
@@ -46,12 +51,17 @@ impl Downloaded {
             file = copy;
         }
         let size = open(&file)?.metadata().doing("read", &file)?.len();
-        let root = download.root.as_ref().map(|root| RelPath::normalize(root.as_os_str().as_encoded_bytes())).transpose();
+        let root =
+            download.root.as_ref().map(|root| RelPath::normalize(root.as_os_str().as_encoded_bytes())).transpose();
         let root = root.map_err(|fault| Error::new(Reason::BadOption, format!("--archive-root {fault}")))?;
         let archive = Archive::survey(&file, root.as_ref(), &baseline.tree, limits, is_rule_file)?;
         // The caller vouches for an archive that has no marker.
-        let witness = marker.witness(archive.marker.as_deref().unwrap_or_default())?.map_or(Witness::Marker, Witness::from);
-        Ok((Self { archive, is_complete: download.complete, witness, limits: limits.clone(), scratch: scratch.into() }, size))
+        let witness =
+            marker.witness(archive.marker.as_deref().unwrap_or_default())?.map_or(Witness::Marker, Witness::from);
+        Ok((
+            Self { archive, is_complete: download.complete, witness, limits: limits.clone(), scratch: scratch.into() },
+            size,
+        ))
     }
 
     fn entry(&self, path: &RelPath) -> Option<Entry> {
@@ -81,7 +91,9 @@ impl Source for Downloaded {
         let mut findings = Findings { rule_files: std::mem::take(&mut self.archive.kept), ..Findings::default() };
         for (path, listed) in &self.archive.entries {
             let staged = baseline.tree.entry(path);
-            if (staged.is_none() || staged != self.entry(path)) && baseline.tree.entry(&path.parent()) == Some(Entry::Dir) {
+            if (staged.is_none() || staged != self.entry(path))
+                && baseline.tree.entry(&path.parent()) == Some(Entry::Dir)
+            {
                 findings.entries.insert(path.clone(), Some(stat_of(listed)));
             }
         }
@@ -116,7 +128,8 @@ impl Source for Downloaded {
     }
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
-        let fetched: Vec<_> = wanted.iter().map(|want| self.entry(&want.path).ok_or(SkipReason::MissingFromArchive)).collect();
+        let fetched: Vec<_> =
+            wanted.iter().map(|want| self.entry(&want.path).ok_or(SkipReason::MissingFromArchive)).collect();
         for want in wanted {
             if let Some(Listed::Link(target)) = self.archive.entries.get(&want.path) {
                 pack.add_bytes(target)?;
@@ -125,7 +138,8 @@ impl Source for Downloaded {
         let contents: HashSet<_> = fetched.iter().filter_map(|outcome| outcome.ok()?.content()).collect();
         let store = |size, content: &mut dyn Read| {
             ensure_room(&self.scratch, size, &self.limits)?;
-            pack.add(size, content)?.ok_or_else(|| Error::new(Reason::BadArchive, "the archive changed while it was read"))
+            pack.add(size, content)?
+                .ok_or_else(|| Error::new(Reason::BadArchive, "the archive changed while it was read"))
         };
         self.archive.extract(&contents, store).map_err(|error| error.at(Step::WorkspaceExtract))?;
         Ok(fetched)

@@ -60,7 +60,9 @@ impl Intake<'_> {
         let Sifted { mut saved, files, folders, removed, start, witness, .. } = self.sift(source)?;
         let tree = &self.baseline.tree;
         let total = files.values().fold(0u64, |sum, stat| sum.saturating_add(stat.size));
-        let fits = || self.limits.check(Limit::TotalBytes, total).and_then(|()| ensure_room(&self.folder(), total, self.limits));
+        let fits = || {
+            self.limits.check(Limit::TotalBytes, total).and_then(|()| ensure_room(&self.folder(), total, self.limits))
+        };
         fits().map_err(|error| error.at(Step::WorkspaceExtract))?;
 
         let wanted: Vec<_> = files.iter().map(|(path, stat)| Want { path: path.clone(), stat: Some(*stat) }).collect();
@@ -74,22 +76,26 @@ impl Intake<'_> {
                     entries.insert(path, Some(entry));
                 }
                 Err(SkipReason::StillChanging) if self.restless == Restless::Fail => {
-                    let message = format!("{path} changed in the sandbox while it was being copied; stop what is writing to it");
+                    let message =
+                        format!("{path} changed in the sandbox while it was being copied; stop what is writing to it");
                     return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
                 }
-                Err(reason) => drop(saved.left_out.insert(path, reason)),
+                Err(reason) => _ = saved.left_out.insert(path, reason),
             }
         }
         self.fetch_lfs(source, &mut saved, &mut pack)?;
         pack.finish().map_err(|error| error.at(Step::SaveResult))?;
 
-        let were_folders: Vec<_> = entries.keys().filter(|path| tree.entry(path) == Some(Entry::Dir)).cloned().collect();
+        let were_folders: Vec<_> =
+            entries.keys().filter(|path| tree.entry(path) == Some(Entry::Dir)).cloned().collect();
         entries.extend(were_folders.iter().flat_map(|folder| tree.descendants(folder)).map(|(path, _)| (path, None)));
         entries.extend(folders.into_iter().map(|folder| (folder, Some(Entry::Dir))));
         // Folders that are out of scope themselves come only with something in them.
-        let holders: Vec<_> = entries.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path.parent()).collect();
+        let holders: Vec<_> =
+            entries.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path.parent()).collect();
         for mut folder in holders {
-            while tree.entry(&folder) != Some(Entry::Dir) && entries.insert(folder.clone(), Some(Entry::Dir)).is_none() {
+            while tree.entry(&folder) != Some(Entry::Dir) && entries.insert(folder.clone(), Some(Entry::Dir)).is_none()
+            {
                 folder = folder.parent();
             }
         }
@@ -101,9 +107,11 @@ impl Intake<'_> {
 
     fn proof(&self, witness: Witness, saved: &Saved) -> Proof {
         let touched = |path: &[u8]| {
-            saved.stamps.contains_key(path) || saved.changes.binary_search_by(|change| change.path.as_bytes().cmp(path)).is_ok()
+            saved.stamps.contains_key(path)
+                || saved.changes.binary_search_by(|change| change.path.as_bytes().cmp(path)).is_ok()
         };
-        let survivor = || self.baseline.tree.iter().any(|(path, record)| record.sandbox != Stamp::DIR && !touched(path));
+        let survivor =
+            || self.baseline.tree.iter().any(|(path, record)| record.sandbox != Stamp::DIR && !touched(path));
         let proved = match witness {
             Witness::Marker => true,
             // A restarted container can show the very folder, emptied.

@@ -44,15 +44,24 @@ impl Intake<'_> {
         let facts = &self.baseline.facts;
         let repos = facts.repos.keys().filter(|path| self.exports(path)).map(|path| (path.clone(), self.wanted(path)));
         let differences = facts.listing.iter().flat_map(|listing| &listing.differences);
-        let rule_files = differences.filter(|(path, stat)| stat.is_some() && is_rule_file(path.name())).map(|(path, _)| path.clone());
+        let rule_files = differences
+            .filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()))
+            .map(|(path, _)| path.clone());
         let ask = Ask { repos: repos.collect(), rule_files: rule_files.collect(), ..Ask::default() };
         let survey = source.survey(self.baseline, &ask)?;
         let saved = Saved { listing: survey.listing, epoch: survey.epoch, ..Saved::default() };
         let (files, folders, removed, unstaged) = Default::default();
         let (standings, known, closed, committed, caches, excludes) = Default::default();
         let out = Sifted { saved, files, folders, removed, start: survey.start, witness: survey.witness, unstaged };
-        let asked = facts.repos.keys().chain(self.bundle.map(|_| &RelPath::ROOT)).map(|path| path.join(".git")).collect();
-        let mut sieve = Sieve { intake: self, out, rules: None, standings, known, closed, committed, asked, caches, excludes };
+        let asked = facts
+            .repos
+            .keys()
+            .cloned()
+            .chain(self.bundle.map(|_| RelPath::ROOT))
+            .map(|path| path.join(".git"))
+            .collect();
+        let mut sieve =
+            Sieve { intake: self, out, rules: None, standings, known, closed, committed, asked, caches, excludes };
         let mut findings = survey.findings;
         findings.repos.extend(self.bundle.map(|file| (RelPath::ROOT, self.given(file))));
         loop {
@@ -66,13 +75,18 @@ impl Intake<'_> {
                 return Ok(sieve.out);
             }
             findings = source.explore(&ask)?;
-            if let Some(folder) = ask.folders.iter().find(|f| !findings.opened.contains(f) && !findings.withheld.contains_key(*f)) {
+            if let Some(folder) =
+                ask.folders.iter().find(|f| !findings.opened.contains(*f) && !findings.withheld.contains_key(*f))
+            {
                 if self.restless == super::Restless::Fail {
-                    let message = format!("{folder} changed in the sandbox while it was being listed; stop what is writing to it");
+                    let message = format!(
+                        "{folder} changed in the sandbox while it was being listed; stop what is writing to it"
+                    );
                     return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
                 }
                 let lost: Vec<_> = ask.folders.into_iter().filter(|folder| !findings.opened.contains(folder)).collect();
-                lost.into_iter().for_each(|folder| drop(findings.withheld.entry(folder).or_insert(SkipReason::StillChanging)));
+                lost.into_iter()
+                    .for_each(|folder| _ = findings.withheld.entry(folder).or_insert(SkipReason::StillChanging));
             }
         }
     }
@@ -95,7 +109,8 @@ impl Sieve<'_> {
         }
         for (path, export) in take(&mut findings.repos) {
             // A repository whose folder is gone is not missed, and one behind a link is not the staged one.
-            let is_folder = |path: &RelPath| findings.entries.get(path).is_none_or(|stat| stat.is_some_and(|stat| stat.is_dir()));
+            let is_folder =
+                |path: &RelPath| findings.entries.get(path).is_none_or(|stat| stat.is_some_and(|stat| stat.is_dir()));
             if path.ancestors().all(|folder| is_folder(&folder)) && is_folder(&path) {
                 let imported = self.intake.import(&path, export, source, &mut self.out.saved)?;
                 self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
@@ -171,9 +186,9 @@ impl Sieve<'_> {
                         self.closed.insert(path.clone());
                     }
                     match verdict {
-                        Verdict::Take(stat) => drop(self.out.files.insert(path.clone(), stat)),
+                        Verdict::Take(stat) => _ = self.out.files.insert(path.clone(), stat),
                         Verdict::Removed => self.out.removed.push(path.clone()),
-                        Verdict::Leave(reason) => drop(self.out.saved.left_out.insert(path.clone(), reason)),
+                        Verdict::Leave(reason) => _ = self.out.saved.left_out.insert(path.clone(), reason),
                         _ => {}
                     }
                 }
@@ -229,8 +244,11 @@ impl Sieve<'_> {
         let cached = self.standings.get(&folder).copied();
         let rules = self.rules();
         let root = [Standing::InScope; 2];
-        let above = cached.unwrap_or_else(|| if folder.is_root() { root } else { rules.each_ref().map(|r| r.standing(&folder, true)) });
-        let wanted = rules.iter().zip(above).all(|(rules, above)| rules.judge(above, path, is_dir) != Standing::Ignored);
+        let above = cached.unwrap_or_else(|| {
+            if folder.is_root() { root } else { rules.each_ref().map(|r| r.standing(&folder, true)) }
+        });
+        let wanted =
+            rules.iter().zip(above).all(|(rules, above)| rules.judge(above, path, is_dir) != Standing::Ignored);
         self.standings.insert(folder, above);
         wanted
     }

@@ -94,7 +94,13 @@ impl Planner<'_> {
     }
 
     /// Gives `None` if the file is not one to merge by line.
-    fn merge_lines(&mut self, at: Places, base: Option<Digest>, host: Digest, sandbox: Digest) -> Result<Option<Digest>> {
+    fn merge_lines(
+        &mut self,
+        at: Places,
+        base: Option<Digest>,
+        host: Digest,
+        sandbox: Digest,
+    ) -> Result<Option<Digest>> {
         let driver = self.sides.driver(at.result)?;
         if driver == Driver::Binary {
             return Ok(None);

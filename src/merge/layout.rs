@@ -117,7 +117,8 @@ impl Planner<'_> {
         let mut count = 0u64;
         loop {
             count += 1;
-            let suffix = if count == 1 { self.choices.beside.clone() } else { format!("{}-{count}", self.choices.beside) };
+            let suffix =
+                if count == 1 { self.choices.beside.clone() } else { format!("{}-{count}", self.choices.beside) };
             let stem = &path.name()[..path.name().len().min(NAME_MAX.saturating_sub(suffix.len()))];
             let free = path.parent().join([stem, suffix.as_bytes()].concat());
             if self.planned_at(layout, &free)?.is_none() && self.obstacle(layout, &free)?.is_none() {

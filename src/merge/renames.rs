@@ -58,7 +58,8 @@ impl Planner<'_> {
             }
             if self.sides.host_children(folder)?.iter().any(|child| self.sides.base(child).is_ok_and(|e| e.is_none())) {
                 let found = self.sides.host_changes(folder)?.into_iter();
-                let new = found.filter(|c| file(c.old).is_none() && file(c.new).is_some() && c.path.parent() == *folder);
+                let new =
+                    found.filter(|c| file(c.old).is_none() && file(c.new).is_some() && c.path.parent() == *folder);
                 added.extend(new.map(|change| change.path));
             }
         }
@@ -114,7 +115,13 @@ impl Planner<'_> {
         }
     }
 
-    fn sandbox_renamed(&mut self, from: &RelPath, to: &RelPath, moved: Entry, ours: Option<&(RelPath, Entry)>) -> Result<()> {
+    fn sandbox_renamed(
+        &mut self,
+        from: &RelPath,
+        to: &RelPath,
+        moved: Entry,
+        ours: Option<&(RelPath, Entry)>,
+    ) -> Result<()> {
         let Some(&Versions { base, host, .. }) = self.open.get(from) else { return Ok(()) };
         match (host, ours) {
             (Some(_), _) if host == base => {}

@@ -137,18 +137,28 @@ impl Plight<'_> {
             Reason::HostChanged => again("a file was edited while it was being restored", "You can merge it in again."),
             Reason::ReviewRequested => review("this restore waits for the review that was asked for"),
             Reason::MassDeletion => review("the sandbox deleted more than half of the files"),
-            Reason::UnprovedSandbox => review("the sandbox cannot show that it is the one staged, and may have been reset"),
+            Reason::UnprovedSandbox => {
+                review("the sandbox cannot show that it is the one staged, and may have been reset")
+            }
             Reason::NoReceipt => (
                 "the last command is not known to have stopped",
                 "You must stop it, or vouch that it has.",
-                vec![("stop it", "stop RUN"), ("then restore", "repair RUN"), ("or vouch", "repair RUN --assume-stopped")],
+                vec![
+                    ("stop it", "stop RUN"),
+                    ("then restore", "repair RUN"),
+                    ("or vouch", "repair RUN --assume-stopped"),
+                ],
             ),
-            Reason::WorkspaceLocked => again("another process holds the workspace's lock", "You can retry once it is done."),
+            Reason::WorkspaceLocked => {
+                again("another process holds the workspace's lock", "You can retry once it is done.")
+            }
             Reason::GitLocked => again(
                 "a Git lock file is in the way",
                 "You can retry once Git is done; if no Git is running, delete its `.lock` file first.",
             ),
-            Reason::PermissionDenied => again("a file or folder on the host is off limits", "You must fix its permissions."),
+            Reason::PermissionDenied => {
+                again("a file or folder on the host is off limits", "You must fix its permissions.")
+            }
             Reason::DiskFull => again("a disk on the host is full", "You must free some space."),
             Reason::LimitPassed => (
                 "the sandbox sent more than a limit allows",
@@ -158,18 +168,26 @@ impl Plight<'_> {
             Reason::OutsideLink => (
                 "the sandbox made a link that leads out of the workspace",
                 "You decide whether it may land.",
-                vec![("leave it out", "repair RUN --outside-links skip"), ("allow it", "repair RUN --outside-links keep")],
+                vec![
+                    ("leave it out", "repair RUN --outside-links skip"),
+                    ("allow it", "repair RUN --outside-links keep"),
+                ],
             ),
             Reason::UnsafeMember | Reason::UnsafeCommit => (
                 "the sandbox sent a path that is not safe to write",
                 "You must remove it there.",
                 vec![("then", "repair RUN --from sandbox"), DROP],
             ),
-            Reason::SandboxVanished => ("the sandbox's folder is gone", "You must find it, or give it up.", vec![ELSEWHERE, DROP]),
+            Reason::SandboxVanished => {
+                ("the sandbox's folder is gone", "You must find it, or give it up.", vec![ELSEWHERE, DROP])
+            }
             Reason::ForeignSandbox => {
                 ("the sandbox's folder belongs to another run", "You must name the right one.", vec![ELSEWHERE, DROP])
             }
-            Reason::TransferDropped | Reason::TransferCorrupt | Reason::TransferStalled | Reason::TransportUnavailable => (
+            Reason::TransferDropped
+            | Reason::TransferCorrupt
+            | Reason::TransferStalled
+            | Reason::TransportUnavailable => (
                 "the transfer from the sandbox did not complete",
                 "You can retry once it is reachable.",
                 vec![AGAIN, ("by another way", "repair RUN --via PREFIX")],
@@ -186,7 +204,9 @@ impl Plight<'_> {
                 vec![("name it", "repair RUN --archive-root DIR")],
             ),
             Reason::HookFailed => again("the before-apply hook failed", "You must fix or replace the hook."),
-            Reason::HookMissing => again("a hook of this restore was not supplied again", "Its runtime must repair it."),
+            Reason::HookMissing => {
+                again("a hook of this restore was not supplied again", "Its runtime must repair it.")
+            }
             Reason::Cancelled | Reason::OwnerDied => again("the restore was interrupted", "You can start it again."),
             Reason::RollbackFailed | Reason::ForeignJournal => again(
                 "an earlier, interrupted restore could not be rolled back",
@@ -201,7 +221,11 @@ impl Plight<'_> {
         use crate::merge::ConflictKind::{Branch, Content, HostBusy, OtherBranch};
         let open: Vec<_> = self.conflicts.iter().filter(|conflict| conflict.resolution.is_none()).collect();
         let Some(first) = open.first() else { return "you and the sandbox both changed the same thing".into() };
-        let more = if open.len() > 1 { format!(" (and {})", count(open.len() as u64 - 1, "more conflict")) } else { String::new() };
+        let more = if open.len() > 1 {
+            format!(" (and {})", count(open.len() as u64 - 1, "more conflict"))
+        } else {
+            String::new()
+        };
         let path = &first.path;
         match first.kind {
             Content => format!("you and the sandbox both edited the same lines of {path}{more}"),

@@ -79,7 +79,8 @@ impl Line {
         let ((mut feed, far_input), (output, far_output)) = (tokio::io::duplex(PIPE), tokio::io::duplex(PIPE));
         let errors = Tail(Arc::default(), self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
         let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
-        let call = Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
+        let call =
+            Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
         let (sent, over) = (AtomicU64::new(0), tokio_util::sync::CancellationToken::new());
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -111,7 +112,9 @@ impl Connection<'_> {
             while matches!(output.read(&mut rest).await, Ok(1..)) && start.elapsed() < GRACE {}
             task.await
         };
-        let ending = block_on(ending, || if start.elapsed() < GRACE { Ok(()) } else { Err(Error::new(Reason::TransferStalled, "")) });
+        let ending = block_on(ending, || {
+            if start.elapsed() < GRACE { Ok(()) } else { Err(Error::new(Reason::TransferStalled, "")) }
+        });
         let how = match ending {
             Ok(Ok(Ok(Ending::Exited(status)))) => format!("the transport exited with status {status}"),
             Ok(Ok(Err(error))) if error.kind() == io::ErrorKind::NotFound => {
@@ -143,7 +146,8 @@ impl Read for Connection<'_> {
             if since.elapsed() < self.line.idle {
                 return self.line.control.check();
             }
-            let message = format!("nothing came from the sandbox for {:?}; check it, or raise --idle-timeout", self.line.idle);
+            let message =
+                format!("nothing came from the sandbox for {:?}; check it, or raise --idle-timeout", self.line.idle);
             Err(Error::new(Reason::TransferStalled, message))
         })??;
         self.line.received.fetch_add(count as u64, Relaxed);

@@ -35,7 +35,8 @@ pub(crate) struct Command {
 
 /// Whether standard input is a terminal, and this process is in its foreground.
 pub(super) fn owns_terminal() -> bool {
-    io::stdin().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+    io::stdin().is_terminal()
+        && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
 impl Command {
@@ -68,7 +69,8 @@ impl Command {
         streams.input.map(|fd| command.stdin(fd));
         streams.output.map(|fd| command.stdout(fd));
         streams.errors.map(|fd| command.stderr(fd));
-        let mut child = spawn(command.kill_on_drop(true)).map_err(|error| Error::new(Reason::TransportUnavailable, error))?;
+        let mut child =
+            spawn(command.kill_on_drop(true)).map_err(|error| Error::new(Reason::TransportUnavailable, error))?;
         drop(command);
         let status = child.wait().await;
         tracing::debug!(?status, "the command's launcher ended");

@@ -68,7 +68,12 @@ fn time(field: &str) -> Option<Time> {
 }
 
 /// Calls `each` with every item that `end` closes.
-pub(super) fn items(mut input: impl BufRead, end: u8, limits: &Limits, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+pub(super) fn items(
+    mut input: impl BufRead,
+    end: u8,
+    limits: &Limits,
+    mut each: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     // An encoded newline takes three bytes.
     let longest = limits.get(Limit::PathLength).saturating_mul(3).saturating_add(FIELDS);
     let mut item = Vec::new();

@@ -22,8 +22,8 @@ pub(crate) use call::Line;
 pub(crate) use command::{Command, Streams};
 pub use launch::CommandTransport;
 pub(crate) use shell::Shell;
-pub use transport::{Call, Ending, Purpose, Transport};
 pub(crate) use transport::SharedTransport;
+pub use transport::{Call, Ending, Purpose, Transport};
 
 /// A sandbox's folder, and what shows that it is the run's own.
 #[derive(Clone, Debug)]
@@ -83,7 +83,11 @@ pub(crate) trait Sandbox: Source {
 impl Shell {
     /// The quickest way to the sandbox's files. Temp files go into `scratch`.
     pub(crate) fn open<'a>(&'a self, scratch: &'a Scratch) -> Box<dyn Sandbox + 'a> {
-        if self.is_local { Box::new(local::Local::new(self, scratch)) } else { Box::new(remote::Remote::new(self, scratch)) }
+        if self.is_local {
+            Box::new(local::Local::new(self, scratch))
+        } else {
+            Box::new(remote::Remote::new(self, scratch))
+        }
     }
 }
 

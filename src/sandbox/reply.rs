@@ -76,7 +76,9 @@ impl<R: Read> Frame<R> {
     /// Skips to the marker, and gives the rest of its line.
     fn marker_line(&mut self, mut most: usize) -> io::Result<String> {
         while let count @ 1.. = self.fill_buf()?.len() {
-            most = most.checked_sub(count).ok_or_else(|| Error::new(Reason::TransferCorrupt, "the transport's output has no end"))?;
+            most = most
+                .checked_sub(count)
+                .ok_or_else(|| Error::new(Reason::TransferCorrupt, "the transport's output has no end"))?;
             self.consume(count);
         }
         self.start += self.marker.len();
@@ -123,10 +125,22 @@ impl<R: Read> Read for Frame<R> {
 }
 
 /// Gives `parse` the payload, and trusts what it makes of it only if the whole reply checks out.
-pub(super) fn read<T>(connection: &mut Connection, nonce: &str, parse: impl FnOnce(&mut dyn BufRead) -> Result<T>) -> Result<T> {
+pub(super) fn read<T>(
+    connection: &mut Connection,
+    nonce: &str,
+    parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+) -> Result<T> {
     let marker = |name| format!("\ncopyback-{name}-{nonce} ").into_bytes();
     let (buffer, checksum) = (Vec::new(), None);
-    let mut frame = Frame { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false, checksum };
+    let mut frame = Frame {
+        input: &mut *connection,
+        marker: marker("begin"),
+        buffer,
+        start: 0,
+        clear: 0,
+        at_marker: false,
+        checksum,
+    };
     let reading = |error| Error::io("read the sandbox's reply", error);
     let whole = || {
         let (coding, checksum) = match frame.marker_line(MOST_NOISE).map_err(reading)?.split_once(' ') {
@@ -141,7 +155,11 @@ pub(super) fn read<T>(connection: &mut Connection, nonce: &str, parse: impl FnOn
         };
         // Damage in transit can look like a bad archive, so that verdict waits for the checksum.
         let parsed = match parsed {
-            Err(error) if !matches!(error.reason(), Reason::BadArchive | Reason::UnsafeMember | Reason::TransferCorrupt) => return Err(error),
+            Err(error)
+                if !matches!(error.reason(), Reason::BadArchive | Reason::UnsafeMember | Reason::TransferCorrupt) =>
+            {
+                return Err(error);
+            }
             parsed => parsed,
         };
         let line = frame.marker_line(MOST_NOISE).map_err(reading)?;
@@ -156,24 +174,43 @@ pub(super) fn read<T>(connection: &mut Connection, nonce: &str, parse: impl FnOn
     let _ = connection.close();
     let (status, word) = line.split_once(' ').unwrap_or((&line, ""));
     match status {
-        "ok" if word.split(' ').next() == checksum.as_deref() => parsed.map_err(|error| error.at(Step::WorkspaceExtract)),
+        "ok" if word.split(' ').next() == checksum.as_deref() => {
+            parsed.map_err(|error| error.at(Step::WorkspaceExtract))
+        }
         "ok" => Err(corrupt()),
         _ => Err(refusal(status, word, &connection.complaints())),
     }
 }
 
 pub(super) fn corrupt() -> Error {
-    Error::new(Reason::TransferCorrupt, "the sandbox's reply was damaged on its way; the transport must pass bytes unchanged, so give it no terminal")
+    Error::new(
+        Reason::TransferCorrupt,
+        "the sandbox's reply was damaged on its way; the transport must pass bytes unchanged, so give it no terminal",
+    )
 }
 
 fn refusal(status: &str, word: &str, complaints: &str) -> Error {
-    let bad_path = |what| (Reason::BadSandboxPath, format!("the sandbox's folder {what}; choose another with --sandbox"));
+    let bad_path =
+        |what| (Reason::BadSandboxPath, format!("the sandbox's folder {what}; choose another with --sandbox"));
     let (reason, message) = match (status, word) {
         ("missing", tool) => (Reason::ToolMissing, format!("the sandbox has no `{tool}`; install it there")),
-        ("vanished", _) => (Reason::SandboxVanished, "the sandbox's folder is gone; if it has moved, name it with --sandbox".into()),
-        ("foreign", _) => (Reason::ForeignSandbox, "the sandbox's folder belongs to another run; name the right one with --sandbox".into()),
-        ("cut", _) => (Reason::TransferDropped, format!("the sandbox's input was cut off; the transport must pass standard input on, as `docker exec -i` does{complaints}")),
-        ("not-empty", _) => (Reason::SandboxNotEmpty, "the sandbox's folder is not empty; choose another, or pass --existing keep or --existing replace".into()),
+        ("vanished", _) => {
+            (Reason::SandboxVanished, "the sandbox's folder is gone; if it has moved, name it with --sandbox".into())
+        }
+        ("foreign", _) => (
+            Reason::ForeignSandbox,
+            "the sandbox's folder belongs to another run; name the right one with --sandbox".into(),
+        ),
+        ("cut", _) => (
+            Reason::TransferDropped,
+            format!(
+                "the sandbox's input was cut off; the transport must pass standard input on, as `docker exec -i` does{complaints}"
+            ),
+        ),
+        ("not-empty", _) => (
+            Reason::SandboxNotEmpty,
+            "the sandbox's folder is not empty; choose another, or pass --existing keep or --existing replace".into(),
+        ),
         ("path", "overlap") => bad_path("is the workspace, lies inside it or holds it"),
         ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied"),
         ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),

@@ -67,7 +67,8 @@ mod tests {
     #[test]
     fn a_quoted_word_reaches_the_shell_unchanged() {
         let word = b"it's $(touch x) `a` \"b\" \\ \n\xff\xfe* \n";
-        let output = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", quote(word))).output().unwrap();
+        let output =
+            std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", quote(word))).output().unwrap();
         assert_eq!(output.stdout, word);
     }
 }

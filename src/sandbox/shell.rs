@@ -51,7 +51,8 @@ impl Shell {
         parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<T> {
         let nonce = random_name(20);
-        let script = script.set("nonce", &nonce).set("coding", if matches!(coding, Coding::Gzip) { "gzip" } else { "plain" });
+        let script =
+            script.set("nonce", &nonce).set("coding", if matches!(coding, Coding::Gzip) { "gzip" } else { "plain" });
         self.line.call(script.text(), purpose, input, |connection| reply::read(connection, &nonce, parse))
     }
 
@@ -78,7 +79,12 @@ impl Shell {
             "staged_paths" => Some(Claim::StagedPaths),
             _ => None,
         };
-        Ok(Prepared { path: OsStr::from_bytes(&path[1..]).into(), identity: identity.into(), claim, has_lfs: lfs == "lfs" })
+        Ok(Prepared {
+            path: OsStr::from_bytes(&path[1..]).into(),
+            identity: identity.into(),
+            claim,
+            has_lfs: lfs == "lfs",
+        })
     }
 
     /// Fails if the folder is gone or another run's.
@@ -90,7 +96,8 @@ impl Shell {
     pub(super) fn judge_witness(&self, text: &[u8]) -> Result<Witness> {
         let mut lines = text.split(|&b| b == b'\n');
         let age = self.place.marker.witness(lines.next().unwrap_or_default())?;
-        let is_same = lines.next().is_some_and(|identity| !identity.is_empty() && identity == self.place.identity.as_bytes());
+        let is_same =
+            lines.next().is_some_and(|identity| !identity.is_empty() && identity == self.place.identity.as_bytes());
         Ok(match age {
             Some(age) => age.into(),
             None if is_same && self.place.identity.contains(':') => Witness::Identity,

@@ -55,18 +55,19 @@ struct Reading {
 impl Reading {
     fn apply(&mut self, text: &[u8], path: &[u8]) {
         for (kind, assignments, _) in gix_attributes::parse(text).flatten() {
-            let said = assignments.flatten().filter_map(|assignment| match (assignment.name.as_str(), assignment.state) {
-                ("merge", StateRef::Unset) => Some(Driver::Binary),
-                ("merge", StateRef::Value(name)) if name.as_bstr() == "union" => Some(Driver::Union),
-                ("merge", StateRef::Value(name)) if name.as_bstr() == "binary" || name.as_bstr() == "lfs" => {
-                    Some(Driver::Binary)
-                }
-                ("merge", _) => Some(Driver::Text),
-                (name, StateRef::Set) => self.macros.get(name).copied(),
-                _ => None,
-            });
+            let said =
+                assignments.flatten().filter_map(|assignment| match (assignment.name.as_str(), assignment.state) {
+                    ("merge", StateRef::Unset) => Some(Driver::Binary),
+                    ("merge", StateRef::Value(name)) if name.as_bstr() == "union" => Some(Driver::Union),
+                    ("merge", StateRef::Value(name)) if name.as_bstr() == "binary" || name.as_bstr() == "lfs" => {
+                        Some(Driver::Binary)
+                    }
+                    ("merge", _) => Some(Driver::Text),
+                    (name, StateRef::Set) => self.macros.get(name).copied(),
+                    _ => None,
+                });
             match (said.last(), kind) {
-                (Some(driver), Kind::Macro(name)) => drop(self.macros.insert(name.as_str().into(), driver)),
+                (Some(driver), Kind::Macro(name)) => _ = self.macros.insert(name.as_str().into(), driver),
                 (Some(driver), Kind::Pattern(pattern)) if matches(&pattern, path, false) => self.driver = driver,
                 _ => {}
             }

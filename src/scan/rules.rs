@@ -68,7 +68,8 @@ impl Patterns {
 
     fn from_options(lines: &[String]) -> Self {
         // People type `./dist` for what Git writes as `/dist`.
-        let lines: Vec<_> = lines.iter().map(|line| line.strip_prefix('.').filter(|l| l.starts_with('/')).unwrap_or(line)).collect();
+        let lines: Vec<_> =
+            lines.iter().map(|line| line.strip_prefix('.').filter(|l| l.starts_with('/')).unwrap_or(line)).collect();
         Self::parse(lines.join("\n").as_bytes())
     }
 
@@ -187,7 +188,8 @@ impl Rules {
         let outer = self.outer.values().flatten().map(|(_, patterns)| patterns);
         let all = [&self.defaults, &self.exclude].into_iter().chain(self.git.values()).chain(self.own.values());
         let positive = all.chain(outer).flat_map(|patterns| &patterns.0).filter(|pattern| !pattern.is_negative());
-        let names = positive.filter_map(|pattern| pattern.text.strip_prefix(b"**/").unwrap_or(&pattern.text).rsplit_str("/").next());
+        let names = positive
+            .filter_map(|pattern| pattern.text.strip_prefix(b"**/").unwrap_or(&pattern.text).rsplit_str("/").next());
         names.filter(|name| name.find_byteset(b"*?[\\").is_none()).map(<[u8]>::to_vec).collect()
     }
 }

@@ -56,7 +56,11 @@ pub(crate) fn walk(root: &Root, top: &RelPath, rules: &mut Rules, tracked: &mut 
                     walk.left_out.push((folder, SkipReason::Unreadable));
                     continue;
                 }
-                Err(error) if stat.is_some() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+                Err(error)
+                    if stat.is_some() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                {
+                    continue;
+                }
                 listing => listing.doing("list", root.path().join(folder.as_path()))?,
             };
             let has = |name: &[u8]| listing.binary_search_by(|(listed, _)| listed[..].cmp(name)).is_ok();
@@ -68,7 +72,9 @@ pub(crate) fn walk(root: &Root, top: &RelPath, rules: &mut Rules, tracked: &mut 
                 tentative.extend(stat.map(|stat| (folder.clone(), stat)));
             } else {
                 walk.entries.extend(stat.map(|stat| (folder.clone(), stat)));
-                if has(b".git") && let Some(outer) = tracked.enter(&folder)? {
+                if has(b".git")
+                    && let Some(outer) = tracked.enter(&folder)?
+                {
                     rules.add_outer(folder.clone(), outer);
                     // A submodule is tracked as a whole, even in an ignored folder.
                     standing = if standing == Standing::Ignored { Standing::InScope } else { standing };
@@ -101,7 +107,11 @@ pub(crate) fn walk(root: &Root, top: &RelPath, rules: &mut Rules, tracked: &mut 
                     if !tentative.is_empty() {
                         walk.entries.extend(path.ancestors().filter_map(|folder| tentative.remove_entry(&folder)));
                     }
-                    if kind == FileType::Dir { level.push((path, Some(stat), standing)) } else { walk.entries.push((path, stat)) }
+                    if kind == FileType::Dir {
+                        level.push((path, Some(stat), standing))
+                    } else {
+                        walk.entries.push((path, stat))
+                    }
                 }
             }
         }

@@ -10,7 +10,7 @@ use crate::error::{Code, Error, Reason, Result};
 use crate::intake::Witness;
 use crate::report::{Report, State, Warning, WarningKind};
 use crate::sandbox::Removal;
-use crate::store::{Claim, History, RunRecord, now};
+use crate::store::{Claim, History, Owner, RunRecord, now};
 use crate::tree::{Entry, RelPath, Stamp};
 
 /// Whether the sandbox holds work that was never restored. One that is gone holds none.
@@ -21,7 +21,9 @@ pub(super) fn sandbox_has_work(job: &Job, record: &RunRecord) -> Result<bool> {
     match inspect(job, record) {
         Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => Ok(false),
         // A folder that is not provably ours is never cleaned up, so nothing in it is at risk.
-        standing => standing.map(|standing| standing.has_work && (standing.proof == crate::store::Proof::Proved || !record.state.is_finished())),
+        standing => standing.map(|standing| {
+            standing.has_work && (standing.proof == crate::store::Proof::Proved || !record.state.is_finished())
+        }),
     }
 }
 
@@ -46,12 +48,16 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> 
     let mut files_only = record.clone();
     files_only.scope.history = History::None;
     let root = workspace::open(&job.dir.store, &record.workspace)?;
-    let (unstaged, foreign) = (Exporter::new(job, &files_only, &root, &baseline, &scratch).unstaged()?, &baseline.facts.foreign);
-    let is_own = |path: &RelPath| !foreign.contains_key(path) && path.as_bytes() != crate::tree::SANDBOX_MARKER.as_bytes();
+    let (unstaged, foreign) =
+        (Exporter::new(job, &files_only, &root, &baseline, &scratch).unstaged()?, &baseline.facts.foreign);
+    let is_own =
+        |path: &RelPath| !foreign.contains_key(path) && path.as_bytes() != crate::tree::SANDBOX_MARKER.as_bytes();
     let mut removal = Removal { trees: unstaged.into_keys().filter(is_own).collect(), ..Removal::default() };
     // A staged folder that is now a link must not lead the removal elsewhere.
-    let (folders, files): (Vec<_>, Vec<_>) = baseline.tree.descendants(&RelPath::ROOT).into_iter().partition(|(_, record)| record.entry == Entry::Dir);
-    removal.not_folders = folders.into_iter().filter(|(_, record)| record.sandbox == Stamp::DIR).map(|(path, _)| path).collect();
+    let (folders, files): (Vec<_>, Vec<_>) =
+        baseline.tree.descendants(&RelPath::ROOT).into_iter().partition(|(_, record)| record.entry == Entry::Dir);
+    removal.not_folders =
+        folders.into_iter().filter(|(_, record)| record.sandbox == Stamp::DIR).map(|(path, _)| path).collect();
     removal.not_folders.sort();
     removal.empty_folders = removal.not_folders.iter().rev().cloned().collect();
     removal.trees.extend(files.into_iter().map(|(path, _)| path));
@@ -60,7 +66,7 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> 
 }
 
 /// Cleans up the sandbox of a run that was just restored, unless some work could not come back.
-pub(super) fn release(job: &Job, mut report: Report) -> Report {
+pub(super) fn release(job: &Job, _: &Owner, mut report: Report) -> Report {
     let released = job.dir.read().and_then(|record| {
         if report.skipped.iter().any(|skipped| skipped.reason.strands_work()) {
             return Err(Error::new(Reason::UnrestoredWork, "it holds work that did not come back"));
@@ -68,7 +74,7 @@ pub(super) fn release(job: &Job, mut report: Report) -> Report {
         if !clean(job, &record)? {
             return Err(Error::new(Reason::UnprovedSandbox, "it cannot show that it is the one staged"));
         }
-        workspace::unpin(&job.dir.update(|record| Ok(record.sandbox.claim = None))?)
+        workspace::unpin(&job.dir.change(|record| record.sandbox.claim = None)?)
     });
     match released {
         Ok(()) => report.sandbox = None,
@@ -76,7 +82,7 @@ pub(super) fn release(job: &Job, mut report: Report) -> Report {
             let message = format!("The sandbox is kept ({error}). `copyback discard {}` removes it.", report.run);
             let warning = Warning { kind: WarningKind::SandboxKept, message };
             report.warnings.push(warning.clone());
-            let _ = job.dir.update(|record| Ok(record.outcome.summary.warnings.push(warning)));
+            let _ = job.dir.change(|record| record.outcome.summary.warnings.push(warning));
         }
     }
     report
@@ -98,17 +104,23 @@ fn check_expendable(job: &Job, record: &RunRecord) -> Result<()> {
         kept.values().any(|id| !repo.is_reachable_by_user(*id).unwrap_or(false))
     };
     let what = match record.state {
-        State::Running => return fence::check(job, record, false).and_then(|()| check_expendable(job, &job.dir.read()?)),
+        State::Running => {
+            return fence::check(job, record, false).and_then(|()| check_expendable(job, &job.dir.read()?));
+        }
         State::Review => "a result that waits for review",
         State::Undone => "work that was undone",
         state if state.is_held() || state == State::Restoring => "a restore that failed",
         _ if !record.earlier_results.is_empty() => "a saved result that was never restored",
         _ if record.applies.iter().any(|apply| apply.overrode) => "uncommitted content that a conflict policy overrode",
-        _ if workspace::pinned(record).any(is_stranded) => "commits that only its refs under refs/copyback/runs lead to",
+        _ if workspace::pinned(record).any(is_stranded) => {
+            "commits that only its refs under refs/copyback/runs lead to"
+        }
         _ => match sandbox_has_work(job, record) {
             Ok(false) => return Ok(()),
             Ok(true) => IN_SANDBOX,
-            Err(error) => return Err(unrestored(record, &format!("a sandbox that could not be checked for work ({error})"))),
+            Err(error) => {
+                return Err(unrestored(record, &format!("a sandbox that could not be checked for work ({error})")));
+            }
         },
     };
     Err(unrestored(record, what))
@@ -121,7 +133,7 @@ pub(super) fn discard(job: &Job, work: Unrestored) -> Result<Option<Report>> {
         Err(error) if is_forced && error.code() == Code::BadRecord => {
             return job.own(Duration::ZERO).and_then(|_owner| job.dir.remove()).map(|()| None);
         }
-        Ok(record) if is_forced && record.is_fenced_off() => drop(fence::stop(job)),
+        Ok(record) if is_forced && record.is_fenced_off() => _ = fence::stop(job),
         record => drop(record?),
     }
     let _owner = job.own(Duration::from_secs(if is_forced { 5 } else { 0 }))?;
@@ -138,7 +150,10 @@ pub(super) fn discard(job: &Job, work: Unrestored) -> Result<Option<Report>> {
         Err(error) if !is_forced => return Err(error),
         left => {
             let why = left.err().map_or("it cannot show that it is the one staged".into(), |error| error.to_string());
-            report.warnings.push(Warning { kind: WarningKind::SandboxKept, message: format!("The sandbox's folder was left: {why}.") });
+            report.warnings.push(Warning {
+                kind: WarningKind::SandboxKept,
+                message: format!("The sandbox's folder was left: {why}."),
+            });
         }
     }
     workspace::unpin(&record)?;
@@ -160,10 +175,14 @@ pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result
         return discard(job, work);
     }
     let has_expired = |apply: &crate::store::ApplyRef| is_old(apply.at) && !apply.overrode;
-    if record.applies.first().is_some_and(has_expired) && let Some(_owner) = job.dir.try_own()?.filter(|_| record.mark.is_none()) {
+    if record.applies.first().is_some_and(has_expired)
+        && let Some(_owner) = job.dir.try_own()?.filter(|_| record.mark.is_none())
+    {
         // Only the oldest go, since each undo builds on the one after it.
-        let expire = |record: &mut RunRecord| Ok(drop(record.applies.drain(..record.applies.iter().take_while(|a| has_expired(a)).count())));
-        job.dir.tidy(&job.dir.update(expire)?);
+        let expire = |record: &mut RunRecord| {
+            _ = record.applies.drain(..record.applies.iter().take_while(|a| has_expired(a)).count())
+        };
+        job.dir.tidy(&job.dir.change(expire)?);
     }
     Ok(None)
 }

@@ -59,14 +59,19 @@ impl Engine {
     pub fn open() -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let usual = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-        let state = || variable("XDG_STATE_HOME").filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(usual)));
+        let state = || {
+            variable("XDG_STATE_HOME").filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(usual)))
+        };
         let home = variable("COPYBACK_HOME").or_else(|| Some(state()?.join("copyback")));
-        Self::at(home.ok_or_else(|| Error::new(Reason::BadOption, "there is no home folder to keep state in; set COPYBACK_HOME"))?)
+        Self::at(home.ok_or_else(|| {
+            Error::new(Reason::BadOption, "there is no home folder to keep state in; set COPYBACK_HOME")
+        })?)
     }
 
     /// Uses this state folder, which is made when it is first needed.
     pub fn at(home: impl AsRef<Path>) -> Result<Self> {
-        let home = std::path::absolute(home).map_err(|error| Error::new(Reason::BadOption, format!("bad state folder: {error}")))?;
+        let home = std::path::absolute(home)
+            .map_err(|error| Error::new(Reason::BadOption, format!("bad state folder: {error}")))?;
         Ok(Self { store: Store::new(home), cancel: Cancel::new(), listener: None, transports: None })
     }
 
@@ -102,7 +107,10 @@ impl Engine {
 
     /// Records a baseline and fills a sandbox.
     pub async fn stage(&self, options: StageOptions) -> Result<Run> {
-        let unused = || std::iter::repeat_with(|| RunId::new(&random_name(6))).find(|id| !id.as_ref().is_ok_and(|id| self.store.run(id).exists()));
+        let unused = || {
+            std::iter::repeat_with(|| RunId::new(&random_name(6)))
+                .find(|id| !id.as_ref().is_ok_and(|id| self.store.run(id).exists()))
+        };
         let id = options.id.as_deref().map(RunId::new).or_else(unused).unwrap_or_else(|| RunId::new(""))?;
         let (job, reach) = (self.job(&id, options.reach.clone()), options.reach.clone());
         let span = tracing::info_span!("stage", run = %id);
@@ -119,10 +127,16 @@ impl Engine {
         let fits = |id: &RunId| !name.is_empty() && id.as_str().starts_with(name);
         match &exact.map_or_else(|| self.store.run_ids().into_iter().filter(fits).collect(), |id| vec![id])[..] {
             [id] => Ok(Run { engine: self.clone(), id: id.clone(), reach: Reach::new() }),
-            [] => Err(Error::new(Reason::UnknownRun, format!("there is no run {name:?} in {home}; `copyback status` lists the runs"))),
+            [] => Err(Error::new(
+                Reason::UnknownRun,
+                format!("there is no run {name:?} in {home}; `copyback status` lists the runs"),
+            )),
             several => {
                 let ids: Vec<_> = several.iter().map(RunId::as_str).collect();
-                Err(Error::new(Reason::AmbiguousRun, format!("{name:?} fits several runs ({}); type more of the id", ids.join(", "))))
+                Err(Error::new(
+                    Reason::AmbiguousRun,
+                    format!("{name:?} fits several runs ({}); type more of the id", ids.join(", ")),
+                ))
             }
         }
     }
@@ -146,7 +160,11 @@ impl Engine {
         F: Future<Output = Result<Option<Report>>> + Send + 'static,
     {
         let store = self.store.clone();
-        let ids = blocking(move || Ok((store.reap(), store.run_ids()).1)).await?;
+        let ids = blocking(move || {
+            store.reap();
+            Ok(store.run_ids())
+        })
+        .await?;
         let mut sweep = Sweep::default();
         for id in ids {
             let job = self.job(&id, Reach::new());
@@ -162,7 +180,10 @@ impl Engine {
     pub async fn recover(&self, options: RestoreOptions) -> Result<Sweep> {
         let download = &options.settings.download;
         if options.assume_stopped || download.archive.is_some() || download.bundle.is_some() {
-            return Err(Error::new(Reason::BadOption, "--assume-stopped, --archive and --bundle are about one run; use `copyback repair`"));
+            return Err(Error::new(
+                Reason::BadOption,
+                "--assume-stopped, --archive and --bundle are about one run; use `copyback repair`",
+            ));
         }
         options.check()?;
         self.sweep(|job| recover::recover(job, options.clone())).await
@@ -170,7 +191,8 @@ impl Engine {
 
     /// Drops the runs that finished more than `retention` ago, and undo data of that age.
     pub async fn gc(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
-        let sweep = self.sweep(|job| async move { job.blocking(move |job| discard::expire(job, retention, work)).await }).await;
+        let sweep =
+            self.sweep(|job| async move { job.blocking(move |job| discard::expire(job, retention, work)).await }).await;
         self.store.drop_unused_packs();
         sweep
     }

@@ -16,10 +16,14 @@ const DRAIN: Duration = Duration::from_secs(3);
 pub(super) fn unverified(record: &RunRecord) -> Error {
     let id = &record.id;
     let remedy = match &record.invocation {
-        Some(Invocation { starter: Starter::Caller, token, .. }) => format!("report its end with `copyback stopped {id} {token} --exit N`"),
+        Some(Invocation { starter: Starter::Caller, token, .. }) => {
+            format!("report its end with `copyback stopped {id} {token} --exit N`")
+        }
         _ => format!("end it with `copyback stop {id}`"),
     };
-    let message = format!("the last command of run {id} is not known to have stopped; {remedy}, or restore with --assume-stopped");
+    let message = format!(
+        "the last command of run {id} is not known to have stopped; {remedy}, or restore with --assume-stopped"
+    );
     Error::new(Reason::NoReceipt, message).at(Step::StopFence)
 }
 
@@ -29,7 +33,8 @@ fn command(job: &Job, record: &RunRecord) -> Result<Option<Command>> {
     let shell = job.shell(record, 0)?;
     let launcher = match &record.sandbox.exec_via {
         Some(prefix) => Some(CommandTransport::new(prefix.clone())),
-        None => (job.reach.transport.is_none() && record.sandbox.route != Route::Custom).then(|| CommandTransport(record.sandbox.route.clone())),
+        None => (job.reach.transport.is_none() && record.sandbox.route != Route::Custom)
+            .then(|| CommandTransport(record.sandbox.route.clone())),
     };
     let is_on_host = record.sandbox.route == Route::Local && record.sandbox.exec_via.is_none();
     Ok(Some(Command { shell, token: token.clone(), launcher, records: is_on_host.then(|| job.dir.command_path()) }))
@@ -44,7 +49,8 @@ pub(super) fn look_for_receipt(job: &Job, record: &RunRecord) -> Result<Option<C
 fn receive(job: &Job, token: &str, receipt: CommandOutcome) -> Result<RunRecord> {
     job.dir.update(|record| {
         let Some(invocation) = record.invocation.as_mut().filter(|invocation| invocation.token == token) else {
-            let message = format!("that token is not the one of the last command of run {}; only the last one counts", record.id);
+            let message =
+                format!("that token is not the one of the last command of run {}; only the last one counts", record.id);
             return Err(Error::new(Reason::StaleToken, message));
         };
         if invocation.receipt.is_none() {
@@ -58,26 +64,40 @@ fn receive(job: &Job, token: &str, receipt: CommandOutcome) -> Result<RunRecord>
 
 /// Passes if the last command has a receipt, here or in the sandbox, or if there was none.
 pub(super) fn check(job: &Job, record: &RunRecord, is_assumed: bool) -> Result<()> {
-    let Some(invocation) = record.invocation.as_ref().filter(|_| record.is_fenced_off() && !is_assumed) else { return Ok(()) };
+    let Some(invocation) = record.invocation.as_ref().filter(|_| record.is_fenced_off() && !is_assumed) else {
+        return Ok(());
+    };
     match look_for_receipt(job, record) {
         Ok(Some(receipt)) => receive(job, &invocation.token, receipt).map(drop),
         Ok(None) => Err(unverified(record)),
-        Err(error) if error.reason() == Reason::SandboxVanished => Err(error.with_code(crate::Code::StopUnverified).at(Step::StopFence)),
-        Err(error) => Err(Error::new(Reason::NoReceipt, format!("{} (the sandbox could not be asked: {error})", unverified(record))).at(Step::StopFence)),
+        Err(error) if error.reason() == Reason::SandboxVanished => {
+            Err(error.with_code(crate::Code::StopUnverified).at(Step::StopFence))
+        }
+        Err(error) => Err(Error::new(
+            Reason::NoReceipt,
+            format!("{} (the sandbox could not be asked: {error})", unverified(record)),
+        )
+        .at(Step::StopFence)),
     }
 }
 
 /// Starts a turn, which makes every earlier receipt stale. The caller owns the run.
-pub(super) fn begin(job: &Job, record: &RunRecord, starter: Starter, options: Option<&RestoreOptions>) -> Result<RunRecord> {
+pub(super) fn begin(
+    job: &Job,
+    record: &RunRecord,
+    starter: Starter,
+    options: Option<&RestoreOptions>,
+) -> Result<RunRecord> {
     check_ready(record).and_then(|()| check_staged(record))?;
     if record.sandbox.claim.is_none() {
-        let message = format!("the sandbox of run {0} was cleaned up; `copyback refresh {0} --fresh` makes a new one", record.id);
+        let message =
+            format!("the sandbox of run {0} was cleaned up; `copyback refresh {0} --fresh` makes a new one", record.id);
         return Err(Error::new(Reason::WrongState, message));
     }
     if starter == Starter::Copyback {
         job.shell(record, 0)?.witness()?;
     }
-    job.dir.update(|record| {
+    job.dir.change(|record| {
         record.earlier_results.extend(record.result.take().filter(|_| record.state == State::Undone));
         record.invocation = Some(Invocation { token: random_name(16), starter, receipt: None });
         (record.state, record.outcome, record.collected) = (State::Running, Outcome::default(), None);
@@ -86,7 +106,6 @@ pub(super) fn begin(job: &Job, record: &RunRecord, starter: Starter, options: Op
         options.inspect(|options| record.settings = options.settings.clone());
         record.turn += 1;
         record.log(HistoryKind::Turn);
-        Ok(())
     })
 }
 
@@ -105,7 +124,8 @@ pub(super) async fn exec(job: &Job, record: RunRecord, options: ExecOptions) -> 
     };
     let is_running = forced.is_some();
     // A signal meant for us can take the transport with it, and leave the command running.
-    let forced = forced.or((interrupt.0.is_cancelled() || job.control.cancel.is_cancelled()).then_some(CommandEnding::Stopped));
+    let forced =
+        forced.or((interrupt.0.is_cancelled() || job.control.cancel.is_cancelled()).then_some(CommandEnding::Stopped));
     let (asking, is_over) = (command.clone(), forced.is_none());
     let receipt = calm.blocking(move |_| if is_over { asking.receipt() } else { asking.stop() });
     let receipt = match started {
@@ -140,13 +160,15 @@ async fn drain<T>(stop: impl Future<Output = T>, running: impl Future) -> T {
 
 /// Ends the last command. It needs no ownership: the command's own `exec` may still be waiting for it.
 pub(super) fn stop(job: &Job) -> Result<RunRecord> {
-    let record = job.dir.update(|record| Ok(job.reach.apply_to(&mut record.sandbox)))?;
+    let record = job.dir.change(|record| job.reach.apply_to(&mut record.sandbox))?;
     if !record.is_fenced_off() {
         return Ok(record);
     }
     let command = command(job, &record)?.ok_or_else(|| unverified(&record))?;
     let cannot = |why: String| {
-        let message = format!("the command's death could not be verified ({why}); if you know that it is dead, restore with --assume-stopped");
+        let message = format!(
+            "the command's death could not be verified ({why}); if you know that it is dead, restore with --assume-stopped"
+        );
         Error::new(Reason::NoReceipt, message).at(Step::StopFence)
     };
     let receipt = command.stop().map_err(|error| cannot(error.to_string()))?;

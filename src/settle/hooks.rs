@@ -49,10 +49,13 @@ impl fmt::Debug for Function {
 /// Fails if the record names a function that is still to run, and that `options` do not supply.
 pub(super) fn check_supplied(record: &RunRecord, options: &RestoreOptions) -> Result<()> {
     let is_due = |kind: &HookKind| *kind != HookKind::Collect || record.collected.is_none();
-    let mut functions = record.settings.hooks.iter().filter(|(_, hook)| **hook == StoredHook::Function).map(|(kind, _)| kind);
+    let mut functions =
+        record.settings.hooks.iter().filter(|(_, hook)| **hook == StoredHook::Function).map(|(kind, _)| kind);
     functions.find(|kind| is_due(kind) && !options.functions.contains_key(kind)).map_or(Ok(()), |kind| {
         let flag = kind.to_string().replace('_', "-");
-        let message = format!("the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD");
+        let message = format!(
+            "the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD"
+        );
         Err(Error::new(Reason::HookMissing, message))
     })
 }

@@ -28,13 +28,18 @@ pub(super) struct Job {
 }
 
 fn lost(error: tokio::task::JoinError) -> Error {
-    Error::new(if error.is_cancelled() { Reason::Cancelled } else { Reason::Io }, format!("the work was cut short: {error}"))
+    Error::new(
+        if error.is_cancelled() { Reason::Cancelled } else { Reason::Io },
+        format!("the work was cut short: {error}"),
+    )
 }
 
 /// Runs blocking work off the runtime's own threads, within the caller's span.
 pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (span, subscriber) = (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
-    tokio::task::spawn_blocking(move || tracing::dispatcher::with_default(&subscriber, || span.in_scope(work))).await.map_err(lost)?
+    tokio::task::spawn_blocking(move || tracing::dispatcher::with_default(&subscriber, || span.in_scope(work)))
+        .await
+        .map_err(lost)?
 }
 
 /// Runs work in a task of its own. If the caller drops the future, the task is told to stop and gets to do so in order.
@@ -54,7 +59,10 @@ impl Job {
         Self { engine: engine.clone(), dir, reach, control }
     }
 
-    pub(super) async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let job = self.clone();
         blocking(move || work(&job)).await
     }
@@ -106,11 +114,16 @@ impl Job {
             let id = &self.dir.id;
             match self.dir.read().map(|record| record.state) {
                 Ok(State::Running) if start.elapsed() >= OWNER_WAIT.min(patience) => {
-                    let message = format!("a command is still running in run {id}; wait for it, or end it with `copyback stop {id}`");
+                    let message = format!(
+                        "a command is still running in run {id}; wait for it, or end it with `copyback stop {id}`"
+                    );
                     return Err(Error::new(Reason::NoReceipt, message));
                 }
                 _ if start.elapsed() >= OWNER_WAIT.max(patience) => {
-                    return Err(Error::new(Reason::RunBusy, format!("another process is working on run {id}; try again when it is done")));
+                    return Err(Error::new(
+                        Reason::RunBusy,
+                        format!("another process is working on run {id}; try again when it is done"),
+                    ));
                 }
                 _ => self.control.check().map(|()| std::thread::sleep(TICK))?,
             }
@@ -126,9 +139,8 @@ impl Job {
 
     pub(super) fn catch_up(&self) -> Result<RunRecord> {
         let record = match self.reach.changes_record() {
-            true => self.dir.update(|record| {
+            true => self.dir.change(|record| {
                 self.reach.apply_to(&mut record.sandbox);
-                Ok(())
             })?,
             false => self.dir.read()?,
         };
@@ -139,7 +151,11 @@ impl Job {
     pub(super) fn shell(&self, record: &RunRecord, epoch: u64) -> Result<Shell> {
         let route = &record.sandbox.route;
         let supplied = self.reach.transport.clone().or_else(|| {
-            self.engine.transports.as_ref().filter(|_| *route == Route::Custom).and_then(|find| find(record.id.as_str()))
+            self.engine
+                .transports
+                .as_ref()
+                .filter(|_| *route == Route::Custom)
+                .and_then(|find| find(record.id.as_str()))
         });
         let transport = match (&supplied, route) {
             (Some(transport), _) => transport.clone(),
@@ -176,10 +192,14 @@ impl Job {
 pub(super) fn check_ready(record: &RunRecord) -> Result<()> {
     let id = &record.id;
     let (reason, message) = match record.state {
-        State::Review => (Reason::RunHeld, format!("run {id} waits for review; see `copyback diff {id}`, then `copyback accept {id}`")),
-        state if state.is_held() || state == State::Restoring => {
-            (Reason::RunHeld, format!("run {id} is held; `copyback status {id}` says why, and `copyback repair {id}` clears it"))
-        }
+        State::Review => (
+            Reason::RunHeld,
+            format!("run {id} waits for review; see `copyback diff {id}`, then `copyback accept {id}`"),
+        ),
+        state if state.is_held() || state == State::Restoring => (
+            Reason::RunHeld,
+            format!("run {id} is held; `copyback status {id}` says why, and `copyback repair {id}` clears it"),
+        ),
         _ => return Ok(()),
     };
     Err(Error::new(reason, message))
@@ -190,6 +210,9 @@ pub(super) fn check_staged(record: &RunRecord) -> Result<u64> {
     record.baseline.filter(|_| record.state != State::Staging).ok_or_else(|| {
         let id = &record.id;
         let again = if record.history.is_empty() { format!("stage --id {id}") } else { format!("refresh {id}") };
-        Error::new(Reason::WrongState, format!("the sandbox of run {id} was not filled to the end; run `copyback {again}` again"))
+        Error::new(
+            Reason::WrongState,
+            format!("the sandbox of run {id} was not filled to the end; run `copyback {again}` again"),
+        )
     })
 }

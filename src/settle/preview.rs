@@ -56,10 +56,20 @@ pub(super) fn with_result<T>(
     let mut exporter = Exporter::new(job, record, &root, &baseline, &scratch);
     let (saved, folder) = match replay {
         Some(result) => (dir.result(&result.name)?, dir.result_path(&result.name)),
-        None if record.sandbox.claim.is_none() && record.settings.download.archive.is_none() => (Saved::default(), PathBuf::from(scratch.path())),
+        None if record.sandbox.claim.is_none() && record.settings.download.archive.is_none() => {
+            (Saved::default(), PathBuf::from(scratch.path()))
+        }
         None => exporter.export()?,
     };
-    let planning = Planning { dir, record, root: &root, baseline: &baseline, saved: &saved, folder: &folder, scratch: scratch.path() };
+    let planning = Planning {
+        dir,
+        record,
+        root: &root,
+        baseline: &baseline,
+        saved: &saved,
+        folder: &folder,
+        scratch: scratch.path(),
+    };
     Ok((look(&planning, &planning.contents()?)?, exporter.received))
 }
 
@@ -78,7 +88,9 @@ pub(super) fn dry_run(job: &Job, kind: Kind, options: &RestoreOptions) -> Result
     let is_accepted = kind == Kind::Accept || (record.accepted && replay.is_some());
     let ((planned, verdict), received) = with_result(job, &record, replay.as_ref(), |planning, contents| {
         let planned = planning.plan(contents)?;
-        let verdict: Option<Error> = review_reason(&record, planning.baseline, planning.saved).filter(|_| !is_accepted).or(planned.check().err());
+        let verdict: Option<Error> = review_reason(&record, planning.baseline, planning.saved)
+            .filter(|_| !is_accepted)
+            .or(planned.check().err());
         Ok((planned, verdict))
     })?;
     let report = report(&record, planned, received);
@@ -100,7 +112,9 @@ pub(super) fn diff(job: &Job, options: &RestoreOptions) -> Result<Diff> {
         let planned = planning.plan(contents)?;
         for change in file_changes(&planned.files) {
             let version = |entry: Entry| -> Result<_> {
-                let bytes = entry.content().map(|digest| contents.read_any(&planned.files.changes, &change.path, digest, LARGEST_SHOWN));
+                let bytes = entry
+                    .content()
+                    .map(|digest| contents.read_any(&planned.files.changes, &change.path, digest, LARGEST_SHOWN));
                 Ok(Version { entry, bytes: bytes.transpose()?.flatten() })
             };
             let (old, new) = (file(change.old).map(version).transpose()?, file(change.new).map(version).transpose()?);

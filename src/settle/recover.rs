@@ -22,7 +22,8 @@ fn conclude(dir: &RunDir, record: &mut RunRecord) {
         return commit(record);
     }
     record.mark = None;
-    record.outcome.effect = if root.as_ref().is_some_and(apply::needs_recovery) { Effect::Interrupted } else { Effect::RolledBack };
+    record.outcome.effect =
+        if root.as_ref().is_some_and(apply::needs_recovery) { Effect::Interrupted } else { Effect::RolledBack };
     if matches!(mark.intent, Intent::Restore { .. }) && record.state == State::Restoring {
         hold(record, &died().at(Step::Apply));
     }
@@ -45,8 +46,10 @@ pub(super) fn settle_mark(job: &Job, record: RunRecord) -> Result<RunRecord> {
         return Ok(record);
     }
     let root = workspace::open(&job.dir.store, &record.workspace)?;
-    let _lock = apply::needs_recovery(&root).then(|| workspace::lock(job, &root, Access::Exclusive, record.settings.lock_wait())).transpose()?;
-    job.dir.update(|record| Ok(conclude(&job.dir, record)))
+    let _lock = apply::needs_recovery(&root)
+        .then(|| workspace::lock(job, &root, Access::Exclusive, record.settings.lock_wait()))
+        .transpose()?;
+    job.dir.change(|record| conclude(&job.dir, record))
 }
 
 /// Takes up one run if it is stranded. `None` if it was left alone.
@@ -78,7 +81,9 @@ fn examine(job: &Job, options: &RestoreOptions) -> Result<Finding> {
     {
         workspace::roll_back(&lock, root)?;
     }
-    if before.mark.is_none() && (before.state.is_finished() || matches!(before.state, State::Staging | State::Review | State::Escalated)) {
+    if before.mark.is_none()
+        && (before.state.is_finished() || matches!(before.state, State::Staging | State::Review | State::Escalated))
+    {
         return Ok(Finding::Nothing);
     }
     let Some(owner) = job.dir.try_own()? else { return Ok(Finding::Nothing) };
@@ -87,24 +92,32 @@ fn examine(job: &Job, options: &RestoreOptions) -> Result<Finding> {
     let mut record = if options.dry_run { before.clone() } else { job.catch_up()? };
     if record.state == State::Restoring && !options.dry_run {
         // A restore that kills its process must not be tried for ever.
-        record = job.dir.update(|record| Ok(hold(record, &died())))?;
+        record = job.dir.change(|record| hold(record, &died()))?;
     }
     let is_changed = record.state != before.state || before.mark.is_some();
-    let leave = |record: RunRecord| Ok(if is_changed { Finding::Settled(Box::new(record.report())) } else { Finding::Nothing });
+    let leave =
+        |record: RunRecord| Ok(if is_changed { Finding::Settled(Box::new(record.report())) } else { Finding::Nothing });
 
     let code = record.outcome.failure.as_ref().map(|failure| failure.code);
-    let is_lock_free = || root.as_ref().is_some_and(|root| workspace::try_lock(store, root, Access::Exclusive).is_ok_and(|lock| lock.is_some()));
+    let is_lock_free = || {
+        root.as_ref()
+            .is_some_and(|root| workspace::try_lock(store, root, Access::Exclusive).is_ok_and(|lock| lock.is_some()))
+    };
     let is_due = match record.state {
         State::Staged | State::Running => record.invocation.is_some(),
         State::Restoring => record.mark.is_none(),
-        State::Held => !record.outcome.host_written && code.is_some_and(|code| code.is_retryable() || code == Code::StopUnverified),
+        State::Held => {
+            !record.outcome.host_written && code.is_some_and(|code| code.is_retryable() || code == Code::StopUnverified)
+        }
         State::Waiting => is_lock_free(),
         _ => false,
     };
     // Without its runtime's transport or functions, a run is not ours to spend attempts on.
     let merged = RunRecord { settings: options.settings.over(&record.settings), ..record.clone() };
-    let is_reachable = || record.result.is_some() || record.sandbox.route != Route::Custom || job.shell(&record, 0).is_ok();
-    let has_stopped = || !record.is_fenced_off() || fence::look_for_receipt(job, &record).is_ok_and(|receipt| receipt.is_some());
+    let is_reachable =
+        || record.result.is_some() || record.sandbox.route != Route::Custom || job.shell(&record, 0).is_ok();
+    let has_stopped =
+        || !record.is_fenced_off() || fence::look_for_receipt(job, &record).is_ok_and(|receipt| receipt.is_some());
     if is_due && root.is_some() && hooks::check_supplied(&merged, options).is_ok() && is_reachable() && has_stopped() {
         Ok(Finding::Stranded(owner))
     } else {

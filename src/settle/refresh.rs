@@ -25,16 +25,24 @@ pub(super) fn inspect(job: &Job, record: &RunRecord) -> Result<Standing> {
     record.settings.outside_links.take_if(|choice| *choice == crate::OutsideLinks::Refuse);
     let standing = with_result(job, &record, None, |planning, contents| {
         let (old, saved) = (planning.baseline, planning.saved);
-        let (changes, withheld) = planning.admissible(&WorkingFiles::new(planning.root, &old.tree, &old.facts.rules, contents))?;
+        let (changes, withheld) =
+            planning.admissible(&WorkingFiles::new(planning.root, &old.tree, &old.facts.rules, contents))?;
         let has_commits = saved.repos.iter().any(|repo| {
             let known = old.facts.repos.get(&repo.path).map(|shipped| &shipped.state);
-            known.is_none_or(|known| known.head != repo.state.head || repo.state.refs.iter().any(|(name, id)| known.refs.get(name) != Some(id)))
+            known.is_none_or(|known| {
+                known.head != repo.state.head
+                    || repo.state.refs.iter().any(|(name, id)| known.refs.get(name) != Some(id))
+            })
         });
-        let has_work = !changes.is_empty() || has_commits || saved.left_out.values().any(|reason| reason.strands_work());
+        let has_work =
+            !changes.is_empty() || has_commits || saved.left_out.values().any(|reason| reason.strands_work());
         let mut baseline = old.clone();
         baseline.advance(saved, |path| covers(&withheld, path));
         for (path, shipped) in &mut baseline.facts.repos {
-            let is_lost = matches!(saved.left_out.get(&path.join(".git")), Some(SkipReason::RepositoryRemoved | SkipReason::CommitsNotRestored));
+            let is_lost = matches!(
+                saved.left_out.get(&path.join(".git")),
+                Some(SkipReason::RepositoryRemoved | SkipReason::CommitsNotRestored)
+            );
             shipped.is_seeded &= !is_lost && !has_commits && record.state != State::Staging;
         }
         Ok(Standing { baseline, proof: saved.proof, has_work })
@@ -44,7 +52,10 @@ pub(super) fn inspect(job: &Job, record: &RunRecord) -> Result<Standing> {
 
 pub(super) fn unrestored(record: &RunRecord, what: &str) -> Error {
     let id = &record.id;
-    Error::new(Reason::UnrestoredWork, format!("run {id} has {what}; see `copyback status {id}` and `copyback diff {id}`, or drop it with --force"))
+    Error::new(
+        Reason::UnrestoredWork,
+        format!("run {id} has {what}; see `copyback status {id}` and `copyback diff {id}`, or drop it with --force"),
+    )
 }
 
 pub(super) const IN_SANDBOX: &str = "work in its sandbox that `copyback restore` has not brought back";
@@ -64,10 +75,10 @@ fn take_over(job: &Job) -> Result<(crate::store::Owner, RunRecord)> {
 
 /// Marks the sandbox as half filled, so that nothing reads it as work if this process dies.
 fn start(job: &Job, change: impl FnOnce(&mut RunRecord)) -> Result<RunRecord> {
-    job.dir.update(|record| {
+    job.dir.change(|record| {
         record.earlier_results.extend(record.result.take().filter(|_| record.state == State::Undone));
         record.state = State::Staging;
-        Ok(change(record))
+        change(record);
     })
 }
 
@@ -76,7 +87,12 @@ pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
     if record.baseline.is_none() {
         return fill_anew(job, record);
     }
-    let gone = |what| Error::new(Reason::WrongState, format!("the sandbox of run {0} {what}; use `copyback refresh {0} --fresh`", record.id));
+    let gone = |what| {
+        Error::new(
+            Reason::WrongState,
+            format!("the sandbox of run {0} {what}; use `copyback refresh {0} --fresh`", record.id),
+        )
+    };
     if record.sandbox.claim.is_none() {
         return Err(gone("was cleaned up"));
     }

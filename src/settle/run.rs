@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::job::{Job, detached};
 use super::restore::{self, Kind};
-use super::{Diff, Engine, ExecOptions, Reach, RestoreOptions, Unrestored, discard, fence, preview, recover, refresh, undo};
+use super::{
+    Diff, Engine, ExecOptions, Reach, RestoreOptions, Unrestored, discard, fence, preview, recover, refresh, undo,
+};
 use crate::control::Cancel;
 use crate::error::{Error, Reason, Result};
 use crate::report::Report;
@@ -79,7 +81,11 @@ impl Run {
                 _ => {}
             }
             let report = restore::restore(job.clone(), Some(owner.clone()), Kind::Restore, options).await?;
-            if is_kept { Ok(report) } else { job.uncancellable().blocking(move |job| Ok((discard::release(job, report), owner).0)).await }
+            if is_kept {
+                Ok(report)
+            } else {
+                job.uncancellable().blocking(move |job| Ok(discard::release(job, &owner, report))).await
+            }
         })
         .await
     }
@@ -93,7 +99,10 @@ impl Run {
     pub async fn begin(&self) -> Result<String> {
         self.work(|job| {
             let (_owner, record) = job.take_over(Duration::ZERO)?;
-            Ok(fence::begin(job, &record, Starter::Caller, None)?.invocation.map(|invocation| invocation.token).unwrap_or_default())
+            Ok(fence::begin(job, &record, Starter::Caller, None)?
+                .invocation
+                .map(|invocation| invocation.token)
+                .unwrap_or_default())
         })
         .await
     }

@@ -45,17 +45,24 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     let sides = WorkingFiles::new(&root, &base.tree, &base.facts.rules, &contents);
     let mut changes: Vec<_> = done.changes.iter().map(Change::reversed).collect();
     // Merely looking at a new repository rewrites its index.
-    for change in changes.iter_mut().filter(|change| change.path.name() == b"index" && change.path.parent().name() == b".git") {
+    for change in
+        changes.iter_mut().filter(|change| change.path.name() == b"index" && change.path.parent().name() == b".git")
+    {
         change.old = sides.host(&change.path)?.filter(|entry| *entry != Entry::Dir);
     }
     let mut plan = merge::plan(&changes, &sides, &Choices { beside: ".undo".into(), ..Choices::default() })?;
     // A new repository that has been worked in cannot go in part.
     let in_use = plan.spared.iter().filter(|path| path.names().any(|name| name == b".git"));
-    let in_use: Vec<_> = in_use.map(|path| Clash { path: path.clone(), kind: ConflictKind::DeletedInSandbox, policy: Policy::Hold }).collect();
+    let in_use: Vec<_> = in_use
+        .map(|path| Clash { path: path.clone(), kind: ConflictKind::DeletedInSandbox, policy: Policy::Hold })
+        .collect();
     plan.conflicts.extend(in_use);
     let mut summary = describe(&plan, std::iter::empty());
     if let Some(clash) = plan.conflicts.first() {
-        let message = format!("nothing was changed: {} was edited since the restore in a way that undo would overwrite; revert that first", clash.path);
+        let message = format!(
+            "nothing was changed: {} was edited since the restore in a way that undo would overwrite; revert that first",
+            clash.path
+        );
         let report = RunRecord { outcome: Outcome { summary, ..Outcome::default() }, ..record }.report();
         return Err(Error::new(Reason::Conflict, message).at(Step::DirectoryMerge).about(report));
     }
@@ -67,14 +74,16 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     job.control.check()?;
     let mark = Some(Mark { apply: transaction.id.clone(), intent: Intent::Undo });
     let outcome = Outcome { host_written: true, summary, ..Outcome::default() };
-    let applied = transact(job, (&lock, &root), &transaction, &contents.arriving, || dir.update(|stored| Ok(stored.mark = mark)).map(drop));
-    let stored = dir.update(|stored| {
+    let applied = transact(job, (&lock, &root), &transaction, &contents.arriving, || {
+        dir.change(|stored| stored.mark = mark).map(drop)
+    });
+    let stored = dir.change(|stored| {
         match &applied {
             Ok(()) => stored.outcome = outcome,
-            Err((_, Effect::Interrupted)) => return Ok(()),
+            Err((_, Effect::Interrupted)) => return,
             Err(_) => stored.mark = None,
         }
-        Ok(commit(stored))
+        commit(stored);
     });
     applied.map_err(|(error, _)| error)?;
     stored.inspect(|stored| dir.tidy(stored)).map(|stored| stored.report())
@@ -83,23 +92,33 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
 /// Takes back the refs that are still where the restore left them, and the index with the checkout.
 fn reverse(record: &RunRecord, edit: &RepoEdit, repo: &Repo, summary: &mut Summary) -> Result<RepoEdit> {
     let head = repo.head()?;
-    let branch_of = |target: &Option<RefTarget>| if let Some(RefTarget::Branch(name)) = target { Some(name.clone()) } else { None };
+    let branch_of =
+        |target: &Option<RefTarget>| if let Some(RefTarget::Branch(name)) = target { Some(name.clone()) } else { None };
     let now = |name: &[u8]| -> Result<_> {
         Ok(match RefName::new(name) {
             Some(name) => repo.resolve(&name)?.map(RefTarget::Commit),
-            None => head.branch.as_ref().map(|branch| RefTarget::Branch(branch.as_str().into())).or(head.commit.map(RefTarget::Commit)),
+            None => head
+                .branch
+                .as_ref()
+                .map(|branch| RefTarget::Branch(branch.as_str().into()))
+                .or(head.commit.map(RefTarget::Commit)),
         })
     };
     // HEAD and the branches that it named go back together or not at all.
     let moved_head = edit.refs.iter().find(|edit| edit.name == b"HEAD");
-    let checkout: Vec<_> = moved_head.iter().flat_map(|head| [Some(head.name.clone()), branch_of(&head.old), branch_of(&head.new)]).flatten().collect();
+    let checkout: Vec<_> = moved_head
+        .iter()
+        .flat_map(|head| [Some(head.name.clone()), branch_of(&head.old), branch_of(&head.new)])
+        .flatten()
+        .collect();
     let mut is_checkout_still = !repo.is_busy();
     for done in edit.refs.iter().filter(|done| checkout.contains(&done.name)) {
         is_checkout_still &= now(&done.name)? == done.new;
     }
     let mut refs = Vec::new();
     for done in &edit.refs {
-        let is_checked_out = |name: RefName| head.branch.as_ref() == Some(&name) || repo.is_checked_out_elsewhere(&name);
+        let is_checked_out =
+            |name: RefName| head.branch.as_ref() == Some(&name) || repo.is_checked_out_elsewhere(&name);
         let goes_back = match checkout.contains(&done.name) {
             true => is_checkout_still,
             false => now(&done.name)? == done.new && !RefName::new(&done.name).is_some_and(is_checked_out),
@@ -109,11 +128,20 @@ fn reverse(record: &RunRecord, edit: &RepoEdit, repo: &Repo, summary: &mut Summa
             let message = format!("copyback: undo run {}", record.id);
             refs.push(RefEdit { name: done.name.clone(), old: done.new.clone(), new: done.old.clone(), message });
         }
-        let id = |target: &Option<RefTarget>| if let Some(RefTarget::Commit(id)) = target { Some(id.to_string()) } else { None };
+        let id = |target: &Option<RefTarget>| {
+            if let Some(RefTarget::Commit(id)) = target { Some(id.to_string()) } else { None }
+        };
         match (done.old != done.new, goes_back) {
             (true, true) => {
                 let (repository, action) = (edit.work_dir.to_string(), RefAction::Reverted);
-                summary.refs.push(RefChange { repository, name, action, old: id(&done.new), new: id(&done.old), kept_as: None });
+                summary.refs.push(RefChange {
+                    repository,
+                    name,
+                    action,
+                    old: id(&done.new),
+                    new: id(&done.old),
+                    kept_as: None,
+                });
             }
             (true, false) => {
                 let message = format!("{name} has moved on since the restore, so it stays where it is.");
@@ -125,9 +153,20 @@ fn reverse(record: &RunRecord, edit: &RepoEdit, repo: &Repo, summary: &mut Summa
     let index = repo.index()?;
     // An entry that was staged since stays, and so do those that it would collide with.
     let is_untouched = |change: &&Change| index.get(&change.path) == change.new;
-    let staged_since: Vec<&RelPath> = edit.index.iter().filter(|change| !is_untouched(change)).map(|change| &change.path).collect();
-    let is_clear = |change: &&Change| !staged_since.iter().any(|path| path.starts_with(&change.path) || change.path.starts_with(path));
-    let entries = edit.index.iter().filter(|_| is_checkout_still).filter(is_untouched).filter(is_clear).map(Change::reversed);
+    let staged_since: Vec<&RelPath> =
+        edit.index.iter().filter(|change| !is_untouched(change)).map(|change| &change.path).collect();
+    let is_clear = |change: &&Change| {
+        !staged_since.iter().any(|path| path.starts_with(&change.path) || change.path.starts_with(path))
+    };
+    let entries =
+        edit.index.iter().filter(|_| is_checkout_still).filter(is_untouched).filter(is_clear).map(Change::reversed);
     let (git_dir, common_dir) = (repo.git_dir().into(), repo.common_dir().into());
-    Ok(RepoEdit { work_dir: edit.work_dir.clone(), git_dir, common_dir, identity: repo.identity(), refs, index: entries.collect() })
+    Ok(RepoEdit {
+        work_dir: edit.work_dir.clone(),
+        git_dir,
+        common_dir,
+        identity: repo.identity(),
+        refs,
+        index: entries.collect(),
+    })
 }

@@ -19,7 +19,10 @@ pub(super) fn open(store: &Store, path: &Path) -> Result<Root> {
 }
 
 pub(super) fn missing(path: &Path) -> Error {
-    Error::new(Reason::WorkspaceMissing, format!("the workspace {} is not a folder; check the path, or put it back", path.display()))
+    Error::new(
+        Reason::WorkspaceMissing,
+        format!("the workspace {} is not a folder; check the path, or put it back", path.display()),
+    )
 }
 
 pub(super) fn try_lock(store: &Store, root: &Root, access: Access) -> Result<Option<WorkspaceLock>> {
@@ -31,10 +34,17 @@ pub(super) fn lock(job: &Job, root: &Root, access: Access, timeout: Duration) ->
     let take = |access| {
         let _span = tracing::debug_span!("lock").entered();
         let taken = job.control.wait_for(timeout, || try_lock(&job.dir.store, root, access));
-        taken.and_then(|lock| lock.ok_or_else(|| {
-            let message = format!("another process held the lock on {} for {timeout:?}; try again, or raise --lock-timeout", root.path().display());
-            Error::new(Reason::WorkspaceLocked, message)
-        })).map_err(|error| error.at(Step::Lock))
+        taken
+            .and_then(|lock| {
+                lock.ok_or_else(|| {
+                    let message = format!(
+                        "another process held the lock on {} for {timeout:?}; try again, or raise --lock-timeout",
+                        root.path().display()
+                    );
+                    Error::new(Reason::WorkspaceLocked, message)
+                })
+            })
+            .map_err(|error| error.at(Step::Lock))
     };
     let mut lock = take(access)?;
     if apply::needs_recovery(root) {

@@ -59,10 +59,12 @@ impl Baseline {
         entries.retain(|path, _| !skipped(path));
         // A folder stays for as long as it holds a skipped path.
         for change in saved.changes.iter().filter(|change| change.old.is_some() && skipped(&change.path)) {
-            change.path.ancestors().for_each(|folder| drop(entries.remove(&folder)));
+            change.path.ancestors().for_each(|folder| _ = entries.remove(&folder));
         }
         for (path, entry) in entries {
-            let stamp = |entry| if entry == Entry::Dir { Stamp::DIR } else { saved.stamps.get(path).copied().unwrap_or(Stamp::UNKNOWN) };
+            let stamp = |entry| {
+                if entry == Entry::Dir { Stamp::DIR } else { saved.stamps.get(path).copied().unwrap_or(Stamp::UNKNOWN) }
+            };
             self.set(path.clone(), entry.map(|entry| Record { entry, sandbox: stamp(entry), host: Stamp::UNKNOWN }));
             if let Some(text) = saved.rule_files.get(path) {
                 self.facts.newer_rules.insert(path.clone(), text.clone());

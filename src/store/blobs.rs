@@ -24,7 +24,9 @@ const BUFFER: usize = 1 << 20;
 /// Fails unless the disk of `folder` can take `bytes` and keep its reserve.
 pub(crate) fn ensure_room(folder: &Path, bytes: u64, limits: &Limits) -> Result<()> {
     // A file system that cannot tell its size will say when it is full.
-    let Some(disk) = fs2::statvfs(folder).ok().filter(|disk| disk.total_space() > 0 && bytes > 0) else { return Ok(()) };
+    let Some(disk) = fs2::statvfs(folder).ok().filter(|disk| disk.total_space() > 0 && bytes > 0) else {
+        return Ok(());
+    };
     let (reason, reserve) = match limits.chosen(Limit::DiskReserve) {
         Some(reserve) => (Reason::LimitPassed, reserve),
         None => (Reason::DiskFull, limits.get(Limit::DiskReserve).min(disk.total_space() / 100)),
@@ -33,7 +35,10 @@ pub(crate) fn ensure_room(folder: &Path, bytes: u64, limits: &Limits) -> Result<
         return Ok(());
     }
     let (folder, free) = (folder.display(), disk.available_space());
-    Err(Error::new(reason, format!("no space left for {bytes} bytes in {folder}: {free} are free, and disk_reserve={reserve}")))
+    Err(Error::new(
+        reason,
+        format!("no space left for {bytes} bytes in {folder}: {free} are free, and disk_reserve={reserve}"),
+    ))
 }
 
 /// Writes a new pack. The file is made when the first blob comes.
@@ -87,7 +92,7 @@ impl PackWriter {
         }
         let digest = (left == 0).then(|| hasher.finish());
         match digest.filter(|digest| !self.index.contains_key(digest)) {
-            Some(digest) => drop(self.index.insert(digest, (start, size))),
+            Some(digest) => _ = self.index.insert(digest, (start, size)),
             None if start >= self.flushed => self.pending.truncate((start - self.flushed) as usize),
             None => {
                 self.file.as_mut().map(|file| file.truncate(start)).transpose()?;
@@ -114,7 +119,9 @@ impl PackWriter {
         if self.index.is_empty() && self.file.is_none() {
             return Ok(None);
         }
-        let row = |(digest, (offset, size)): (&Digest, &(u64, u64))| [&digest.0[..], &offset.to_le_bytes(), &size.to_le_bytes()].concat();
+        let row = |(digest, (offset, size)): (&Digest, &(u64, u64))| {
+            [&digest.0[..], &offset.to_le_bytes(), &size.to_le_bytes()].concat()
+        };
         let rows: Vec<_> = self.index.iter().flat_map(row).collect();
         let count = self.index.len() as u64;
         self.pending.extend([&rows[..], &count.to_le_bytes(), &xxh3_64(&rows).to_le_bytes(), MAGIC].concat());

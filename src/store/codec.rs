@@ -22,7 +22,8 @@ pub(super) trait Stored: Serialize + DeserializeOwned {
 
     fn load(path: &Path) -> Result<Self> {
         let bytes = read(path)?;
-        let (version, rest) = bytes.strip_prefix(Self::NAME).and_then(<[u8]>::split_first_chunk).ok_or_else(|| damaged(path))?;
+        let (version, rest) =
+            bytes.strip_prefix(Self::NAME).and_then(<[u8]>::split_first_chunk).ok_or_else(|| damaged(path))?;
         if u16::from_le_bytes(*version) > Self::VERSION {
             return Err(newer(path));
         }
@@ -48,7 +49,10 @@ pub(super) fn damaged(path: &Path) -> Error {
 }
 
 pub(super) fn newer(path: &Path) -> Error {
-    Error::new(Reason::NewerRecord, format!("{} was written by a newer version; upgrade Copyback to open it", path.display()))
+    Error::new(
+        Reason::NewerRecord,
+        format!("{} was written by a newer version; upgrade Copyback to open it", path.display()),
+    )
 }
 
 /// A path in JSON: text where it is UTF-8, else its bytes.

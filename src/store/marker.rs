@@ -34,10 +34,13 @@ impl Marker {
             return Ok(None);
         };
         match (owner.strip_prefix("copyback-1 "), epoch.parse::<u64>()) {
-            (Some(_), Ok(epoch)) if owner == self.owner => Ok(Some(if epoch < self.epoch { Age::Older } else { Age::Current })),
+            (Some(_), Ok(epoch)) if owner == self.owner => {
+                Ok(Some(if epoch < self.epoch { Age::Older } else { Age::Current }))
+            }
             (Some(other), Ok(_)) => {
                 let other = printable(other.split(' ').next().unwrap_or_default().as_bytes());
-                let message = format!("the sandbox's folder belongs to another run ({other}); name the right one with --sandbox");
+                let message =
+                    format!("the sandbox's folder belongs to another run ({other}); name the right one with --sandbox");
                 Err(Error::new(Reason::ForeignSandbox, message))
             }
             _ => Ok(None),

@@ -18,8 +18,8 @@ use crate::error::{Error, IoContext, Reason, Result};
 pub(crate) use baseline::{Baseline, Facts, Listing};
 pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
 pub(crate) use marker::{Age, Marker};
-pub use record::{Existing, OutsideLinks};
 pub(crate) use record::*;
+pub use record::{Existing, OutsideLinks};
 pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
@@ -34,10 +34,18 @@ impl RunId {
     pub(crate) fn new(name: &str) -> Result<Self> {
         let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-@+=".contains(&b));
         let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        if plain && starts_well && name.len() <= 128 && !name.contains("..") && !name.ends_with('.') && !name.ends_with(".lock") {
+        if plain
+            && starts_well
+            && name.len() <= 128
+            && !name.contains("..")
+            && !name.ends_with('.')
+            && !name.ends_with(".lock")
+        {
             return Ok(Self(name.into()));
         }
-        let message = format!("{name:?} cannot name a run; use up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or digit");
+        let message = format!(
+            "{name:?} cannot name a run; use up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or digit"
+        );
         Err(Error::new(Reason::BadOption, message))
     }
 
@@ -111,7 +119,9 @@ impl Store {
 
     /// Removes the shared packs that no run links to.
     pub(crate) fn drop_unused_packs(&self) {
-        for pack in self.shared_pack_paths().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1)) {
+        for pack in
+            self.shared_pack_paths().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1))
+        {
             let _ = fs::remove_file(pack);
         }
     }

@@ -47,7 +47,10 @@ pub(crate) enum Route {
     #[default]
     Local,
     Via(Vec<String>),
-    Ssh { host: String, options: Vec<String> },
+    Ssh {
+        host: String,
+        options: Vec<String>,
+    },
     /// The runtime's own transport, which it supplies again each time.
     Custom,
 }
@@ -215,7 +218,10 @@ pub(crate) struct ApplyRef {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Intent {
     /// `apply` is `None` if there is nothing to undo.
-    Restore { baseline: u64, apply: Option<ApplyRef> },
+    Restore {
+        baseline: u64,
+        apply: Option<ApplyRef>,
+    },
     Undo,
 }
 
@@ -304,7 +310,10 @@ impl RunRecord {
     /// Whether a turn has begun since the sandbox was last filled or refreshed.
     pub(crate) fn has_turn(&self) -> bool {
         use HistoryKind::{Refreshed, Reset, Staged, Turn};
-        self.history.iter().rfind(|row| matches!(row.kind, Staged | Refreshed | Reset | Turn)).is_some_and(|row| row.kind == Turn)
+        self.history
+            .iter()
+            .rfind(|row| matches!(row.kind, Staged | Refreshed | Reset | Turn))
+            .is_some_and(|row| row.kind == Turn)
     }
 
     pub(crate) fn is_fenced_off(&self) -> bool {

@@ -76,7 +76,10 @@ impl RunDir {
 
     pub(crate) fn unknown(&self) -> Error {
         let home = self.store.home.display();
-        Error::new(Reason::UnknownRun, format!("there is no run {} in {home}; `copyback status` lists the runs", self.id))
+        Error::new(
+            Reason::UnknownRun,
+            format!("there is no run {} in {home}; `copyback status` lists the runs", self.id),
+        )
     }
 
     pub(crate) fn read(&self) -> Result<RunRecord> {
@@ -91,7 +94,9 @@ impl RunDir {
         let bytes = codec::read(&path)?;
         match serde_json::from_slice::<RunRecord>(&bytes) {
             Ok(record) if record.format == RunRecord::FORMAT && record.id == self.id => Ok(record),
-            _ if serde_json::from_slice(&bytes).is_ok_and(|v: Version| v.format > RunRecord::FORMAT) => Err(codec::newer(&path)),
+            _ if serde_json::from_slice(&bytes).is_ok_and(|v: Version| v.format > RunRecord::FORMAT) => {
+                Err(codec::newer(&path))
+            }
             _ => Err(damaged(&path)),
         }
     }
@@ -108,6 +113,14 @@ impl RunDir {
         change(&mut record)?;
         self.write(&record)?;
         Ok(record)
+    }
+
+    /// As [`Self::update`], for a change that cannot be refused.
+    pub(crate) fn change(&self, change: impl FnOnce(&mut RunRecord)) -> Result<RunRecord> {
+        self.update(|record| {
+            change(record);
+            Ok(())
+        })
     }
 
     fn put(&self, path: &Path, bytes: &[u8]) -> Result<()> {
@@ -210,7 +223,9 @@ impl RunDir {
     }
 
     fn named(&self, prefix: &str) -> Vec<PathBuf> {
-        let has_prefix = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+        let has_prefix = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        };
         children(&self.path).into_iter().filter(has_prefix).collect()
     }
 
@@ -219,7 +234,8 @@ impl RunDir {
         if record.mark.is_some() {
             return;
         }
-        let results = record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
+        let results =
+            record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
         let baselines = record.baseline.into_iter().chain(results.clone().map(|result| result.baseline));
         let mut needed: BTreeSet<_> = baselines.map(|number| self.baseline_path(number)).collect();
         let manifests = self.named("manifest-");

@@ -65,7 +65,12 @@ impl Scratch {
     pub(crate) fn note_repository(&self, work_dir: &Path) -> Result<()> {
         let path = self.path.join(NOTE);
         let line = [work_dir.as_os_str().as_bytes(), b"\0"].concat();
-        File::options().create(true).append(true).open(&path).and_then(|mut note| note.write_all(&line)).doing("write", &path)
+        File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .and_then(|mut note| note.write_all(&line))
+            .doing("write", &path)
     }
 }
 

@@ -191,11 +191,6 @@ impl Snapshot {
         found
     }
 
-    /// The paths whose record passes `keep`, in no set order.
-    pub(crate) fn select(&self, keep: impl Fn(&Record) -> bool) -> Vec<(RelPath, Record)> {
-        self.iter().filter(|(_, record)| keep(record)).map(|(path, record)| (RelPath::trusted(path), record)).collect()
-    }
-
     /// Every path's bytes and record, in no set order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], Record)> {
         let listed = (0..self.manifest.rows).map(|row| (self.manifest.path(row), self.manifest.record(row)));

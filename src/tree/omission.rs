@@ -39,7 +39,11 @@ impl SkipReason {
     pub(crate) fn strands_work(self) -> bool {
         matches!(
             self,
-            Self::Unreadable | Self::StillChanging | Self::Requested | Self::CommitsNotRestored | Self::LfsObjectMissing
+            Self::Unreadable
+                | Self::StillChanging
+                | Self::Requested
+                | Self::CommitsNotRestored
+                | Self::LfsObjectMissing
         )
     }
 }

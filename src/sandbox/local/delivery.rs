@@ -25,7 +25,9 @@ impl<'a> Delivery<'a> {
         let delivery = Self { root, marker };
         // Whatever else is in the way goes when its path is written.
         for path in &removal.trees {
-            delivery.at(path, |folder, name| folder.remove_tree(name)).or_else(|error| delivery.unless_absent(path, error))?;
+            delivery
+                .at(path, |folder, name| folder.remove_tree(name))
+                .or_else(|error| delivery.unless_absent(path, error))?;
         }
         for path in &removal.empty_folders {
             let _ = delivery.at(path, |folder, name| folder.remove_dir(name));
@@ -47,7 +49,9 @@ impl<'a> Delivery<'a> {
     /// Makes something at `path`, in place of whatever is there.
     fn make<T>(&self, path: &RelPath, make: impl Fn(&Dir, &[u8]) -> io::Result<T>) -> Result<T> {
         self.at(path, |folder, name| match make(folder, name) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => folder.remove_tree(name).and_then(|()| make(folder, name)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                folder.remove_tree(name).and_then(|()| make(folder, name))
+            }
             made => made,
         })
     }

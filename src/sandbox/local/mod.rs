@@ -45,7 +45,8 @@ impl<'a> Local<'a> {
     fn begin(&self, root: &Root) -> Result<Survey> {
         let marker = &self.shell.place.marker;
         let folder = RelPath::ROOT.join(SANDBOX_MARKER);
-        let age = marker.witness(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
+        let age =
+            marker.witness(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
         let witness = age.map_or_else(|| self.shell.witness(), |age| Ok(Witness::from(age)))?;
         let raise = || write_marker(&root.dir(&folder).ok()?, &marker.line(marker.epoch + 1)).ok();
         let (start, epoch) = match age.filter(|age| *age == Age::Current).and_then(|_| raise()) {
@@ -82,7 +83,10 @@ impl<'a> Local<'a> {
                 while let Some((gone, _)) = staged.next_if(|(staged, _)| *staged < &name[..]) {
                     differences.push((folder.join(gone), None));
                 }
-                if staged.next_if(|(staged, _)| *staged == &name[..]).is_none_or(|(_, record)| record.sandbox != stat.stamp()) {
+                if staged
+                    .next_if(|(staged, _)| *staged == &name[..])
+                    .is_none_or(|(_, record)| record.sandbox != stat.stamp())
+                {
                     differences.push((folder.join(name), Some(*stat)));
                 }
             }
@@ -115,10 +119,13 @@ impl<'a> Local<'a> {
     }
 
     fn copy(&self, root: &Root, want: &Want, pack: &mut PackWriter, meter: &crate::control::Meter) -> Result<Fetched> {
-        let holds = |now: Option<Stat>| now.is_some_and(|now| want.stat.is_none_or(|before| before.stamp() == now.stamp()));
+        let holds =
+            |now: Option<Stat>| now.is_some_and(|now| want.stat.is_none_or(|before| before.stamp() == now.stamp()));
         let failed = |error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => Ok(Err(SkipReason::Unreadable)),
-            _ if !holds(root.stat(&want.path).ok().flatten()) || want.stat.is_none() => Ok(Err(SkipReason::StillChanging)),
+            _ if !holds(root.stat(&want.path).ok().flatten()) || want.stat.is_none() => {
+                Ok(Err(SkipReason::StillChanging))
+            }
             _ => Err(error).doing("read", root.path().join(want.path.as_path())),
         };
         let entry = if want.stat.is_some_and(|stat| stat.file_type() == FileType::Link) {
@@ -159,7 +166,8 @@ impl Source for Local<'_> {
         self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
         let root = self.root()?;
         let mut survey = self.begin(&root)?;
-        self.list(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), &mut survey.findings).map_err(transfer)?;
+        self.list(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), &mut survey.findings)
+            .map_err(transfer)?;
         survey.findings.opened.clear();
         self.complete(&root, ask, &mut survey.findings).map_err(transfer)?;
         Ok(survey)
@@ -174,7 +182,11 @@ impl Source for Local<'_> {
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
         let root = self.root()?;
-        let meter = self.shell.line.control.meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
+        let meter = self
+            .shell
+            .line
+            .control
+            .meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
         wanted.iter().map(|want| self.copy(&root, want, pack, &meter).map_err(transfer)).collect()
     }
 }

@@ -51,12 +51,16 @@ impl<'a> Delivery<'a> {
 
 impl Sink for Delivery<'_> {
     fn folder(&self, path: &RelPath, mode: u32) -> Result<()> {
-        self.append(|archive| archive.append_data(&mut header(EntryType::Directory, mode, 0), path.as_path(), io::empty()))
+        self.append(|archive| {
+            archive.append_data(&mut header(EntryType::Directory, mode, 0), path.as_path(), io::empty())
+        })
     }
 
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()> {
         let mut content = content.take(size);
-        self.append(|archive| archive.append_data(&mut header(EntryType::Regular, mode, size), path.as_path(), &mut content))?;
+        self.append(|archive| {
+            archive.append_data(&mut header(EntryType::Regular, mode, size), path.as_path(), &mut content)
+        })?;
         if content.limit() == 0 { Ok(()) } else { Err(crate::sandbox::shrank(path)) }
     }
 
@@ -81,7 +85,12 @@ impl Sink for Delivery<'_> {
         written.and_then(|file| Ok(file.into_inner()?)).doing("write", &path)?;
 
         let Removal { not_folders, not_files, trees, empty_folders } = &removal;
-        let lists = [("not-folders", not_folders), ("not-files", not_files), ("trees", trees), ("empty-folders", empty_folders)];
+        let lists = [
+            ("not-folders", not_folders),
+            ("not-files", not_files),
+            ("trees", trees),
+            ("empty-folders", empty_folders),
+        ];
         let how = (Purpose::Stage, Coding::Plain);
         if lists.iter().any(|(_, paths)| !paths.is_empty()) {
             let request = lists.iter().fold(Request::default(), |request, (name, paths)| request.paths(name, paths));

@@ -50,7 +50,9 @@ impl<'a> Remote<'a> {
         let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
         let findings = parts.into_findings()?;
         let differences = || {
-            let differs = |(path, stat): &(&_, &Option<crate::tree::Stat>)| stat.map(|stat| stat.stamp()) != baseline.tree.get(path).map(|r| r.sandbox);
+            let differs = |(path, stat): &(&_, &Option<crate::tree::Stat>)| {
+                stat.map(|stat| stat.stamp()) != baseline.tree.get(path).map(|r| r.sandbox)
+            };
             findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
         };
         let listing = name.map(|name| Listing { name, differences: differences() });
@@ -82,9 +84,14 @@ impl<'a> Remote<'a> {
                     digest.map(|digest| Entry::File(digest, Mode::from_bits(member.mode)))
                 }
                 MemberKind::Symlink(target) => Some(Entry::Link(pack.add_bytes(&target)?)),
-                MemberKind::HardLink(first) => Some(places.get(&first).and_then(|&first| arrived[first]).ok_or_else(|| {
-                    Error::new(Reason::UnsafeMember, format!("{} is a hard link to {first}, which was not sent", member.path))
-                })?),
+                MemberKind::HardLink(first) => {
+                    Some(places.get(&first).and_then(|&first| arrived[first]).ok_or_else(|| {
+                        Error::new(
+                            Reason::UnsafeMember,
+                            format!("{} is a hard link to {first}, which was not sent", member.path),
+                        )
+                    })?)
+                }
                 MemberKind::Dir | MemberKind::Pipe => None,
             };
             Ok(())
@@ -95,28 +102,35 @@ impl<'a> Remote<'a> {
 
         let is_troubled = parts.has("troubled");
         let after = parts.into_findings()?;
-        let judge = |(want, entry): (&Want, Option<Entry>)| match (after.entries.get(&want.path).copied().flatten(), entry) {
-            _ if after.withheld.contains_key(&want.path) => Ok(Err(SkipReason::Unreadable)),
-            (Some(now), entry) if want.stat.is_none_or(|before| before.stamp() == now.stamp()) => entry.map(Ok).ok_or_else(|| {
-                Error::new(Reason::TransferDropped, format!("the sandbox's reply lacks {}", want.path))
-            }),
-            _ => Ok(Err(SkipReason::StillChanging)),
-        };
+        let judge =
+            |(want, entry): (&Want, Option<Entry>)| match (after.entries.get(&want.path).copied().flatten(), entry) {
+                _ if after.withheld.contains_key(&want.path) => Ok(Err(SkipReason::Unreadable)),
+                (Some(now), entry) if want.stat.is_none_or(|before| before.stamp() == now.stamp()) => {
+                    entry.map(Ok).ok_or_else(|| {
+                        Error::new(Reason::TransferDropped, format!("the sandbox's reply lacks {}", want.path))
+                    })
+                }
+                _ => Ok(Err(SkipReason::StillChanging)),
+            };
         let fetched = wanted.iter().zip(arrived).map(judge).collect::<Result<Vec<_>>>()?;
         // Tar pads a file that it cannot finish, so its failure must have an explanation.
         if is_troubled && !fetched.contains(&Err(SkipReason::StillChanging)) {
-            return Err(Error::new(Reason::SandboxFailed, "`tar` could not read all of the changed files in the sandbox"));
+            return Err(Error::new(
+                Reason::SandboxFailed,
+                "`tar` could not read all of the changed files in the sandbox",
+            ));
         }
         Ok(fetched)
     }
 }
 
 fn transfer<T>(result: Result<T>) -> Result<T> {
-    result.map_err(|error| error.at(if error_is_local(&error) { Step::WorkspaceExtract } else { Step::WorkspaceTransfer }))
-}
-
-fn error_is_local(error: &Error) -> bool {
-    matches!(error.reason(), Reason::LimitPassed | Reason::DiskFull | Reason::Io | Reason::PermissionDenied)
+    result.map_err(|error| match error.reason() {
+        Reason::LimitPassed | Reason::DiskFull | Reason::Io | Reason::PermissionDenied => {
+            error.at(Step::WorkspaceExtract)
+        }
+        _ => error.at(Step::WorkspaceTransfer),
+    })
 }
 
 impl Source for Remote<'_> {
@@ -128,7 +142,9 @@ impl Source for Remote<'_> {
         let script = self.shell.script(script::EXPLORE).set("levels", LEVELS.to_string());
         let request = Request::default().paths("folders", &ask.folders).ask(ask).finish()?;
         let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask);
-        transfer(self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply)))?;
+        transfer(
+            self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply)),
+        )?;
         parts.into_findings()
     }
 

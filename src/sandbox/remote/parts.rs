@@ -61,7 +61,11 @@ impl<'a> Parts<'a> {
     }
 
     /// Reads a reply to its end, handing the sandbox's own files to `file`.
-    pub(super) fn read(&mut self, reply: &mut dyn BufRead, file: &mut dyn FnMut(Member, &mut dyn BufRead) -> Result<()>) -> Result<()> {
+    pub(super) fn read(
+        &mut self,
+        reply: &mut dyn BufRead,
+        file: &mut dyn FnMut(Member, &mut dyn BufRead) -> Result<()>,
+    ) -> Result<()> {
         let mut archive = TarReader::new(reply, &self.shell.line.limits, Framing::Concatenated);
         let mut is_whole = false;
         while let Some(member) = archive.next()? {
@@ -72,7 +76,11 @@ impl<'a> Parts<'a> {
                 _ => file(member, &mut body)?,
             }
         }
-        if is_whole && self.has_listing { Ok(()) } else { Err(Error::new(Reason::BadArchive, "the sandbox's `tar` left out part of the reply")) }
+        if is_whole && self.has_listing {
+            Ok(())
+        } else {
+            Err(Error::new(Reason::BadArchive, "the sandbox's `tar` left out part of the reply"))
+        }
     }
 
     fn part(&mut self, name: &str, size: u64, body: &mut dyn BufRead) -> Result<()> {
@@ -85,8 +93,8 @@ impl<'a> Parts<'a> {
                 let path = parse_path(item)?;
                 self.tally.count(&path)?;
                 match name {
-                    "opened" => drop(self.findings.opened.insert(path)),
-                    _ => drop(self.findings.withheld.insert(path, SkipReason::Unreadable)),
+                    "opened" => _ = self.findings.opened.insert(path),
+                    _ => _ = self.findings.withheld.insert(path, SkipReason::Unreadable),
                 }
                 Ok(())
             }),
@@ -99,7 +107,7 @@ impl<'a> Parts<'a> {
                 self.bundles.insert(name.into(), path);
                 Ok(())
             }
-            _ => short(body).map(|text| drop(self.facts.insert(name.into(), text))),
+            _ => short(body).map(|text| _ = self.facts.insert(name.into(), text)),
         }
     }
 
@@ -110,8 +118,10 @@ impl<'a> Parts<'a> {
             let (path, stat) = parse_line(line)?;
             self.tally.count(&path)?;
             match self.baseline {
-                Some((baseline, Comparison::Differences)) if is_staged(baseline, &path, Some(stat)) => drop(unchanged.insert(path)),
-                _ => drop(self.findings.entries.insert(path, Some(stat))),
+                Some((baseline, Comparison::Differences)) if is_staged(baseline, &path, Some(stat)) => {
+                    _ = unchanged.insert(path)
+                }
+                _ => _ = self.findings.entries.insert(path, Some(stat)),
             }
             Ok(())
         })?;
@@ -153,7 +163,8 @@ impl<'a> Parts<'a> {
     /// The name under which the sandbox keeps this survey's listing.
     pub(super) fn kept(&self) -> Option<String> {
         let name = self.fact("kept");
-        ((1..100).contains(&name.len()) && name.iter().all(u8::is_ascii_hexdigit)).then(|| String::from_utf8_lossy(name).into())
+        ((1..100).contains(&name.len()) && name.iter().all(u8::is_ascii_hexdigit))
+            .then(|| String::from_utf8_lossy(name).into())
     }
 
     /// The sandbox's time before the listing, and its proof of identity.
@@ -177,7 +188,8 @@ impl<'a> Parts<'a> {
                 b"worktree" => Export::Worktree,
                 b"unread" => Export::Unread,
                 _ => {
-                    let message = format!("`git pack-objects` failed in the sandbox's repository {path}; check its free space");
+                    let message =
+                        format!("`git pack-objects` failed in the sandbox's repository {path}; check its free space");
                     return Err(Error::new(Reason::Git, message).at(Step::GitExport));
                 }
             };

@@ -24,7 +24,8 @@ impl Request {
 
     pub(super) fn ask(mut self, ask: &Ask) -> Self {
         let own = [&b".git"[..], crate::tree::SANDBOX_MARKER.as_bytes()];
-        let stop: Vec<_> = ask.stop_names.iter().map(Vec::as_slice).chain(own).flat_map(|name| [name, b"\n"].concat()).collect();
+        let stop: Vec<_> =
+            ask.stop_names.iter().map(Vec::as_slice).chain(own).flat_map(|name| [name, b"\n"].concat()).collect();
         self = self.paths("rules", &ask.rule_files).add("stop", stop);
         for (number, (path, wanted)) in ask.repos.iter().enumerate() {
             let name = |part| format!("repo-{number}.{part}");
@@ -32,7 +33,8 @@ impl Request {
             self = self.add(name("have"), wanted.have.iter().map(|tip| format!("{tip}\n")).collect::<String>());
             if let Some(known) = &wanted.known {
                 self = self.add(name("known"), known.ref_lines());
-                self = self.add(name("also"), known.head.commit.map(|commit| format!("{commit}\n")).unwrap_or_default());
+                self =
+                    self.add(name("also"), known.head.commit.map(|commit| format!("{commit}\n")).unwrap_or_default());
             }
         }
         self
@@ -42,7 +44,11 @@ impl Request {
         let mut archive = tar::Builder::new(Vec::new());
         let mut members = self.add("end", "").0.into_iter();
         let built = members.try_for_each(|(name, content)| {
-            archive.append_data(&mut super::delivery::header(tar::EntryType::Regular, 0o600, content.len() as u64), name, &content[..])
+            archive.append_data(
+                &mut super::delivery::header(tar::EntryType::Regular, 0o600, content.len() as u64),
+                name,
+                &content[..],
+            )
         });
         built.and_then(|()| archive.into_inner()).map_err(|error| Error::io("build a request", error))
     }

@@ -144,7 +144,9 @@ impl RestoreOptions {
 
     /// Lets one side win the conflicts at or below `path`, which is relative to the workspace.
     pub fn take(mut self, side: Side, path: impl Into<PathBuf>) -> Self {
-        self.settings.take.push((StoredPath(path.into()), if side == Side::Host { Policy::Host } else { Policy::Sandbox }));
+        self.settings
+            .take
+            .push((StoredPath(path.into()), if side == Side::Host { Policy::Host } else { Policy::Sandbox }));
         self
     }
 
@@ -179,15 +181,19 @@ impl RestoreOptions {
     /// Fails if the options make no sense. Every call that takes them checks this before it does anything.
     pub fn check(&self) -> Result<()> {
         if self.settings.delays().len() > RETRY_DELAYS.len() {
-            return Err(Error::new(Reason::BadOption, "there are at most three attempts, so give at most two retry delays"));
+            return Err(Error::new(
+                Reason::BadOption,
+                "there are at most three attempts, so give at most two retry delays",
+            ));
         }
         self.settings.choices(&RunId::new("run")?).map(drop)
     }
 }
 
 fn relative(path: &StoredPath) -> Result<RelPath> {
-    RelPath::normalize(path.as_os_str().as_encoded_bytes())
-        .map_err(|fault| Error::new(Reason::BadOption, format!("{} {fault}; give it relative to the workspace", path.display())))
+    RelPath::normalize(path.as_os_str().as_encoded_bytes()).map_err(|fault| {
+        Error::new(Reason::BadOption, format!("{} {fault}; give it relative to the workspace", path.display()))
+    })
 }
 
 impl Settings {

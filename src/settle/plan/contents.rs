@@ -38,8 +38,12 @@ impl Arriving {
 impl Blobs for Arriving {
     fn open(&self, digest: Digest) -> io::Result<Option<Blob<'_>>> {
         match self.made().get(&digest) {
-            Some(Made::Bytes(bytes)) => return Ok(Some(Blob { size: bytes.len() as u64, bytes: Box::new(Cursor::new(bytes.clone())) })),
-            Some(Made::File(path)) => return Ok(Some(Blob { size: path.metadata()?.len(), bytes: Box::new(File::open(path)?) })),
+            Some(Made::Bytes(bytes)) => {
+                return Ok(Some(Blob { size: bytes.len() as u64, bytes: Box::new(Cursor::new(bytes.clone())) }));
+            }
+            Some(Made::File(path)) => {
+                return Ok(Some(Blob { size: path.metadata()?.len(), bytes: Box::new(File::open(path)?) }));
+            }
             None => {}
         }
         match (Blobs::open(&self.packs, digest)?, &self.displaced) {
@@ -116,7 +120,10 @@ impl<'a> Contents<'a> {
 
     /// The size of stored content.
     pub(super) fn size(&self, digest: Digest) -> Result<Option<u64>> {
-        Ok(self.stored(digest)?.map(|blob| blob.size).or_else(|| self.repos.values().find_map(|repo| repo.blob_size(digest))))
+        Ok(self
+            .stored(digest)?
+            .map(|blob| blob.size)
+            .or_else(|| self.repos.values().find_map(|repo| repo.blob_size(digest))))
     }
 
     /// Content by id, from the host's file at `path` if it is nowhere else. `None` if it is absent or above `cap`.
@@ -129,14 +136,23 @@ impl<'a> Contents<'a> {
         }
         let on_host = || match self.root.stat(path)?.map(|stat| stat.file_type()) {
             Some(FileType::Link) => self.root.read_link(path).map(Some),
-            Some(FileType::File) => self.root.open(path).and_then(|(file, stat)| Blob { size: stat.size, bytes: Box::new(file) }.read_up_to(cap)),
+            Some(FileType::File) => self
+                .root
+                .open(path)
+                .and_then(|(file, stat)| Blob { size: stat.size, bytes: Box::new(file) }.read_up_to(cap)),
             _ => Ok(None),
         };
         Ok(on_host().doing("read", self.root.path().join(path.as_path()))?.filter(|bytes| Digest::of(bytes) == digest))
     }
 
     /// As [`Self::read`], but also from any host file that `changes` displace.
-    pub(crate) fn read_any(&self, changes: &[Change], path: &RelPath, digest: Digest, cap: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn read_any(
+        &self,
+        changes: &[Change],
+        path: &RelPath,
+        digest: Digest,
+        cap: u64,
+    ) -> Result<Option<Vec<u8>>> {
         let moved_from = || changes.iter().find(|change| change.old.and_then(Entry::content) == Some(digest));
         match self.read(path, digest, cap)? {
             None => moved_from().map_or(Ok(None), |change| self.read(&change.path, digest, cap)),
@@ -152,7 +168,11 @@ impl<'a> Contents<'a> {
     }
 
     pub(super) fn is_lfs_content(&self, pointer: &Pointer, digest: Digest) -> bool {
-        self.arriving.open(digest).ok().flatten().is_some_and(|blob| blob.size == pointer.size && pointer.names(blob.bytes))
+        self.arriving
+            .open(digest)
+            .ok()
+            .flatten()
+            .is_some_and(|blob| blob.size == pointer.size && pointer.names(blob.bytes))
     }
 
     pub(super) fn has_lfs(&self, result: &RepoResult, pointer: &Pointer, saved: &Saved) -> bool {

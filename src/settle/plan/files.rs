@@ -70,11 +70,18 @@ impl Sides for WorkingFiles<'_> {
     }
 
     fn host_children(&self, folder: &RelPath) -> Result<Vec<RelPath>> {
-        Ok(self.root.list(folder).doing("list", self.full(folder))?.into_iter().map(|(name, _)| folder.join(name)).collect())
+        Ok(self
+            .root
+            .list(folder)
+            .doing("list", self.full(folder))?
+            .into_iter()
+            .map(|(name, _)| folder.join(name))
+            .collect())
     }
 
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
-        let walk = scan::walk(self.root, folder, &mut Rules::new(self.rules.clone()), &mut Staged(self.base, self.rules))?;
+        let walk =
+            scan::walk(self.root, folder, &mut Rules::new(self.rules.clone()), &mut Staged(self.base, self.rules))?;
         let files: Vec<_> = walk.entries.iter().filter(|(_, stat)| !stat.is_dir()).collect();
         let (root, base) = (self.root, self.base);
         // A file that cannot be read is no rename's target.
@@ -100,7 +107,8 @@ impl Sides for WorkingFiles<'_> {
     fn read(&self, path: &RelPath, content: Digest) -> Result<Option<Vec<u8>>> {
         // Link targets are read this way too, whatever the cap on text.
         let is_link = |entry: Option<Entry>| entry == Some(Entry::Link(content));
-        let cap = if is_link(self.seen.borrow().get(path).copied().flatten()) { u64::MAX } else { self.contents.text_cap };
+        let cap =
+            if is_link(self.seen.borrow().get(path).copied().flatten()) { u64::MAX } else { self.contents.text_cap };
         self.contents.read(path, content, cap)
     }
 
@@ -111,7 +119,10 @@ impl Sides for WorkingFiles<'_> {
     fn driver(&self, path: &RelPath) -> Result<Driver> {
         let attributes = self.attributes.get_or_init(|| {
             let mut attributes = Attributes::new(self.root);
-            self.contents.repos.iter().for_each(|(folder, repo)| attributes.add_repository(folder.clone(), repo.outer_attributes()));
+            self.contents
+                .repos
+                .iter()
+                .for_each(|(folder, repo)| attributes.add_repository(folder.clone(), repo.outer_attributes()));
             attributes
         });
         Ok(attributes.driver(path))

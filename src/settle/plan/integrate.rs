@@ -89,7 +89,8 @@ impl Integration<'_> {
                     plan.unfinished = refs.keep_head()?;
                 } else if landing == Landing::Merge(tip) {
                     let parents: Vec<_> = host.commit.into_iter().chain([tip]).collect();
-                    plan.head = Some(refs.move_head(repo.write_commit(tree, &parents, &message("Merge"))?, RefAction::Merged));
+                    plan.head =
+                        Some(refs.move_head(repo.write_commit(tree, &parents, &message("Merge"))?, RefAction::Merged));
                 } else {
                     if repo.tree_of(host.commit)? != Some(tree) {
                         let commit = repo.write_commit(tree, host.commit.as_slice(), &message("Squash"))?;
@@ -120,7 +121,13 @@ impl Integration<'_> {
             plan.conflicts.extend(conflicts);
         }
         let (git_dir, common_dir) = (repo.git_dir().into(), repo.common_dir().into());
-        plan.edit = RepoEdit { work_dir: self.result.path.clone(), git_dir, common_dir, identity: repo.identity(), ..plan.edit };
+        plan.edit = RepoEdit {
+            work_dir: self.result.path.clone(),
+            git_dir,
+            common_dir,
+            identity: repo.identity(),
+            ..plan.edit
+        };
         Ok(plan)
     }
 
@@ -151,7 +158,8 @@ impl Integration<'_> {
             return Ok(Landing::Squash(tip));
         }
         if !is_same_branch {
-            let switches = sandbox != staged && is_still && refs.can_switch()? && !self.planning.has_other_unfinished_run();
+            let switches =
+                sandbox != staged && is_still && refs.can_switch()? && !self.planning.has_other_unfinished_run();
             return Ok(if switches { Landing::Switch } else { Landing::Aside });
         }
         let after_base = |commit| base.is_none_or(|base| repo.contains(commit, base));
@@ -172,14 +180,20 @@ impl Integration<'_> {
         let repo = self.repo;
         let (base, ours) = (repo.tree_of(base)?, repo.tree_of(host)?);
         let changes = repo.diff(base, repo.tree_of(Some(sandbox))?, self.limits())?;
-        let sides = GitSides { within: self, base: Lookup::new(repo, base), ours: Ours::Commit(Lookup::new(repo, ours)) };
+        let sides =
+            GitSides { within: self, base: Lookup::new(repo, base), ours: Ours::Commit(Lookup::new(repo, ours)) };
         let plan = merge::plan(&changes, &sides, &self.choices.inside(&self.result.path))?;
         let conflicts = plan.conflicts.iter().map(|clash| self.clash(&clash.path, clash.kind)).collect();
         Ok((repo.edit_tree(ours, &plan.changes)?, conflicts))
     }
 
     /// Takes the index from one commit to another, keeping what the host has staged since the run began.
-    fn merge_index(&self, shipped: &Shipped, from: Option<Digest>, to: Option<Digest>) -> Result<(Vec<Change>, Vec<Clash>)> {
+    fn merge_index(
+        &self,
+        shipped: &Shipped,
+        from: Option<Digest>,
+        to: Option<Digest>,
+    ) -> Result<(Vec<Change>, Vec<Clash>)> {
         let (repo, index) = (self.repo, self.repo.index()?);
         let from = repo.tree_of(from)?;
         let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
@@ -194,29 +208,49 @@ impl Integration<'_> {
         }
         // An index cannot hold markers, so there the host's side stays.
         let mut choices = self.choices.inside(&self.result.path);
-        for policy in choices.by_path.values_mut().chain([&mut choices.policy]).filter(|policy| **policy == Policy::Markers) {
+        for policy in
+            choices.by_path.values_mut().chain([&mut choices.policy]).filter(|policy| **policy == Policy::Markers)
+        {
             *policy = Policy::Host;
         }
-        let plan = merge::plan(&changes, &GitSides { within: self, base: Lookup::new(repo, from), ours: Ours::Index(&index) }, &choices)?;
+        let plan = merge::plan(
+            &changes,
+            &GitSides { within: self, base: Lookup::new(repo, from), ours: Ours::Index(&index) },
+            &choices,
+        )?;
         conflicts.extend(plan.conflicts.iter().map(|clash| self.clash(&clash.path, ConflictKind::Index)));
-        let entries = plan.changes.into_iter().map(|change| Change { old: file(change.old), new: file(change.new), ..change });
+        let entries =
+            plan.changes.into_iter().map(|change| Change { old: file(change.old), new: file(change.new), ..change });
         Ok((entries.filter(|change| change.old != change.new).collect(), conflicts))
     }
 
     /// Takes this repository's committed changes out of `changes`. Gives the paths of the uncommitted ones.
     pub(super) fn keep_uncommitted(&self, changes: &mut Vec<Change>) -> Result<Vec<RelPath>> {
         let folder = &self.result.path;
-        let tip = Lookup::new(self.repo, self.repo.tree_of(self.result.state.head.commit.filter(|tip| self.repo.has(*tip)))?);
-        let inner: Vec<_> = self.planning.saved.repos.iter().map(|repo| &repo.path).filter(|path| *path != folder && path.starts_with(folder)).collect();
+        let tip =
+            Lookup::new(self.repo, self.repo.tree_of(self.result.state.head.commit.filter(|tip| self.repo.has(*tip)))?);
+        let inner: Vec<_> = self
+            .planning
+            .saved
+            .repos
+            .iter()
+            .map(|repo| &repo.path)
+            .filter(|path| *path != folder && path.starts_with(folder))
+            .collect();
         let (mut kept, mut uncommitted) = (Vec::new(), Vec::new());
         for change in changes.drain(..) {
-            let own = change.path.strip_prefix(folder).filter(|path| !path.is_root() && !inner.iter().any(|repo| change.path.starts_with(repo)));
+            let own = change
+                .path
+                .strip_prefix(folder)
+                .filter(|path| !path.is_root() && !inner.iter().any(|repo| change.path.starts_with(repo)));
             let Some(path) = own else {
                 kept.push(change);
                 continue;
             };
             let committed = file(tip.entry(&path)?).filter(|entry| !matches!(entry, Entry::Submodule(_)));
-            if file(change.old) != file(change.new) && !self.is_checkout_of(committed, file(change.new), &change.path)? {
+            if file(change.old) != file(change.new)
+                && !self.is_checkout_of(committed, file(change.new), &change.path)?
+            {
                 uncommitted.push(change.path.clone());
                 if self.choices.policy_for(&change.path) != Policy::Host {
                     kept.push(Change { old: committed, new: file(change.new), path: change.path });
@@ -232,7 +266,8 @@ impl Integration<'_> {
         let (Some(Entry::File(blob, mode)), Some(Entry::File(digest, working_mode))) = (committed, working) else {
             return Ok(committed == working);
         };
-        let is_lfs = || self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, digest));
+        let is_lfs =
+            || self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, digest));
         let converts = |bytes: Vec<u8>| Digest::of(&bytes.replace("\r\n", "\n")) == blob;
         Ok(mode == working_mode && (blob == digest || is_lfs() || self.sides.read(path, digest)?.is_some_and(converts)))
     }
@@ -242,7 +277,8 @@ impl Planning<'_> {
     /// Whether another run still counts on the host's checkout staying on its branch.
     fn has_other_unfinished_run(&self) -> bool {
         let store = &self.dir.store;
-        let mut others = store.run_ids().into_iter().filter(|id| *id != self.record.id).filter_map(|id| store.run(&id).read().ok());
+        let mut others =
+            store.run_ids().into_iter().filter(|id| *id != self.record.id).filter_map(|id| store.run(&id).read().ok());
         others.any(|other| other.workspace == self.record.workspace && !other.state.is_finished())
     }
 }

@@ -47,16 +47,27 @@ pub(super) struct Planned {
 
 impl Planned {
     pub(super) fn edits(&self) -> Vec<RepoEdit> {
-        self.repos.values().map(|plan| plan.edit.clone()).filter(|edit| !edit.refs.is_empty() || !edit.index.is_empty()).collect()
+        self.repos
+            .values()
+            .map(|plan| plan.edit.clone())
+            .filter(|edit| !edit.refs.is_empty() || !edit.index.is_empty())
+            .collect()
     }
 
     /// Fails if a conflict is open.
     pub(super) fn check(&self) -> Result<()> {
         let is_open = |clash: &&Clash| clash.policy == Policy::Hold;
         let in_files = self.files.conflicts.iter().find(is_open).map(|clash| (clash, Step::DirectoryMerge));
-        let in_git = || self.repos.values().flat_map(|plan| &plan.conflicts).find(is_open).map(|clash| (clash, Step::GitIntegration));
+        let in_git = || {
+            self.repos
+                .values()
+                .flat_map(|plan| &plan.conflicts)
+                .find(is_open)
+                .map(|clash| (clash, Step::GitIntegration))
+        };
         in_files.or_else(in_git).map_or(Ok(()), |(clash, step)| {
-            let message = format!("host and sandbox conflict at {} ({}); choose with --on-conflict", clash.path, clash.kind);
+            let message =
+                format!("host and sandbox conflict at {} ({}); choose with --on-conflict", clash.path, clash.kind);
             Err(Error::new(Reason::Conflict, message).at(step))
         })
     }
@@ -66,7 +77,8 @@ impl<'a> Planning<'a> {
     /// Opens the host's repositories that the baseline or the result names, each with the result's objects in view.
     pub(super) fn contents(&self) -> Result<Contents<'a>> {
         let mut repos = BTreeMap::new();
-        let named: BTreeSet<_> = self.baseline.facts.repos.keys().chain(self.saved.repos.iter().map(|repo| &repo.path)).collect();
+        let named: BTreeSet<_> =
+            self.baseline.facts.repos.keys().chain(self.saved.repos.iter().map(|repo| &repo.path)).collect();
         for path in named {
             repos.extend(Repo::open_in(self.root, path)?.map(|repo| (path.clone(), repo)));
         }
@@ -75,13 +87,20 @@ impl<'a> Planning<'a> {
                 repo.borrow_objects(&self.folder.join(objects))?;
             }
         }
-        Contents::new(self.dir, self.root, [self.folder.join(crate::intake::RESULT_BLOBS)], repos, &self.record.settings.limits)
+        Contents::new(
+            self.dir,
+            self.root,
+            [self.folder.join(crate::intake::RESULT_BLOBS)],
+            repos,
+            &self.record.settings.limits,
+        )
     }
 
     /// The result's changes that may land, and the paths that may not.
     pub(super) fn admissible(&self, sides: &dyn Sides) -> Result<(Vec<Change>, BTreeMap<RelPath, SkipReason>)> {
         let settings = &self.record.settings;
-        let mut withheld: BTreeMap<_, _> = settings.skipped()?.into_iter().map(|path| (path, SkipReason::Requested)).collect();
+        let mut withheld: BTreeMap<_, _> =
+            settings.skipped()?.into_iter().map(|path| (path, SkipReason::Requested)).collect();
         withheld.retain(|skipped, _| self.saved.changes.iter().any(|change| change.path.starts_with(skipped)));
         let without = |withheld: &BTreeMap<RelPath, SkipReason>| -> Vec<_> {
             self.saved.changes.iter().filter(|change| !covers(withheld, &change.path)).cloned().collect()
@@ -93,9 +112,10 @@ impl<'a> Planning<'a> {
         let escaping = merge::escaping_links(&changes, sides, self.root.path().as_os_str().as_encoded_bytes())?;
         match escaping.first() {
             None => Ok((changes, withheld)),
-            Some(link) if choice == OutsideLinks::Refuse => {
-                Err(Error::new(Reason::OutsideLink, format!("the new link {link} leads out of the workspace; see --outside-links")))
-            }
+            Some(link) if choice == OutsideLinks::Refuse => Err(Error::new(
+                Reason::OutsideLink,
+                format!("the new link {link} leads out of the workspace; see --outside-links"),
+            )),
             Some(_) => {
                 withheld.extend(escaping.into_iter().map(|link| (link, SkipReason::OutsideLink)));
                 Ok((without(&withheld), withheld))
@@ -117,12 +137,27 @@ impl<'a> Planning<'a> {
             let shipped = self.baseline.facts.repos.get(&result.path);
             match contents.repos.get(&result.path) {
                 Some(repo) => {
-                    let integration = Integration { planning: self, repo, result, choices: &choices, sides: &sides, contents, inner: &repos };
-                    let plan = integration.plan(&shipped.cloned().unwrap_or_default()).map_err(|error| error.at(Step::GitIntegration))?;
+                    let integration = Integration {
+                        planning: self,
+                        repo,
+                        result,
+                        choices: &choices,
+                        sides: &sides,
+                        contents,
+                        inner: &repos,
+                    };
+                    let plan = integration
+                        .plan(&shipped.cloned().unwrap_or_default())
+                        .map_err(|error| error.at(Step::GitIntegration))?;
                     if plan.files == Files::UncommittedOnly {
-                        strays.extend(integration.keep_uncommitted(&mut changes).map_err(|error| error.at(Step::GitIntegration))?);
+                        strays.extend(
+                            integration
+                                .keep_uncommitted(&mut changes)
+                                .map_err(|error| error.at(Step::GitIntegration))?,
+                        );
                     }
-                    withheld.extend(plan.is_incomplete.then(|| (result.path.join(".git"), SkipReason::CommitsNotRestored)));
+                    withheld
+                        .extend(plan.is_incomplete.then(|| (result.path.join(".git"), SkipReason::CommitsNotRestored)));
                     repos.insert(result.path.clone(), plan);
                 }
                 None if shipped.is_none() => {
@@ -130,7 +165,7 @@ impl<'a> Planning<'a> {
                     born.push(result);
                 }
                 None if shipped.is_some_and(|shipped| shipped.state.tips() == result.state.tips()) => {}
-                None => drop(withheld.insert(result.path.join(".git"), SkipReason::CommitsNotRestored)),
+                None => _ = withheld.insert(result.path.join(".git"), SkipReason::CommitsNotRestored),
             }
         }
         let files = tracing::debug_span!("directory_merge").in_scope(|| merge::plan(&changes, &sides, &choices));
@@ -139,7 +174,9 @@ impl<'a> Planning<'a> {
         files.conflicts.splice(0..0, strays.into_iter().map(stray));
         for result in &self.saved.repos {
             let missing = result.inspection.lfs.iter().filter(|pointer| !contents.has_lfs(result, pointer, self.saved));
-            withheld.extend(missing.map(|pointer| (result.path.join(".git").join(pointer.path()), SkipReason::LfsObjectMissing)));
+            withheld.extend(
+                missing.map(|pointer| (result.path.join(".git").join(pointer.path()), SkipReason::LfsObjectMissing)),
+            );
         }
         let overrode = files.conflicts.iter().any(|clash| self.drops_uncommitted(clash, &sides, contents));
         let summary = summary::summarize(self.saved, &files, &repos, &born, &withheld);
@@ -148,19 +185,33 @@ impl<'a> Planning<'a> {
 
     /// Whether the side that a policy overrode had content at that path which no commit has.
     fn drops_uncommitted(&self, clash: &Clash, sides: &dyn Sides, contents: &Contents) -> bool {
-        let sandbox = self.saved.changes.binary_search_by(|change| change.path.cmp(&clash.path)).map(|at| self.saved.changes[at].new);
+        let sandbox = self
+            .saved
+            .changes
+            .binary_search_by(|change| change.path.cmp(&clash.path))
+            .map(|at| self.saved.changes[at].new);
         let loser = match clash.policy {
             Policy::Host => sandbox.ok().flatten(),
             Policy::Sandbox => sides.host(&clash.path).ok().flatten(),
             _ => return false,
         };
-        let committed = |digest| contents.repos.iter().any(|(folder, repo)| {
-            let result = self.saved.repos.iter().find(|result| result.path == *folder);
-            let tip = if clash.policy == Policy::Host { result.and_then(|result| result.state.head.commit) } else { repo.head().ok().and_then(|head| head.commit) };
-            let path = clash.path.strip_prefix(folder);
-            let found = repo.tree_of(tip).ok().zip(path).and_then(|(tree, path)| trees::Lookup::new(repo, tree).entry(&path).ok());
-            found.flatten().and_then(Entry::content) == Some(digest)
-        });
+        let committed = |digest| {
+            contents.repos.iter().any(|(folder, repo)| {
+                let result = self.saved.repos.iter().find(|result| result.path == *folder);
+                let tip = if clash.policy == Policy::Host {
+                    result.and_then(|result| result.state.head.commit)
+                } else {
+                    repo.head().ok().and_then(|head| head.commit)
+                };
+                let path = clash.path.strip_prefix(folder);
+                let found = repo
+                    .tree_of(tip)
+                    .ok()
+                    .zip(path)
+                    .and_then(|(tree, path)| trees::Lookup::new(repo, tree).entry(&path).ok());
+                found.flatten().and_then(Entry::content) == Some(digest)
+            })
+        };
         !loser.and_then(Entry::content).is_some_and(committed)
     }
 
@@ -169,7 +220,8 @@ impl<'a> Planning<'a> {
         let repo = Repo::create(&self.scratch.join(format!("new-{}", crate::control::random_name(8))))?;
         let quarantine = result.objects.as_ref().map(|name| self.folder.join(name));
         quarantine.iter().try_for_each(|quarantine| repo.borrow_objects(quarantine))?;
-        let mut files: Vec<GitFile> = repo.newborn_files(&result.state, quarantine.as_deref(), &self.record.settings.limits)?;
+        let mut files: Vec<GitFile> =
+            repo.newborn_files(&result.state, quarantine.as_deref(), &self.record.settings.limits)?;
         let mut entries = BTreeMap::from([(RelPath::ROOT, Entry::Dir)]);
         for pointer in &result.inspection.lfs {
             if let Some(digest) = contents.lfs_content(result, pointer, self.saved) {
@@ -186,12 +238,16 @@ impl<'a> Planning<'a> {
             entries.insert(path, digest.map_or(Entry::Dir, |digest| Entry::File(digest, Mode::Plain)));
         }
         let git_dir = result.path.join(".git");
-        Ok(entries.into_iter().map(|(path, entry)| Change { path: git_dir.join(path), old: None, new: Some(entry) }).collect())
+        Ok(entries
+            .into_iter()
+            .map(|(path, entry)| Change { path: git_dir.join(path), old: None, new: Some(entry) })
+            .collect())
     }
 }
 
 /// Whether `path` is one of `paths`, or lies below one.
 pub(super) fn covers<T>(paths: &BTreeMap<RelPath, T>, path: &RelPath) -> bool {
     let is_listed = |path: &RelPath| paths.contains_key(path);
-    !paths.is_empty() && (is_listed(path) || is_listed(&RelPath::ROOT) || path.ancestors().any(|folder| is_listed(&folder)))
+    !paths.is_empty()
+        && (is_listed(path) || is_listed(&RelPath::ROOT) || path.ancestors().any(|folder| is_listed(&folder)))
 }

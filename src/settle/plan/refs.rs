@@ -45,7 +45,8 @@ impl<'a> Refs<'a> {
     }
 
     fn row(&mut self, name: &str, action: RefAction, old: Option<Digest>, new: Option<Digest>) -> &mut RefChange {
-        let (repository, [old, new]) = (self.within.result.path.to_string(), [old, new].map(|id| id.map(|id| id.to_string())));
+        let (repository, [old, new]) =
+            (self.within.result.path.to_string(), [old, new].map(|id| id.map(|id| id.to_string())));
         self.rows.push_mut(RefChange { repository, name: name.into(), action, old, new, kept_as: None })
     }
 
@@ -83,7 +84,9 @@ impl<'a> Refs<'a> {
 
     pub(super) fn can_switch(&self) -> Result<bool> {
         match &self.sandbox().head {
-            Head { branch: Some(branch), commit: Some(tip) } => self.may_move(branch, *tip, self.staged.refs.get(branch).copied()),
+            Head { branch: Some(branch), commit: Some(tip) } => {
+                self.may_move(branch, *tip, self.staged.refs.get(branch).copied())
+            }
             _ => Ok(true),
         }
     }
@@ -99,7 +102,12 @@ impl<'a> Refs<'a> {
             self.move_branch(branch, *tip)?;
         }
         self.edit(HEAD, target(host), target(sandbox));
-        self.row(sandbox.branch.as_ref().map_or(HEAD, RefName::as_str), RefAction::CheckedOut, host.commit, sandbox.commit);
+        self.row(
+            sandbox.branch.as_ref().map_or(HEAD, RefName::as_str),
+            RefAction::CheckedOut,
+            host.commit,
+            sandbox.commit,
+        );
         self.is_switching = true;
         Ok(sandbox.commit)
     }
@@ -162,7 +170,12 @@ impl<'a> Refs<'a> {
     fn land(&mut self, name: &RefName, id: Digest) -> Result<bool> {
         let (repo, before) = (self.within.repo, self.staged.refs.get(name).copied());
         let is_hosts = self.host.branch.as_ref() == Some(name);
-        let has_it = |tip| tip == id || (name.branch().is_some() && repo.contains(tip, id) && before.is_none_or(|before| repo.contains(id, before)));
+        let has_it = |tip| {
+            tip == id
+                || (name.branch().is_some()
+                    && repo.contains(tip, id)
+                    && before.is_none_or(|before| repo.contains(id, before)))
+        };
         if !self.settled.insert(name.clone()) || before == Some(id) || repo.resolve(name)?.is_some_and(has_it) {
             return Ok(true);
         }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::integrate::RepoPlan;
 use crate::merge::{Clash, Origin, Plan, Policy, file};
-use crate::report::{Action, Conflict, FileChange, RefAction, RefChange, Skipped, Warning, WarningKind, WorkspacePath, count};
+use crate::report::{
+    Action, Conflict, FileChange, RefAction, RefChange, Skipped, Warning, WarningKind, WorkspacePath, count,
+};
 use crate::store::{RepoResult, Saved, Summary};
 use crate::tree::{Change, RelPath, SkipReason};
 
@@ -13,7 +15,9 @@ const MOST_IGNORED: usize = 1000;
 
 /// The changes to files and links, but for those inside a new repository's `.git`.
 pub(crate) fn file_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
-    plan.changes.iter().filter(|change| file(change.old) != file(change.new) && !change.path.names().any(|name| name == b".git"))
+    plan.changes
+        .iter()
+        .filter(|change| file(change.old) != file(change.new) && !change.path.names().any(|name| name == b".git"))
 }
 
 /// The files and conflicts of a plan.
@@ -30,14 +34,20 @@ pub(crate) fn describe<'a>(plan: &'a Plan, more: impl Iterator<Item = &'a Clash>
     });
     // Working files, commits and the index often meet the same conflict.
     let mut clashes = BTreeMap::new();
-    plan.conflicts.iter().chain(more).for_each(|clash| drop(clashes.entry(&clash.path).or_insert(clash)));
+    plan.conflicts.iter().chain(more).for_each(|clash| _ = clashes.entry(&clash.path).or_insert(clash));
     let conflicts = clashes.into_values().map(|Clash { path, kind, policy }| Conflict {
         path: WorkspacePath::of(path),
         kind: *kind,
         resolution: Some(*policy).filter(|policy| *policy != Policy::Hold),
     });
-    let skipped = plan.spared.iter().map(|path| Skipped { path: WorkspacePath::of(path), reason: SkipReason::KeptOnHost });
-    Summary { changes: changes.collect(), conflicts: conflicts.collect(), skipped: skipped.collect(), ..Summary::default() }
+    let skipped =
+        plan.spared.iter().map(|path| Skipped { path: WorkspacePath::of(path), reason: SkipReason::KeptOnHost });
+    Summary {
+        changes: changes.collect(),
+        conflicts: conflicts.collect(),
+        skipped: skipped.collect(),
+        ..Summary::default()
+    }
 }
 
 pub(super) fn summarize(
@@ -53,14 +63,25 @@ pub(super) fn summarize(
     for RepoResult { path, state, .. } in born {
         let name = state.head.branch.as_ref().map_or("HEAD".into(), ToString::to_string);
         let new = state.head.commit.map(|commit| commit.to_string());
-        summary.refs.push(RefChange { repository: path.to_string(), name, action: RefAction::Created, old: None, new, kept_as: None });
+        summary.refs.push(RefChange {
+            repository: path.to_string(),
+            name,
+            action: RefAction::Created,
+            old: None,
+            new,
+            kept_as: None,
+        });
     }
     let mut warn = |kind, message| summary.warnings.push(Warning { kind, message });
     for (folder, kept) in repos.iter().filter_map(|(folder, plan)| Some((folder, plan.unfinished.as_ref()?))) {
-        let git = if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
+        let git =
+            if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
         let kept = shell_words::quote(kept);
         let finish = format!("{git} merge -s ours --no-commit {kept} && {git} add -A && {git} commit");
-        warn(WarningKind::MergeUnfinished, format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}"));
+        warn(
+            WarningKind::MergeUnfinished,
+            format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}"),
+        );
     }
     let (mut ignored, mut lfs) = (0, 0);
     for (path, reason) in saved.left_out.iter().chain(withheld) {
@@ -69,10 +90,16 @@ pub(super) fn summarize(
             SkipReason::Ignored => ignored += 1,
             SkipReason::LfsObjectMissing => lfs += 1,
             SkipReason::CommitsNotRestored => {
-                warn(WarningKind::CommitsNotRestored, format!("The files of the repository at {place} came back, but its commits could not."));
+                warn(
+                    WarningKind::CommitsNotRestored,
+                    format!("The files of the repository at {place} came back, but its commits could not."),
+                );
             }
             SkipReason::RepositoryRemoved => {
-                warn(WarningKind::CommitsNotRestored, format!("The sandbox's .git at {place} was removed, so only its files came back."));
+                warn(
+                    WarningKind::CommitsNotRestored,
+                    format!("The sandbox's .git at {place} was removed, so only its files came back."),
+                );
             }
             _ => {}
         }
@@ -81,7 +108,10 @@ pub(super) fn summarize(
         }
     }
     if lfs > 0 {
-        warn(WarningKind::LfsIncomplete, format!("The commits are not whole: {} did not arrive.", count(lfs, "Git LFS object")));
+        warn(
+            WarningKind::LfsIncomplete,
+            format!("The commits are not whole: {} did not arrive.", count(lfs, "Git LFS object")),
+        );
     }
     if ignored > MOST_IGNORED {
         warn(WarningKind::ListShortened, format!("{ignored} paths were ignored; the first {MOST_IGNORED} are listed."));

@@ -28,7 +28,11 @@ impl<'a> Lookup<'a> {
         if let Some(tree) = self.folders.borrow().get(path) {
             return Ok(tree.clone());
         }
-        let id = if path.is_root() { self.root } else { self.folder(&path.parent())?.get(path.name()).and_then(Node::subtree) };
+        let id = if path.is_root() {
+            self.root
+        } else {
+            self.folder(&path.parent())?.get(path.name()).and_then(Node::subtree)
+        };
         let tree = Rc::new(self.repo.tree(id)?);
         self.folders.borrow_mut().insert(path.clone(), tree.clone());
         Ok(tree)
@@ -67,7 +71,8 @@ impl Sides for GitSides<'_> {
         Ok(match &self.ours {
             Ours::Commit(tree) => tree.folder(folder)?.keys().map(|name| folder.join(name)).collect(),
             Ours::Index(index) => {
-                let below = index.iter().filter_map(|item| item.path.strip_prefix(folder.as_bytes())?.strip_prefix(b"/"));
+                let below =
+                    index.iter().filter_map(|item| item.path.strip_prefix(folder.as_bytes())?.strip_prefix(b"/"));
                 let names: BTreeSet<_> = below.filter_map(|rest| rest.split(|&b| b == b'/').next()).collect();
                 names.into_iter().map(|name| folder.join(name)).collect()
             }
@@ -77,7 +82,11 @@ impl Sides for GitSides<'_> {
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
         let Ours::Commit(tree) = &self.ours else { return Ok(Vec::new()) };
         let subtree = |lookup: &Lookup| -> Result<_> {
-            Ok(if folder.is_root() { lookup.root } else { lookup.folder(&folder.parent())?.get(folder.name()).and_then(Node::subtree) })
+            Ok(if folder.is_root() {
+                lookup.root
+            } else {
+                lookup.folder(&folder.parent())?.get(folder.name()).and_then(Node::subtree)
+            })
         };
         let changes = self.within.repo.diff(subtree(&self.base)?, subtree(tree)?, self.within.limits())?;
         Ok(changes.into_iter().map(|change| Change { path: folder.join(&change.path), ..change }).collect())

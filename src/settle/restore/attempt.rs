@@ -15,7 +15,10 @@ use crate::report::{Attempt, Effect, HookKind};
 use crate::settle::job::Job;
 use crate::settle::plan::{Contents, Planned, Planning, covers};
 use crate::settle::{RestoreOptions, hooks, workspace};
-use crate::store::{Applied, ApplyRef, Baseline, Intent, Mark, Outcome, Owner, Proof, ResultRef, RunRecord, Saved, Scratch, ensure_room, now};
+use crate::store::{
+    Applied, ApplyRef, Baseline, Intent, Mark, Outcome, Owner, Proof, ResultRef, RunRecord, Saved, Scratch,
+    ensure_room, now,
+};
 use crate::tree::{Blobs, Entry, RelPath};
 
 /// From this many staged files on, losing more than half of them needs a review.
@@ -37,7 +40,12 @@ pub(super) struct Progress {
 
 /// Why a result must wait for a person, if it must.
 pub(crate) fn review_reason(record: &RunRecord, baseline: &Baseline, saved: &Saved) -> Option<Error> {
-    let removed: Vec<_> = saved.changes.iter().filter(|change| file(change.new).is_none()).filter_map(|change| change.old?.content()).collect();
+    let removed: Vec<_> = saved
+        .changes
+        .iter()
+        .filter(|change| file(change.new).is_none())
+        .filter_map(|change| change.old?.content())
+        .collect();
     let is_mass_deletion = || {
         let staged = baseline.tree.iter().filter(|(_, record)| record.entry != Entry::Dir).count();
         // A file that only moved is still there.
@@ -46,8 +54,12 @@ pub(crate) fn review_reason(record: &RunRecord, baseline: &Baseline, saved: &Sav
         staged >= MASS && removed.iter().filter(|digest| !arrived.contains(digest)).count() * 2 > staged
     };
     let (reason, message) = match () {
-        () if saved.proof == Proof::Unproved => (Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged"),
-        () if removed.len() * 2 > MASS && is_mass_deletion() => (Reason::MassDeletion, "the result deletes more than half of the staged files"),
+        () if saved.proof == Proof::Unproved => {
+            (Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged")
+        }
+        () if removed.len() * 2 > MASS && is_mass_deletion() => {
+            (Reason::MassDeletion, "the result deletes more than half of the staged files")
+        }
         () if record.settings.review == Some(true) => (Reason::ReviewRequested, "a review was asked for"),
         () => return None,
     };
@@ -55,7 +67,13 @@ pub(crate) fn review_reason(record: &RunRecord, baseline: &Baseline, saved: &Sav
 }
 
 impl Progress {
-    pub(super) fn new(job: Job, owner: Arc<Owner>, record: RunRecord, options: RestoreOptions, fence: Option<Error>) -> Self {
+    pub(super) fn new(
+        job: Job,
+        owner: Arc<Owner>,
+        record: RunRecord,
+        options: RestoreOptions,
+        fence: Option<Error>,
+    ) -> Self {
         let (replay, result) = (record.result.clone(), record.result.clone());
         Self { job, _owner: owner, record, options, fence, outcome: Outcome::default(), replay, result }
     }
@@ -63,7 +81,8 @@ impl Progress {
     pub(super) fn attempt(&mut self, number: u32, has_next: bool) -> Result<()> {
         self.outcome.attempts.push(Attempt { code: None, step: None, temp: String::new(), imported_ref: None });
         let scratch = self.job.dir.store.scratch().map_err(|error| error.at(Step::SaveResult));
-        let result = scratch.and_then(|scratch| self.run(&scratch, number, if has_next { Restless::Fail } else { Restless::Skip }));
+        let result = scratch
+            .and_then(|scratch| self.run(&scratch, number, if has_next { Restless::Fail } else { Restless::Skip }));
         if let (Some(row), Err(error)) = (self.outcome.attempts.last_mut(), &result) {
             (row.code, row.step) = (Some(error.code()), error.step());
         }
@@ -73,7 +92,8 @@ impl Progress {
     fn run(&mut self, scratch: &Scratch, number: u32, restless: Restless) -> Result<()> {
         let (job, record) = (self.job.clone(), self.record.clone());
         let (dir, settings) = (&job.dir, &record.settings);
-        let baseline_number = self.replay.as_ref().map(|result| result.baseline).or(record.baseline).unwrap_or_default();
+        let baseline_number =
+            self.replay.as_ref().map(|result| result.baseline).or(record.baseline).unwrap_or_default();
         let baseline = dir.baseline(baseline_number);
         if let Some(row) = self.outcome.attempts.last_mut() {
             let is_git = baseline.as_ref().is_ok_and(|baseline| !baseline.facts.repos.is_empty());
@@ -88,29 +108,53 @@ impl Progress {
                 let exported = exporter.export();
                 self.outcome.bytes_received += exporter.received;
                 let ((saved, folder), name) = (exported?, scratch.token());
-                tracing::debug_span!("save_result").in_scope(|| dir.add_result(&name, &folder, &saved)).map_err(|e| e.at(Step::SaveResult))?;
-                let result = ResultRef { name, baseline: baseline_number, files: saved.file_count(), commits: saved.commit_count() };
+                tracing::debug_span!("save_result")
+                    .in_scope(|| dir.add_result(&name, &folder, &saved))
+                    .map_err(|e| e.at(Step::SaveResult))?;
+                let result = ResultRef {
+                    name,
+                    baseline: baseline_number,
+                    files: saved.file_count(),
+                    commits: saved.commit_count(),
+                };
                 (saved, self.result.insert(result).clone())
             }
         };
         let folder = dir.result_path(&result.name);
-        let planning = Planning { dir, record: &record, root: &root, baseline: &baseline, saved: &saved, folder: &folder, scratch: scratch.path() };
+        let planning = Planning {
+            dir,
+            record: &record,
+            root: &root,
+            baseline: &baseline,
+            saved: &saved,
+            folder: &folder,
+            scratch: scratch.path(),
+        };
         let contents = planning.contents().map_err(|error| error.at(Step::GitImport))?;
         if let Some(error) = review_reason(&record, &baseline, &saved).filter(|_| !record.accepted) {
             // The plan only shows what is at stake; `accept` makes its own.
             self.outcome.summary = planning.plan(&contents).map(|planned| planned.summary).unwrap_or_default();
             return self.pin(&planning, &contents).and(Err(error));
         }
-        tracing::debug_span!("git_import").in_scope(|| self.import(&planning, &contents, scratch)).map_err(|e| e.at(Step::GitImport))?;
+        tracing::debug_span!("git_import")
+            .in_scope(|| self.import(&planning, &contents, scratch))
+            .map_err(|e| e.at(Step::GitImport))?;
 
         let lock = workspace::lock(&job, &root, Access::Exclusive, settings.lock_wait())?;
         let _span = tracing::debug_span!("locked").entered();
         let planned = self.plan(&planning, &contents)?;
-        let transaction = Transaction { run: record.id.to_string(), id: random_name(12), changes: planned.files.changes.clone(), repos: planned.edits() };
+        let transaction = Transaction {
+            run: record.id.to_string(),
+            id: random_name(12),
+            changes: planned.files.changes.clone(),
+            repos: planned.edits(),
+        };
         apply::check_writable(&root, &transaction).map_err(|error| error.at(Step::DirectoryMerge))?;
-        ensure_room(root.path(), contents.size_of(&transaction.changes), &settings.limits).map_err(|error| error.at(Step::DirectoryMerge))?;
+        ensure_room(root.path(), contents.size_of(&transaction.changes), &settings.limits)
+            .map_err(|error| error.at(Step::DirectoryMerge))?;
         store_objects(&transaction.repos, &contents, scratch).map_err(|error| error.at(Step::GitIntegration))?;
-        let intent = intend(&planning, &planned, &contents, &transaction, result.clone()).map_err(|error| error.at(Step::SaveResult))?;
+        let intent = intend(&planning, &planned, &contents, &transaction, result.clone())
+            .map_err(|error| error.at(Step::SaveResult))?;
         job.control.check()?;
 
         let (outcome, options) = (&mut self.outcome, &self.options);
@@ -119,10 +163,14 @@ impl Progress {
             // From here on the mark may be on disk, even if writing it seems to fail.
             outcome.host_written = true;
             self.record.mark = Some(mark.clone());
-            dir.update(|stored| Ok((stored.mark, stored.result, stored.outcome) = (Some(mark), Some(result), outcome.clone())))?;
+            dir.change(|stored| {
+                (stored.mark, stored.result, stored.outcome) = (Some(mark), Some(result), outcome.clone())
+            })?;
             let hook = hooks::run(&job, &record, options, HookKind::BeforeApply);
             outcome.hooks.extend(hook.clone());
-            hook.and_then(|hook| hook.error).map_or(Ok(()), |why| Err(Error::new(Reason::HookFailed, format!("the before_apply hook failed: {why}"))))
+            hook.and_then(|hook| hook.error).map_or(Ok(()), |why| {
+                Err(Error::new(Reason::HookFailed, format!("the before_apply hook failed: {why}")))
+            })
         });
         applied.map_err(|(error, effect)| {
             self.outcome.effect = effect;
@@ -132,11 +180,13 @@ impl Progress {
 
     /// Pins the commits that the result builds on.
     fn pin(&mut self, planning: &Planning, contents: &Contents) -> Result<()> {
-        for (result, repo) in planning.saved.repos.iter().filter_map(|result| Some((result, contents.repos.get(&result.path)?))) {
+        for (result, repo) in
+            planning.saved.repos.iter().filter_map(|result| Some((result, contents.repos.get(&result.path)?)))
+        {
             let known = self.record.pinned.len();
             workspace::note_pinned(&mut self.record, &planning.root.path().join(result.path.as_path()));
             if self.record.pinned.len() > known {
-                self.job.dir.update(|stored| Ok(stored.pinned = self.record.pinned.clone()))?;
+                self.job.dir.change(|stored| stored.pinned = self.record.pinned.clone())?;
             }
             for commit in &result.inspection.prerequisites {
                 repo.require(*commit).and_then(|()| workspace::pin(repo, &self.record.id, *commit))?;
@@ -148,9 +198,12 @@ impl Progress {
     /// Adds the result's objects to the host's repositories, under this attempt's ref. This is no host write.
     fn import(&mut self, planning: &Planning, contents: &Contents, scratch: &Scratch) -> Result<()> {
         self.pin(planning, contents)?;
-        for (result, repo) in planning.saved.repos.iter().filter_map(|result| Some((result, contents.repos.get(&result.path)?))) {
+        for (result, repo) in
+            planning.saved.repos.iter().filter_map(|result| Some((result, contents.repos.get(&result.path)?)))
+        {
             for pointer in result.inspection.lfs.iter().filter(|pointer| !repo.lfs_file(pointer).is_file()) {
-                let content = contents.lfs_content(result, pointer, planning.saved).map(|digest| contents.arriving.open(digest));
+                let content =
+                    contents.lfs_content(result, pointer, planning.saved).map(|digest| contents.arriving.open(digest));
                 if let Some(mut blob) = content.transpose().doing("read", planning.folder)?.flatten() {
                     repo.add_lfs_file(pointer, &mut blob.bytes)?;
                 }
@@ -176,9 +229,15 @@ impl Progress {
             let locks: Vec<_> = planned.edits().iter().flat_map(git_locks).collect();
             let taken = || locks.iter().find(|lock| lock.symlink_metadata().is_ok());
             let Some(lock) = taken() else { return Ok(planned) };
-            let freed = self.job.control.wait_for(timeout.saturating_sub(start.elapsed()), || Ok(taken().is_none().then_some(())));
+            let freed = self
+                .job
+                .control
+                .wait_for(timeout.saturating_sub(start.elapsed()), || Ok(taken().is_none().then_some(())));
             if freed.map_err(|error| error.at(Step::Lock))?.is_none() {
-                let message = format!("Git's lock file {} stayed for {timeout:?}; if no Git is running, delete it", lock.display());
+                let message = format!(
+                    "Git's lock file {} stayed for {timeout:?}; if no Git is running, delete it",
+                    lock.display()
+                );
                 return Err(Error::new(Reason::GitLocked, message).at(Step::Lock));
             }
         }
@@ -186,7 +245,10 @@ impl Progress {
 }
 
 fn git_locks(edit: &RepoEdit) -> Vec<PathBuf> {
-    let of_ref = |name: &[u8]| if name == b"HEAD" { &edit.git_dir } else { &edit.common_dir }.join(format!("{}.lock", String::from_utf8_lossy(name)));
+    let of_ref = |name: &[u8]| {
+        if name == b"HEAD" { &edit.git_dir } else { &edit.common_dir }
+            .join(format!("{}.lock", String::from_utf8_lossy(name)))
+    };
     let moves_head = !edit.index.is_empty() || edit.refs.iter().any(|edit| edit.name == b"HEAD");
     edit.refs.iter().map(|edit| of_ref(&edit.name)).chain(moves_head.then(|| edit.git_dir.join("index.lock"))).collect()
 }
@@ -194,7 +256,10 @@ fn git_locks(edit: &RepoEdit) -> Vec<PathBuf> {
 /// Makes durable what the new refs and index entries point to.
 fn store_objects(edits: &[RepoEdit], contents: &Contents, scratch: &Scratch) -> Result<()> {
     for (edit, repo) in edits.iter().filter_map(|edit| Some((edit, contents.repos.get(&edit.work_dir)?))) {
-        let tips = edit.refs.iter().filter_map(|edit| if let Some(RefTarget::Commit(id)) = edit.new { Some(id) } else { None });
+        let tips = edit
+            .refs
+            .iter()
+            .filter_map(|edit| if let Some(RefTarget::Commit(id)) = edit.new { Some(id) } else { None });
         let objects: BTreeSet<_> = tips.chain(edit.index.iter().filter_map(|change| change.new?.content())).collect();
         repo.persist(&objects, scratch.path())?;
     }
@@ -202,7 +267,13 @@ fn store_objects(edits: &[RepoEdit], contents: &Contents, scratch: &Scratch) -> 
 }
 
 /// Stores the baseline and the undo data that will count if the transaction commits.
-fn intend(planning: &Planning, planned: &Planned, contents: &Contents, transaction: &Transaction, result: ResultRef) -> Result<Intent> {
+fn intend(
+    planning: &Planning,
+    planned: &Planned,
+    contents: &Contents,
+    transaction: &Transaction,
+    result: ResultRef,
+) -> Result<Intent> {
     let Planning { dir, record, saved, .. } = *planning;
     let mut baseline = record.baseline.unwrap_or_default();
     // A result from before a refresh says nothing about the sandbox as it is now.
@@ -212,7 +283,7 @@ fn intend(planning: &Planning, planned: &Planned, contents: &Contents, transacti
         next.advance(saved, |path: &RelPath| covers(&planned.withheld, path));
         for (path, plan) in &planned.repos {
             let shipped = next.facts.repos.entry(path.clone()).or_default();
-            plan.edit.index.iter().for_each(|change| drop(shipped.staged.remove(&change.path)));
+            plan.edit.index.iter().for_each(|change| _ = shipped.staged.remove(&change.path));
             shipped.unmerged_base = plan.unmerged_base;
         }
         baseline = super::outcome::adopt(dir, record, next, planning.baseline, &planning.folder.join(RESULT_BLOBS))?;
@@ -223,7 +294,10 @@ fn intend(planning: &Planning, planned: &Planned, contents: &Contents, transacti
     contents.save_merged(&transaction.changes, dir.merged_path(&transaction.id))?;
     dir.add_applied(&transaction.id, &Applied { transaction: transaction.clone() })?;
     let (name, overrode) = (transaction.id.clone(), planned.overrode);
-    Ok(Intent::Restore { baseline, apply: Some(ApplyRef { name, result, refreshed_since: !is_current, overrode, at: now().as_secs() }) })
+    Ok(Intent::Restore {
+        baseline,
+        apply: Some(ApplyRef { name, result, refreshed_since: !is_current, overrode, at: now().as_secs() }),
+    })
 }
 
 /// Runs `mark` as `before_apply`, then applies. A failure comes with what it left in the workspace.
@@ -239,7 +313,8 @@ pub(crate) fn transact(
     let (_span, keep_in) = (tracing::debug_span!("apply").entered(), job.dir.displaced_path(&transaction.id));
     let Err(failed) = apply::apply(permit, root, transaction, blobs, &keep_in) else { return Ok(()) };
     let is_settled = failed.effect == Aftermath::RolledBack || workspace::roll_back(lock, root).is_ok();
-    if is_settled && failed.effect == Aftermath::Interrupted && apply::committed(Some(root), &transaction.id, &keep_in) {
+    if is_settled && failed.effect == Aftermath::Interrupted && apply::committed(Some(root), &transaction.id, &keep_in)
+    {
         return Ok(());
     }
     Err((failed.error.at(Step::Apply), if is_settled { Effect::RolledBack } else { Effect::Interrupted }))

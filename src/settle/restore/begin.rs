@@ -31,10 +31,20 @@ impl Kind {
         let (id, state) = (&record.id, record.state);
         let wrong = |message: String| Err(Error::new(Reason::WrongState, message));
         match self {
-            Self::Accept if state != State::Review => return wrong(format!("run {id} is {state}, and does not wait for review")),
-            Self::Repair if state == State::Review => return wrong(format!("run {id} waits for review; use `copyback accept {id}`")),
-            Self::Repair if !state.is_held() && !matches!(state, State::Undone | State::Restoring) && options.source != Some(WorkSource::Saved) => {
-                return wrong(format!("run {id} is {state}, so there is nothing to repair; `copyback restore {id}` takes newer work"));
+            Self::Accept if state != State::Review => {
+                return wrong(format!("run {id} is {state}, and does not wait for review"));
+            }
+            Self::Repair if state == State::Review => {
+                return wrong(format!("run {id} waits for review; use `copyback accept {id}`"));
+            }
+            Self::Repair
+                if !state.is_held()
+                    && !matches!(state, State::Undone | State::Restoring)
+                    && options.source != Some(WorkSource::Saved) =>
+            {
+                return wrong(format!(
+                    "run {id} is {state}, so there is nothing to repair; `copyback restore {id}` takes newer work"
+                ));
             }
             _ => {}
         }
@@ -45,7 +55,9 @@ impl Kind {
         let replay = match (self, options.source) {
             (Self::Accept, _) => own,
             (_, Some(WorkSource::Saved)) => match own.or(record.earlier_results.last().cloned()) {
-                None => return wrong(format!("run {id} has no saved result; leave out --from to take the sandbox's work")),
+                None => {
+                    return wrong(format!("run {id} has no saved result; leave out --from to take the sandbox's work"));
+                }
                 saved => saved,
             },
             (Self::Restore, None) if state == State::Undone && record.sandbox.claim.is_none() && !has_download => own,
@@ -55,7 +67,8 @@ impl Kind {
         if options.source == Some(WorkSource::Sandbox) {
             record.settings.download = Download::default();
         }
-        record.settings = if self == Self::Restore { options.settings.clone() } else { options.settings.over(&record.settings) };
+        record.settings =
+            if self == Self::Restore { options.settings.clone() } else { options.settings.over(&record.settings) };
         let download = &record.settings.download;
         if download.archive.is_none() && (download.complete || download.root.is_some()) {
             return Err(Error::new(Reason::BadOption, "--archive-complete and --archive-root need --archive"));
@@ -80,8 +93,9 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: Kind, options: R
     if let Some(error) = fence.clone().filter(|_| kind != Kind::Restore) {
         return Err(error);
     }
-    let is_collecting = fence.is_none() && record.collected.is_none() && record.settings.hooks.contains_key(&HookKind::Collect);
-    let mut record = job.dir.update(|stored| {
+    let is_collecting =
+        fence.is_none() && record.collected.is_none() && record.settings.hooks.contains_key(&HookKind::Collect);
+    let mut record = job.dir.change(|stored| {
         if !stored.has_turn() {
             stored.turn += 1;
             stored.log(HistoryKind::Turn);
@@ -98,13 +112,13 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: Kind, options: R
         (stored.state, stored.settings, stored.outcome) = (State::Restoring, record.settings, Outcome::default());
         // Noted before it runs, so that not even a crash makes it run twice.
         if is_collecting {
-            stored.collected = Some(HookOutcome { hook: HookKind::Collect, ok: false, error: Some("it was interrupted".into()) });
+            stored.collected =
+                Some(HookOutcome { hook: HookKind::Collect, ok: false, error: Some("it was interrupted".into()) });
         }
-        Ok(())
     })?;
     if is_collecting {
         let collected = hooks::run(&job, &record, &options, HookKind::Collect);
-        record = job.dir.update(|stored| Ok(stored.collected = collected))?;
+        record = job.dir.change(|stored| stored.collected = collected)?;
     }
     Ok(Begun::Ready(Box::new(Progress::new(job, owner, record, options, fence))))
 }

@@ -24,7 +24,13 @@ pub(crate) struct Exporter<'a> {
 }
 
 impl<'a> Exporter<'a> {
-    pub(in crate::settle) fn new(job: &'a Job, record: &'a RunRecord, root: &'a Root, baseline: &'a Baseline, scratch: &'a Scratch) -> Self {
+    pub(in crate::settle) fn new(
+        job: &'a Job,
+        record: &'a RunRecord,
+        root: &'a Root,
+        baseline: &'a Baseline,
+        scratch: &'a Scratch,
+    ) -> Self {
         Self { job, record, root, baseline, scratch, attempt: 1, restless: Restless::Skip, received: 0 }
     }
 
@@ -55,7 +61,14 @@ impl<'a> Exporter<'a> {
         self.received += intake.bundle.and_then(|bundle| bundle.metadata().ok()).map_or(0, |meta| meta.len());
         let saved = if let Some(archive) = &settings.download.archive {
             let marker = Marker::new(self.record, epoch);
-            let opened = Downloaded::open(archive, &settings.download, &marker, self.baseline, &settings.limits, self.scratch.path());
+            let opened = Downloaded::open(
+                archive,
+                &settings.download,
+                &marker,
+                self.baseline,
+                &settings.limits,
+                self.scratch.path(),
+            );
             let (mut source, size) = opened.map_err(|error| error.at(Step::WorkspaceExtract))?;
             self.received += size;
             intake.export(&mut source)

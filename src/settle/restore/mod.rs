@@ -22,7 +22,12 @@ pub(super) use export::Exporter;
 pub(super) use outcome::{commit, hold, resolve};
 
 /// Restores a run, or records why not.
-pub(super) async fn restore(job: Job, owner: Option<Arc<Owner>>, kind: Kind, options: RestoreOptions) -> Result<Report> {
+pub(super) async fn restore(
+    job: Job,
+    owner: Option<Arc<Owner>>,
+    kind: Kind,
+    options: RestoreOptions,
+) -> Result<Report> {
     options.check()?;
     if options.dry_run {
         return job.blocking(move |job| super::preview::dry_run(job, kind, &options)).await;
@@ -51,7 +56,8 @@ async fn retry(job: Job, owner: Option<Arc<Owner>>, kind: Kind, options: Restore
             break;
         };
         tracing::debug!(code = %error.code(), %error, "the attempt failed");
-        let may_retry = error.code().is_retryable() && !progress.outcome.host_written && !job.control.cancel.is_cancelled();
+        let may_retry =
+            error.code().is_retryable() && !progress.outcome.host_written && !job.control.cancel.is_cancelled();
         let (code, reason, step) = (error.code(), error.reason(), error.step());
         failures.push(error);
         let Some(delay) = delay.filter(|_| may_retry) else { break };

@@ -85,21 +85,25 @@ pub(super) fn adopt(dir: &RunDir, record: &RunRecord, next: Baseline, before: &B
 pub(crate) fn resolve(job: &Job, note: String) -> Result<RunRecord> {
     let (_owner, record) = job.take_over(std::time::Duration::ZERO)?;
     if !record.state.is_held() && !matches!(record.state, State::Review | State::Undone | State::Restoring) {
-        return Err(Error::new(Reason::WrongState, format!("run {} is {}, so there is nothing to resolve", record.id, record.state)));
+        return Err(Error::new(
+            Reason::WrongState,
+            format!("run {} is {}, so there is nothing to resolve", record.id, record.state),
+        ));
     }
     let mut baseline = record.baseline;
     if let Some(result) = record.result.as_ref().filter(|result| Some(result.baseline) == baseline) {
         let before = job.dir.baseline(result.baseline)?;
         let mut next = before.clone();
         next.advance(&job.dir.result(&result.name)?, |_| false);
-        baseline = Some(adopt(&job.dir, &record, next, &before, &job.dir.result_path(&result.name).join(RESULT_BLOBS))?);
+        baseline =
+            Some(adopt(&job.dir, &record, next, &before, &job.dir.result_path(&result.name).join(RESULT_BLOBS))?);
     }
-    job.dir.update(|record| {
-        (record.state, record.baseline, record.outcome, record.accepted) = (State::Resolved, baseline, Outcome::default(), false);
+    job.dir.change(|record| {
+        (record.state, record.baseline, record.outcome, record.accepted) =
+            (State::Resolved, baseline, Outcome::default(), false);
         record.failures.clear();
         record.earlier_results.clear();
         record.log(HistoryKind::Resolved).note = Some(note);
-        Ok(())
     })
 }
 
@@ -113,14 +117,15 @@ impl Progress {
             // The mark of an apply whose fate is open stays, for the next owner to settle.
             record.mark.take_if(|_| self.outcome.effect != Effect::Interrupted);
             hold(record, error);
-            let notice = record.report().notice.map(|notice| format!("{} {} {}", notice.tone, notice.title, notice.body));
+            let notice =
+                record.report().notice.map(|notice| format!("{} {} {}", notice.tone, notice.title, notice.body));
             let (hash, at) = (xxhash_rust::xxh3::xxh3_64(notice.unwrap_or_default().as_bytes()), millis(now()));
             is_news = record.last_notice.is_none_or(|(last, then)| last != hash || at.abs_diff(then) >= NOTICE_GAP);
             if is_news {
                 record.last_notice = Some((hash, at));
             }
         };
-        let mut record = match job.dir.update(|record| Ok(conclude(record))) {
+        let mut record = match job.dir.change(|record| conclude(record)) {
             Ok(record) => {
                 job.dir.tidy(&record);
                 record
@@ -133,19 +138,26 @@ impl Progress {
                 record
             }
         };
-        if failures.is_empty() && let Some(hook) = hooks::run(job, &record, &self.options, HookKind::AfterApply) {
+        if failures.is_empty()
+            && let Some(hook) = hooks::run(job, &record, &self.options, HookKind::AfterApply)
+        {
             record.outcome.hooks.push(hook.clone());
-            let _ = job.dir.update(|record| Ok(record.outcome.hooks.push(hook)));
+            let _ = job.dir.change(|record| record.outcome.hooks.push(hook));
         }
 
         let report = record.report();
         let failed = failures.iter().filter(|error| error.code() != Code::ReviewRequired);
         for (step, error) in failed.map(|error| (error.step(), error)).collect::<BTreeMap<_, _>>() {
             let (code, reason) = (error.code(), error.reason());
-            tracing::warn!(step = step.map(tracing::field::display), %code, %reason, "a step of the restore failed");
+            tracing::warn!(target: "copyback::diagnostic", step = step.map(tracing::field::display), %code, %reason, "a step of the restore failed");
             job.control.emit(Event::Diagnostic { step, code, reason });
         }
-        report.notice.clone().filter(|_| is_news).into_iter().for_each(|notice| job.control.emit(Event::Notice(notice)));
+        report
+            .notice
+            .clone()
+            .filter(|_| is_news)
+            .into_iter()
+            .for_each(|notice| job.control.emit(Event::Notice(notice)));
         job.control.emit(Event::Finished { state: report.state, code: report.code });
         failures.last().map_or_else(|| Ok(report.clone()), |error| Err(error.clone().about(report.clone())))
     }

@@ -39,7 +39,7 @@ impl BaseBytes {
 
     fn keep(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
         match self.shared.0.iter().position(|pack| pack.find(digest).is_some()) {
-            Some(at) => drop(self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at)),
+            Some(at) => _ = self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at),
             None => self.new.lock().unwrap_or_else(PoisonError::into_inner).add_known(digest, bytes)?,
         }
         Ok(())
@@ -74,7 +74,11 @@ impl Loader<'_> {
         if stat.file_type() == FileType::Link {
             return self.root.read_link(path).map_or_else(failed, |target| {
                 let entry = Entry::Link(Digest::of(&target));
-                if Some(entry) == has { Ok(Loaded::Same(*stat)) } else { self.sink.link(path, &target).map(|()| Loaded::Sent(entry, *stat)) }
+                if Some(entry) == has {
+                    Ok(Loaded::Same(*stat))
+                } else {
+                    self.sink.link(path, &target).map(|()| Loaded::Sent(entry, *stat))
+                }
             });
         }
         let (mut file, mut stat) = match self.root.open(path) {
@@ -132,7 +136,8 @@ pub(super) fn send_git(sink: &dyn Sink, folder: &RelPath, files: &[GitFile]) -> 
         Source::Folder => sink.folder(&git_dir.join(path), 0o755),
         Source::Bytes(bytes) => sink.file(&git_dir.join(path), 0o644, bytes.len() as u64, &mut &bytes[..]),
         Source::File(source) => {
-            let (size, mut file) = File::open(source).and_then(|file| Ok((file.metadata()?.len(), file))).doing("read", source)?;
+            let (size, mut file) =
+                File::open(source).and_then(|file| Ok((file.metadata()?.len(), file))).doing("read", source)?;
             sink.file(&git_dir.join(path), 0o444, size, &mut file)
         }
     })

@@ -31,7 +31,11 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
         Err(_) => (new_record(job, options, &workspace), true),
     };
     job.reach.apply_to(&mut record.sandbox);
-    let staged = job.dir.write(&record).and_then(|()| check_readable(&record)).and_then(|()| fill(job, record, HistoryKind::Staged));
+    let staged = job
+        .dir
+        .write(&record)
+        .and_then(|()| check_readable(&record))
+        .and_then(|()| fill(job, record, HistoryKind::Staged));
     staged.map_err(|error| {
         let error = as_stage_failure(error);
         // A run with the caller's own name stays, to be resumed, unless the call itself was wrong.
@@ -44,7 +48,9 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
 
 pub(super) fn as_stage_failure(error: Error) -> Error {
     match error.code() {
-        Code::RestoreFailed | Code::RestorePermissionDenied | Code::RestoreUnsafeArchive => error.with_code(Code::StageFailed),
+        Code::RestoreFailed | Code::RestorePermissionDenied | Code::RestoreUnsafeArchive => {
+            error.with_code(Code::StageFailed)
+        }
         _ => error,
     }
 }
@@ -53,14 +59,19 @@ fn is_complete(record: &RunRecord, workspace: &Path) -> Result<bool> {
     if *record.workspace == *workspace {
         return Ok(!record.history.is_empty());
     }
-    let message = format!("run {} exists already, for the workspace {}; choose another --id", record.id, record.workspace.display());
+    let message = format!(
+        "run {} exists already, for the workspace {}; choose another --id",
+        record.id,
+        record.workspace.display()
+    );
     Err(Error::new(Reason::WrongState, message))
 }
 
 fn new_record(job: &Job, options: &StageOptions, workspace: &Path) -> RunRecord {
     let route = if options.reach.transport.is_some() { Route::Custom } else { Route::Local };
     let (path, identity) = Default::default();
-    let sandbox = SandboxRecord { route, exec_via: None, path, token: random_name(16), identity, claim: None, has_lfs: false };
+    let sandbox =
+        SandboxRecord { route, exec_via: None, path, token: random_name(16), identity, claim: None, has_lfs: false };
     RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), options.scope.clone(), sandbox)
 }
 
@@ -78,10 +89,21 @@ pub(super) fn fill(job: &Job, mut record: RunRecord, kind: HistoryKind) -> Resul
     if record.sandbox.route == Route::Local && record.sandbox.path.as_os_str().is_empty() {
         record.sandbox.path = StoredPath(store.folder("sandboxes")?.join(record.id.as_str()));
     }
-    let (existing, default_name) = (record.scope.existing, format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]));
+    let (existing, default_name) =
+        (record.scope.existing, format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]));
     let shell = job.shell(&record, 0)?;
-    if shell.is_local && store.home().canonicalize().ok().zip(shell.place.path.canonicalize().ok()).is_some_and(|(home, sandbox)| home.starts_with(sandbox)) {
-        return Err(Error::new(Reason::BadSandboxPath, "the sandbox's folder holds the state folder; choose another with --sandbox"));
+    if shell.is_local
+        && store
+            .home()
+            .canonicalize()
+            .ok()
+            .zip(shell.place.path.canonicalize().ok())
+            .is_some_and(|(home, sandbox)| home.starts_with(sandbox))
+    {
+        return Err(Error::new(
+            Reason::BadSandboxPath,
+            "the sandbox's folder holds the state folder; choose another with --sandbox",
+        ));
     }
     let prepared = shell.prepare(&record.workspace, existing, &default_name)?;
     let unknown = if existing == Existing::Keep { Claim::StagedPaths } else { Claim::Contents };
@@ -94,19 +116,26 @@ pub(super) fn fill(job: &Job, mut record: RunRecord, kind: HistoryKind) -> Resul
 }
 
 /// Brings a sandbox that holds `baseline` up to date with the host, and records the new baseline.
-pub(super) fn update(job: &Job, record: &RunRecord, baseline: Baseline, state: Sandboxed, kind: HistoryKind) -> Result<RunRecord> {
+pub(super) fn update(
+    job: &Job,
+    record: &RunRecord,
+    baseline: Baseline,
+    state: Sandboxed,
+    kind: HistoryKind,
+) -> Result<RunRecord> {
     let (baseline, left_out) = ship::ship(job, record, baseline, state)?;
     let number = job.dir.add_baseline(baseline)?;
-    let record = job.dir.update(|record| {
+    let record = job.dir.change(|record| {
         record.generation += u32::from(kind == HistoryKind::Reset);
         (record.state, record.baseline, record.outcome) = (State::Staged, Some(number), Outcome::default());
         (record.invocation, record.collected) = (None, None);
-        record.earlier_results.extend(record.result.take().filter(|_| record.history.last().is_some_and(|row| row.kind == HistoryKind::Undone)));
+        record.earlier_results.extend(
+            record.result.take().filter(|_| record.history.last().is_some_and(|row| row.kind == HistoryKind::Undone)),
+        );
         record.applies.iter_mut().for_each(|apply| apply.refreshed_since = true);
         let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
         record.outcome.summary.skipped = skipped.collect();
         record.log(kind);
-        Ok(())
     })?;
     job.dir.tidy(&record);
     Ok(record)

@@ -45,7 +45,8 @@ fn files_only(git_dir: &Path, work_dir: &Path) -> (Vec<RelPath>, [Vec<u8>; 2]) {
 
 impl<'a> Repos<'a> {
     pub(super) fn new(root: &'a Root, staged: &'a Snapshot, history: History, state_folder: &Path) -> Self {
-        let inside = state_folder.canonicalize().ok().and_then(|home| Some(home.strip_prefix(root.path()).ok()?.to_owned()));
+        let inside =
+            state_folder.canonicalize().ok().and_then(|home| Some(home.strip_prefix(root.path()).ok()?.to_owned()));
         let private = inside.and_then(|path| RelPath::new(path.as_os_str().as_encoded_bytes()).ok());
         Self { root, staged, history, private, found: BTreeMap::new() }
     }
@@ -60,7 +61,8 @@ impl<'a> Repos<'a> {
 
         let (paths, texts) = files_only(&git_dir, top);
         let paths: BTreeMap<_, _> = paths.iter().filter_map(|path| Some((path.strip_prefix(&way)?, ()))).collect();
-        let mut above = RuleTexts { outer: [(RelPath::ROOT, outer(&RelPath::ROOT, texts.clone()))].into(), ..RuleTexts::default() };
+        let mut above =
+            RuleTexts { outer: [(RelPath::ROOT, outer(&RelPath::ROOT, texts.clone()))].into(), ..RuleTexts::default() };
         let mut rules = outer(&way, texts);
         for folder in [RelPath::ROOT].into_iter().chain(way.ancestors()) {
             let text = std::fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
@@ -101,7 +103,9 @@ impl Tracked for Repos<'_> {
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
         self.staged.entry(path).is_some()
             || self.owner(path).is_some_and(|(_, listed, path)| match listed {
-                Listed::Whole(index) if is_dir => index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_))),
+                Listed::Whole(index) if is_dir => {
+                    index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_)))
+                }
                 Listed::Whole(index) => index.find(&path).is_some(),
                 Listed::Paths(paths) => paths.contains_key(&path) || (is_dir && beneath(paths, &path).next().is_some()),
             })

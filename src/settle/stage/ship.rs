@@ -30,10 +30,16 @@ pub(crate) enum Sandboxed {
 }
 
 /// Parts of a `.git` that new refs make stale.
-const STALE: [&str; 7] = ["refs/heads", "refs/tags", "refs/remotes", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"];
+const STALE: [&str; 7] =
+    ["refs/heads", "refs/tags", "refs/remotes", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"];
 
 /// Gives the new baseline, and what was left out.
-pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: Sandboxed) -> Result<(Baseline, Vec<Omission>)> {
+pub(super) fn ship(
+    job: &Job,
+    record: &RunRecord,
+    old: Baseline,
+    state: Sandboxed,
+) -> Result<(Baseline, Vec<Omission>)> {
     let (store, root) = (&job.dir.store, workspace::open(&job.dir.store, &record.workspace)?);
     let scratch = store.scratch()?;
     let mut new = old.clone();
@@ -46,23 +52,32 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: Sandboxe
     let (exclude, include) = (record.scope.exclude.clone(), record.scope.include.clone());
     let mut rules = Rules::new(RuleTexts { exclude, include, ..RuleTexts::default() });
     rules.add_outer(RelPath::ROOT, repos.surroundings());
-    let mut walk = tracing::debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
+    let mut walk =
+        tracing::debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
     (new.facts.rules, new.facts.newer_rules) = (rules.into_texts(), BTreeMap::new());
 
     let (changed, gone) = compare(&walk, &old.tree);
-    let (seeds, pinned) = tracing::debug_span!("history").in_scope(|| seed(job, record, &root, &repos, &old, &scratch))?;
-    let sink = sandbox.sink(if state == Sandboxed::Empty { Removal::default() } else { removal(&old, &changed, &gone, &seeds) })?;
+    let (seeds, pinned) =
+        tracing::debug_span!("history").in_scope(|| seed(job, record, &root, &repos, &old, &scratch))?;
+    let sink = sandbox.sink(if state == Sandboxed::Empty {
+        Removal::default()
+    } else {
+        removal(&old, &changed, &gone, &seeds)
+    })?;
     new.facts.repos = seeds.iter().map(|(folder, seed)| (folder.clone(), seed.shipped.clone())).collect();
     gone.iter().for_each(|path| new.set(path.clone(), None));
 
     let is_pinned = |path: &RelPath, digest: Digest| match repos.owner(path) {
         Some((folder, Listed::Whole(index), path)) if pinned.contains(folder) => {
-            index.get(&path).and_then(Entry::content) == Some(digest) && !seeds[folder].shipped.staged.contains_key(&path)
+            index.get(&path).and_then(Entry::content) == Some(digest)
+                && !seeds[folder].shipped.staged.contains_key(&path)
         }
         _ => false,
     };
     let base = BaseBytes::new(&job.dir, &scratch);
-    let meter = job.control.meter(Phase::Reading, changed.iter().filter(|(_, stat)| !stat.is_dir()).map(|(_, stat)| stat.size).sum());
+    let meter = job
+        .control
+        .meter(Phase::Reading, changed.iter().filter(|(_, stat)| !stat.is_dir()).map(|(_, stat)| stat.size).sum());
     let loader = Loader { root: &root, sink: &*sink, base: &base, meter: &meter, is_pinned: &is_pinned };
     let (sent, unreadable) = tracing::debug_span!("copy").in_scope(|| send(&loader, &walk, &changed, &mut new))?;
     walk.left_out.extend(unreadable);
@@ -80,9 +95,13 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: Sandboxe
     for (path, size) in sent {
         let arrived = stats.get(&path).copied().flatten().filter(|stat| size.is_none_or(|size| size == stat.size));
         match (arrived, new.tree.get(&path)) {
-            (Some(stat), Some(record)) => new.set(path, Some(Record { sandbox: stat.stamp_before(survey.start), ..record })),
+            (Some(stat), Some(record)) => {
+                new.set(path, Some(Record { sandbox: stat.stamp_before(survey.start), ..record }))
+            }
             _ if size.is_none() => {}
-            _ => return Err(Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox"))),
+            _ => {
+                return Err(Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox")));
+            }
         }
     }
     // A folder that ignored files keep alive must not come back as new.
@@ -93,7 +112,9 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: Sandboxe
         let shell = job.shell(record, new.facts.epoch)?;
         let sandbox = shell.open(&scratch);
         let sink = sandbox.sink(Removal::default())?;
-        seeded.iter().try_for_each(|(folder, seed)| send_index(&*sink, &root, &repos, (folder, seed), &new.tree, &stats))?;
+        seeded
+            .iter()
+            .try_for_each(|(folder, seed)| send_index(&*sink, &root, &repos, (folder, seed), &new.tree, &stats))?;
         sink.finish()?;
     }
     if state == Sandboxed::Shared {
@@ -109,15 +130,21 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: Sandboxe
 fn compare<'a>(walk: &'a Walk, staged: &Snapshot) -> (Vec<&'a (RelPath, Stat)>, Vec<RelPath>) {
     let known: Vec<_> = walk.entries.par_iter().map(|(path, _)| staged.get(path).map(|record| record.host)).collect();
     let differs = |(entry, known): (&'a (RelPath, Stat), &Option<Stamp>)| {
-        known.is_none_or(|known| if entry.1.is_dir() { staged.entry(&entry.0) != Some(Entry::Dir) } else { known != entry.1.stamp() }).then_some(entry)
+        known
+            .is_none_or(|known| {
+                if entry.1.is_dir() { staged.entry(&entry.0) != Some(Entry::Dir) } else { known != entry.1.stamp() }
+            })
+            .then_some(entry)
     };
     let changed = walk.entries.iter().zip(&known).filter_map(differs).collect();
     if known.iter().flatten().count() == staged.iter().count() {
         return (changed, Vec::new());
     }
     let present: HashSet<_> = walk.entries.iter().map(|(path, _)| path.as_bytes()).collect();
-    let absent = staged.iter().filter(|(path, _)| !present.contains(path)).filter_map(|(path, _)| RelPath::new(path).ok());
-    let mut gone: Vec<_> = absent.filter(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown))).collect();
+    let absent =
+        staged.iter().filter(|(path, _)| !present.contains(path)).filter_map(|(path, _)| RelPath::new(path).ok());
+    let mut gone: Vec<_> =
+        absent.filter(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown))).collect();
     gone.sort();
     (changed, gone)
 }
@@ -136,7 +163,7 @@ fn seed(
     let mut noted = record.clone();
     repos.found.keys().for_each(|folder| workspace::note_pinned(&mut noted, &root.path().join(folder.as_path())));
     if noted.pinned != record.pinned {
-        job.dir.update(|record| Ok(record.pinned = noted.pinned))?;
+        job.dir.change(|record| record.pinned = noted.pinned)?;
     }
     for (number, (folder, listed)) in repos.found.iter().enumerate() {
         let (Listed::Whole(index), Some(repo)) = (listed, Repo::open_in(root, folder)?) else { continue };
@@ -161,13 +188,16 @@ fn removal(old: &Baseline, changed: &[&(RelPath, Stat)], gone: &[RelPath], seeds
         if stat.is_dir() { &mut removal.not_folders } else { &mut removal.not_files }.push(path.clone());
     }
     for path in gone.iter().rev() {
-        if old.tree.entry(path) == Some(Entry::Dir) { &mut removal.empty_folders } else { &mut removal.trees }.push(path.clone());
+        if old.tree.entry(path) == Some(Entry::Dir) { &mut removal.empty_folders } else { &mut removal.trees }
+            .push(path.clone());
     }
     let dropped = old.facts.repos.keys().filter(|folder| !seeds.contains_key(*folder));
     removal.trees.extend(dropped.map(|folder| folder.join(".git")));
     for (folder, _) in seeds.iter().filter(|(_, seed)| !seed.files.is_empty()) {
         match old.facts.repos.get(folder) {
-            Some(shipped) if shipped.is_seeded => removal.trees.extend(STALE.map(|name| folder.join(".git").join(name))),
+            Some(shipped) if shipped.is_seeded => {
+                removal.trees.extend(STALE.map(|name| folder.join(".git").join(name)))
+            }
             _ => removal.trees.push(folder.join(".git")),
         }
     }
@@ -177,7 +207,12 @@ fn removal(old: &Baseline, changed: &[&(RelPath, Stat)], gone: &[RelPath], seeds
 /// What was sent, with the size of each file or link.
 type Sent = BTreeMap<RelPath, Option<u64>>;
 
-fn send(loader: &Loader, walk: &Walk, changed: &[&(RelPath, Stat)], baseline: &mut Baseline) -> Result<(Sent, Vec<Omission>)> {
+fn send(
+    loader: &Loader,
+    walk: &Walk,
+    changed: &[&(RelPath, Stat)],
+    baseline: &mut Baseline,
+) -> Result<(Sent, Vec<Omission>)> {
     let (folders, files): (Vec<&&(RelPath, Stat)>, Vec<_>) = changed.iter().partition(|(_, stat)| stat.is_dir());
     let (mut sent, mut unreadable) = (Vec::new(), Vec::new());
     for (path, stat) in folders {
@@ -185,7 +220,9 @@ fn send(loader: &Loader, walk: &Walk, changed: &[&(RelPath, Stat)], baseline: &m
         baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
         sent.push((path.clone(), None));
     }
-    let load = |buffer: &mut Vec<u8>, (path, stat): &&&(RelPath, Stat)| loader.load(path, stat, baseline.tree.entry(path), buffer);
+    let load = |buffer: &mut Vec<u8>, (path, stat): &&&(RelPath, Stat)| {
+        loader.load(path, stat, baseline.tree.entry(path), buffer)
+    };
     let loaded = files.par_iter().map_init(Vec::new, load).collect::<Result<Vec<_>>>()?;
     for ((path, _), loaded) in files.into_iter().zip(loaded) {
         match loaded {
@@ -216,7 +253,9 @@ fn send_index(
     tree: &Snapshot,
     stats: &BTreeMap<RelPath, Option<Stat>>,
 ) -> Result<()> {
-    let (Some(Listed::Whole(index)), Some(repo)) = (repos.found.get(folder), Repo::open_in(root, folder)?) else { return Ok(()) };
+    let (Some(Listed::Whole(index)), Some(repo)) = (repos.found.get(folder), Repo::open_in(root, folder)?) else {
+        return Ok(());
+    };
     let file = |path: &RelPath| {
         let path = folder.join(path);
         let (record, stat) = (tree.get(&path)?, (*stats.get(&path)?)?);

@@ -1,0 +1,224 @@
+//! The commands. Help, completions and the man page all come from these definitions.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use copyback::{Side, WorkSource};
+
+use crate::flags::{Contact, Download, Restoring, Staging, duration, named, take};
+
+/// Run a program on a copy of a folder, then merge its files and commits back.
+#[derive(Debug, Parser)]
+#[command(
+    name = "copyback",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  copyback run -- my-agent 'fix the build'     work on a copy of this folder, then merge it back
+  copyback run --ssh build-box -- make fmt     the same, on another machine
+  copyback status                              list the runs
+  copyback diff k3x                            see what the run k3x9q2 would bring back
+  copyback repair k3x --on-conflict markers    clear its hold
+
+RUN is a run's id or a unique prefix of it. Leave it out where only one run of this workspace fits.
+State lives in $COPYBACK_HOME, by default ~/.local/state/copyback."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// The workspace [default: .]
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "General")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Print exactly one JSON object on standard output, on failure too
+    #[arg(long, global = true, help_heading = "General")]
+    pub(crate) json: bool,
+    /// Print only errors, warnings and what was asked for
+    #[arg(short, long, global = true, help_heading = "General")]
+    pub(crate) quiet: bool,
+    /// List every path, and log more; repeat for still more. RUST_LOG overrides the logging
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "General")]
+    pub(crate) verbose: u8,
+}
+
+/// One run, and maybe a new way to its sandbox.
+#[derive(Debug, Args)]
+pub(crate) struct Target {
+    /// The run's id, or a unique prefix of it
+    pub(crate) run: Option<String>,
+    #[command(flatten)]
+    pub(crate) contact: Contact,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Program {
+    /// Stop the command after this long, such as 90s or 30m
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub(crate) timeout: Option<Duration>,
+    /// The command and its arguments
+    #[arg(last = true, required = true, value_name = "CMD")]
+    pub(crate) words: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Replay {
+    #[command(flatten)]
+    pub(crate) target: Target,
+    #[command(flatten)]
+    pub(crate) restoring: Restoring,
+    #[command(flatten)]
+    pub(crate) download: Download,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Stage, run a command in the sandbox, and restore its work
+    #[command(after_help = "\
+Examples:
+  copyback run -- sh -c 'cargo fmt && git commit -am Format'
+  copyback run --via 'docker exec -i box' --exec-via 'docker exec -it box' -- my-agent
+
+It exits with the command's status, or with 125 if staging or restoring failed.
+Without --via or --ssh the sandbox is only a copy on this machine, and no security boundary.")]
+    Run {
+        #[command(flatten)]
+        staging: Staging,
+        #[command(flatten)]
+        restoring: Restoring,
+        #[command(flatten)]
+        download: Download,
+        /// Keep the sandbox for another turn
+        #[arg(long)]
+        keep: bool,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Record the baseline, fill the sandbox, and print the run's id
+    #[command(
+        after_help = "Example:\n  run=$(copyback stage -C project --via 'kubectl exec -i pod --' --sandbox /work)"
+    )]
+    Stage(Staging),
+    /// Run a command in the sandbox, and record how it stopped
+    #[command(after_help = "Example:\n  copyback exec k3x --timeout 30m -- my-agent 'add tests'")]
+    Exec {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// End the last command's process group, and record its verified stop
+    Stop(Target),
+    /// Start a turn whose process you run yourself, and print its token
+    #[command(
+        after_help = "Example:\n  token=$(copyback begin k3x); docker exec box my-agent; copyback stopped k3x $token --exit $?"
+    )]
+    Begin(Target),
+    /// Report that the process of `begin` has ended
+    Stopped {
+        /// The run's id, or a unique prefix of it
+        run: String,
+        /// What `begin` printed
+        token: String,
+        /// The process's exit status
+        #[arg(long, value_name = "N", allow_negative_numbers = true)]
+        exit: i32,
+    },
+    /// Merge the sandbox's work into the workspace; a later call takes only newer work
+    #[command(
+        after_help = "Examples:\n  copyback restore k3x --on-conflict markers\n  copyback restore k3x --archive work.tar.gz --archive-complete --bundle work.bundle"
+    )]
+    Restore(Replay),
+    /// Show what a restore would do, as a patch that `git apply` takes
+    Diff {
+        #[command(flatten)]
+        replay: Replay,
+        /// Show only how many lines change in each file
+        #[arg(long)]
+        stat: bool,
+    },
+    /// List the runs, or explain one with its history
+    Status {
+        /// The run's id, or a unique prefix of it
+        run: Option<String>,
+    },
+    /// Apply exactly the result that waits for review
+    Accept(Replay),
+    /// Replay a held run from its saved result, or else from its sandbox
+    #[command(after_help = "\
+Examples:
+  copyback repair k3x --on-conflict markers
+  copyback repair k3x --take host:Cargo.lock --take sandbox:src --skip big.log
+  copyback repair k3x --resolved 'merged by hand'")]
+    Repair {
+        #[command(flatten)]
+        replay: Replay,
+        /// Let one side win the conflicts at or below a path
+        #[arg(long, value_name = "host:PATH|sandbox:PATH", value_parser = take)]
+        take: Vec<(Side, PathBuf)>,
+        /// Leave a path out; its change stays unrestored
+        #[arg(long, value_name = "PATH")]
+        skip: Vec<PathBuf>,
+        /// Where to take the work from
+        #[arg(long, value_parser = named::<WorkSource>(&["saved", "sandbox"]))]
+        from: Option<WorkSource>,
+        /// Write nothing, and record that the work was merged by hand
+        #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run"])]
+        resolved: Option<String>,
+    },
+    /// Reverse the last restore, as a merge: later edits stay
+    Undo {
+        /// The run's id, or a unique prefix of it
+        run: Option<String>,
+    },
+    /// Bring the sandbox up to date with the workspace, for another turn
+    Refresh {
+        #[command(flatten)]
+        target: Target,
+        /// Start a new generation from a clean copy
+        #[arg(long)]
+        fresh: bool,
+        /// Go ahead even if that drops unrestored work
+        #[arg(long)]
+        force: bool,
+    },
+    /// Roll back interrupted restores, and retry stranded runs once
+    Recover(Restoring),
+    /// Drop a run, with its sandbox and its saved data
+    Discard {
+        #[command(flatten)]
+        target: Target,
+        /// Go ahead even if that drops unrestored work
+        #[arg(long)]
+        force: bool,
+    },
+    /// Drop finished runs and undo data that are past their retention
+    Gc {
+        /// The retention [default: 14d]
+        #[arg(long, value_name = "T", value_parser = duration)]
+        older_than: Option<Duration>,
+        /// Also drop runs of that age that have unrestored work
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  copyback completions bash > ~/.local/share/bash-completion/completions/copyback"
+    )]
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write one for each command into a folder
+    Man {
+        /// The folder, such as ~/.local/share/man/man1
+        folder: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of a report or of an event
+    Schema {
+        /// Which one
+        #[arg(value_parser = ["report", "event"])]
+        of: String,
+    },
+}

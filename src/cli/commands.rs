@@ -1,0 +1,230 @@
+//! Each command as calls to the library.
+
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use clap::CommandFactory;
+use copyback::{
+    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, RestoreOptions, Run, State, Unrestored,
+};
+
+use crate::args::{Cli, Command, Program, Replay, Target};
+use crate::flags::With;
+use crate::output::{Failure, Output, Swept};
+use crate::signals::Signals;
+
+/// What `run` and `exec` exit with when Copyback's own part fails.
+const OWN_FAILURE: u8 = 125;
+/// What they exit with when a timeout ended a command that then reported success.
+const TIMED_OUT: u8 = 124;
+
+struct Session<'a> {
+    engine: Engine,
+    workspace: PathBuf,
+    output: &'a Output,
+    signals: Signals,
+}
+
+/// Gives the exit status.
+pub(crate) async fn execute(cli: Cli, output: &Output) -> u8 {
+    let wraps_a_command = matches!(cli.command, Command::Run { .. } | Command::Exec { .. });
+    let outcome = async {
+        let signals = Signals::watch();
+        let (progress, watcher) = (output.progress.clone(), signals.clone());
+        let engine = Engine::open()?.with_cancel(signals.cancel.clone()).on_event(move |_, event| {
+            if matches!(event, Event::AttemptStarted { .. }) {
+                watcher.command_ended();
+            }
+            progress.show(event);
+        });
+        Session { engine, workspace: cli.workspace.unwrap_or(".".into()), output, signals }.dispatch(cli.command).await
+    };
+    outcome.await.unwrap_or_else(|failure| match output.fail(&failure) {
+        _ if wraps_a_command && failure.code != Code::Usage => OWN_FAILURE,
+        status => status,
+    })
+}
+
+fn forced(force: bool) -> Unrestored {
+    if force { Unrestored::Drop } else { Unrestored::Protect }
+}
+
+fn command_status(report: &Report) -> u8 {
+    match report.command.as_ref().map(|command| (command.ending, command.exit)) {
+        Some((CommandEnding::TimedOut, None | Some(0))) => TIMED_OUT,
+        Some((_, Some(status))) => status as u8,
+        _ => OWN_FAILURE,
+    }
+}
+
+impl Session<'_> {
+    async fn dispatch(&self, command: Command) -> Result<u8, Failure> {
+        let (engine, output) = (&self.engine, self.output);
+        let is_open = |report: &Report| report.sandbox.is_some();
+        let is_held = |report: &Report| {
+            matches!(report.state, State::Held | State::Waiting | State::Escalated | State::Undone | State::Restoring)
+        };
+        match command {
+            Command::Run { staging, restoring, download, keep, program } => {
+                let options = download.add_to(restoring.options());
+                options.check()?;
+                let run = engine.stage(staging.options(&self.workspace)).await?;
+                output.staged(&run.status().await?);
+                let report = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await?;
+                output.restored(&report);
+                return Ok(command_status(&report));
+            }
+            Command::Stage(staging) => {
+                let report = engine.stage(staging.options(&self.workspace)).await?.status().await?;
+                output.staged(&report);
+                output.value(&report, None, &report.run);
+            }
+            Command::Exec { target, program } => {
+                let report = self.target(target, is_open).await?.exec(self.command(program)).await?;
+                output.done(&report, "");
+                return Ok(command_status(&report));
+            }
+            Command::Stop(target) => {
+                let run = self
+                    .target(target, |report| {
+                        report.command.as_ref().is_some_and(|c| c.ending == CommandEnding::Unknown)
+                    })
+                    .await?;
+                output.done(&run.stop().await?, "No command is running in the sandbox now.");
+            }
+            Command::Begin(target) => {
+                let run = self.target(target, is_open).await?;
+                let token = run.begin().await?;
+                output.value(&run.status().await?, Some("token"), &token);
+            }
+            Command::Stopped { run, token, exit } => output.done(&engine.run(&run)?.stopped(&token, exit).await?, ""),
+            Command::Restore(replay) => {
+                let (run, options) = self.replay(replay, is_open).await?;
+                output.restored(&run.restore(options).await?);
+            }
+            Command::Diff { replay, stat } => {
+                let (run, options) = self.replay(replay, |report| is_open(report) || is_held(report)).await?;
+                output.diff(&run.diff(options).await?, stat);
+            }
+            Command::Status { run: Some(run) } => output.status(&engine.run(&run)?.status().await?),
+            Command::Status { run: None } => output.swept(&engine.runs().await?, Swept::Listed),
+            Command::Accept(replay) => {
+                let (run, options) = self.replay(replay, |report| report.state == State::Review).await?;
+                output.restored(&run.accept(options).await?);
+            }
+            Command::Repair { replay, resolved: Some(note), .. } => {
+                let (run, _) = self.replay(replay, is_held).await?;
+                output.done(&run.resolve(note).await?, "Recorded as repaired by hand. Nothing was changed.");
+            }
+            Command::Repair { replay, take, skip, from, resolved: None } => {
+                let (run, options) = self.replay(replay, is_held).await?;
+                let options = options.with(take, |options, (side, path)| options.take(side, path));
+                output.restored(
+                    &run.repair(options.with(skip, RestoreOptions::skip).with(from, RestoreOptions::from)).await?,
+                );
+            }
+            Command::Undo { run } => {
+                output.restored(&self.find(run, |report| report.state == State::Restored).await?.undo().await?)
+            }
+            Command::Refresh { target, fresh, force } => {
+                let run = self.target(target, is_open).await?;
+                let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };
+                output.staged(&report);
+                output.done(
+                    &report,
+                    if fresh { "The sandbox is a clean copy of the workspace." } else { "The sandbox is up to date." },
+                );
+            }
+            Command::Recover(restoring) => output.swept(&engine.recover(restoring.options()).await?, Swept::Recovered),
+            Command::Discard { target, force } => {
+                let run = self.target(target, |_| true).await?;
+                output.discarded(run.id(), run.discard(forced(force)).await?.as_ref());
+            }
+            Command::Gc { older_than, force } => {
+                output.swept(&engine.gc(older_than.unwrap_or(Engine::RETENTION), forced(force)).await?, Swept::Dropped);
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "copyback", &mut script);
+                output.document(&script);
+            }
+            Command::Man { folder: Some(folder) } => {
+                let written =
+                    std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+                written.map_err(|error| Failure::usage(format!("cannot write into {}: {error}", folder.display())))?;
+                output.document(b"");
+            }
+            Command::Man { folder: None } => {
+                let mut page = Vec::new();
+                let _ = clap_mangen::Man::new(Cli::command()).render(&mut page);
+                output.document(&page);
+            }
+            Command::Schema { of } => output.json(&if of == "report" {
+                open(schemars::schema_for!(Report))
+            } else {
+                open(schemars::schema_for!(Event))
+            }),
+        }
+        Ok(0)
+    }
+
+    fn command(&self, program: Program) -> ExecOptions {
+        self.output.progress.clear();
+        // Standard output is for the report alone.
+        let errors = self.output.is_json.then(|| std::io::stderr().as_fd().try_clone_to_owned().ok()).flatten();
+        let command = ExecOptions::new(program.words).interrupt(self.signals.command_starts());
+        command.with(program.timeout, ExecOptions::timeout).with(errors, ExecOptions::stdout)
+    }
+
+    async fn replay(&self, replay: Replay, fits: impl Fn(&Report) -> bool) -> Result<(Run, RestoreOptions), Failure> {
+        let options = replay.download.add_to(replay.restoring.options());
+        options.check()?;
+        Ok((self.target(replay.target, fits).await?, options))
+    }
+
+    async fn target(&self, target: Target, fits: impl Fn(&Report) -> bool) -> Result<Run, Failure> {
+        Ok(self.find(target.run, fits).await?.reach(target.contact.reach()))
+    }
+
+    /// The named run, or else the one run of this workspace that `fits` the command.
+    async fn find(&self, name: Option<String>, fits: impl Fn(&Report) -> bool) -> Result<Run, Failure> {
+        if let Some(name) = name {
+            return Ok(self.engine.run(&name)?);
+        }
+        let here = self.workspace.canonicalize().unwrap_or(self.workspace.clone());
+        let mut runs = self.engine.runs().await?.runs;
+        runs.retain(|report| here.starts_with(&report.workspace));
+        let innermost = runs.iter().map(|report| report.workspace.clone()).max_by_key(String::len);
+        runs.retain(|report| Some(&report.workspace) == innermost.as_ref());
+        // With a single run, its own refusal says more than "none fits".
+        if runs.len() > 1 {
+            runs.retain(fits);
+        }
+        let ids: Vec<_> = runs.iter().map(|report| report.run.as_str()).collect();
+        match ids[..] {
+            [id] => Ok(self.engine.run(id)?),
+            [] => Err(no_run(Reason::UnknownRun, &here, format!("no run in {} fits", self.engine.home().display()))),
+            _ => Err(no_run(Reason::AmbiguousRun, &here, format!("several runs fit ({})", ids.join(", ")))),
+        }
+    }
+}
+
+fn no_run(reason: Reason, workspace: &Path, finding: String) -> Failure {
+    let message = format!("{finding} for the workspace {}; name one from `copyback status`", workspace.display());
+    Failure { code: Code::UnknownRun, reason, message, report: None }
+}
+
+/// Every set of names is open, so a schema must let unknown ones pass.
+fn open(schema: schemars::Schema) -> serde_json::Value {
+    let mut schema = schema.to_value();
+    let definitions = schema.get_mut("$defs").and_then(|definitions| definitions.as_object_mut());
+    for definition in
+        definitions.into_iter().flat_map(|all| all.values_mut()).filter_map(|definition| definition.as_object_mut())
+    {
+        if let Some(serde_json::Value::Array(mut names)) = definition.remove("oneOf") {
+            names.push(serde_json::json!({ "description": "A name from a later version.", "type": "string" }));
+            definition.insert("anyOf".into(), names.into());
+        }
+    }
+    schema
+}

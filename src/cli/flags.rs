@@ -1,0 +1,257 @@
+//! The groups of flags that commands share, and the library options that they stand for.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use copyback::{
+    CommandTransport, Existing, HookKind, Limit, OutsideLinks, Policy, Reach, RestoreOptions, Side, StageOptions,
+};
+
+/// The words of a command prefix.
+#[derive(Clone, Debug)]
+struct Words(Vec<String>);
+
+#[derive(Clone, Debug)]
+struct Delays(Vec<Duration>);
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct Contact {
+    /// The folder in the sandbox [default: a scratch folder]
+    #[arg(long, value_name = "PATH")]
+    sandbox: Option<PathBuf>,
+    /// A command that leads into the sandbox, such as 'docker exec -i box'; `sh -c SCRIPT` is appended
+    #[arg(long, value_name = "PREFIX", value_parser = words, conflicts_with = "ssh")]
+    via: Option<Words>,
+    /// The same for the command alone, such as 'docker exec -it box'
+    #[arg(long, value_name = "PREFIX", value_parser = words)]
+    exec_via: Option<Words>,
+    /// Reach the sandbox over ssh
+    #[arg(long, value_name = "HOST")]
+    ssh: Option<String>,
+    /// An ssh option, such as Port=2222 or '-i key'
+    #[arg(long, value_name = "OPT", requires = "ssh", allow_hyphen_values = true)]
+    ssh_option: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Staging")]
+pub(crate) struct Staging {
+    /// Your own name for the run; repeating the call resumes or returns it
+    #[arg(long)]
+    id: Option<String>,
+    /// What to do if the sandbox's folder holds files [default: refuse]
+    #[arg(long, value_parser = named::<Existing>(&["refuse", "keep", "replace"]))]
+    existing: Option<Existing>,
+    /// Leave out untracked paths that match a .gitignore pattern
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// Take paths that match a pattern, whatever ignores them
+    #[arg(long, value_name = "PATTERN")]
+    include: Vec<String>,
+    /// How many commits of history the sandbox gets; 0 for all [default: 20]
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+    /// Copy files only; ignore rules still hold
+    #[arg(long)]
+    no_git: bool,
+    #[command(flatten)]
+    pub(crate) contact: Contact,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Restoring")]
+pub(crate) struct Restoring {
+    /// What to do where both sides changed the same thing [default: hold]
+    #[arg(long, value_name = "POLICY", value_parser = named::<Policy>(&["hold", "markers", "host", "sandbox"]))]
+    on_conflict: Option<Policy>,
+    /// The waits between attempts, or `none` for one attempt [default: 2s,5s]
+    #[arg(long, value_name = "T,T", value_parser = delays)]
+    retry_delays: Option<Delays>,
+    /// How long to wait for the workspace's lock [default: 30s]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    lock_timeout: Option<Duration>,
+    /// How long a transfer may move nothing [default: 60s]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    idle_timeout: Option<Duration>,
+    /// Run CMD once, after the verified stop and before the restore
+    #[arg(long, value_name = "CMD")]
+    collect: Option<String>,
+    /// Run CMD under the lock, before the first write; its failure stops the restore
+    #[arg(long, value_name = "CMD")]
+    before_apply: Option<String>,
+    /// Run CMD after the restore has committed
+    #[arg(long, value_name = "CMD")]
+    after_apply: Option<String>,
+    /// Save the result, and wait for `copyback accept`
+    #[arg(long)]
+    review: bool,
+    /// Report what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// What to do with new links that lead out of the workspace [default: skip]
+    #[arg(long, value_name = "CHOICE", value_parser = named::<OutsideLinks>(&["skip", "keep", "refuse"]))]
+    outside_links: Option<OutsideLinks>,
+    /// Change a limit, such as entries=2000000 or total_bytes=100G
+    #[arg(long, value_name = "NAME=N", value_parser = limit)]
+    limit: Vec<(Limit, u64)>,
+    /// Append events to FILE, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+}
+
+/// The restoring flags that are about one run, and so not for `recover`.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Restoring")]
+pub(crate) struct Download {
+    /// Vouch that the last command has stopped, though it left no receipt
+    #[arg(long)]
+    assume_stopped: bool,
+    /// Take the files from a tar of the whole sandbox folder, plain or gzipped
+    #[arg(long, value_name = "FILE")]
+    archive: Option<PathBuf>,
+    /// Vouch that the archive lacks nothing, so that what is missing from it is deleted
+    #[arg(long)]
+    archive_complete: bool,
+    /// The archive's folder that is the sandbox's root, where that is ambiguous
+    #[arg(long, value_name = "DIR")]
+    archive_root: Option<PathBuf>,
+    /// Take the commits from a Git bundle
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+}
+
+/// Calls a builder's method for each value that a flag has.
+pub(crate) trait With: Sized {
+    fn with<T>(self, values: impl IntoIterator<Item = T>, set: impl FnMut(Self, T) -> Self) -> Self {
+        values.into_iter().fold(self, set)
+    }
+
+    fn when(self, is_set: bool, set: impl FnOnce(Self) -> Self) -> Self {
+        if is_set { set(self) } else { self }
+    }
+}
+
+impl<T> With for T {}
+
+impl Contact {
+    pub(crate) fn reach(self) -> Reach {
+        Reach::new()
+            .with(self.sandbox, Reach::path)
+            .with(self.via, |reach, prefix| reach.command(CommandTransport::new(prefix.0)))
+            .with(self.ssh, |reach, host| reach.command(CommandTransport::ssh(host, &self.ssh_option)))
+            .with(self.exec_via, |reach, prefix| reach.exec_via(prefix.0))
+    }
+}
+
+impl Staging {
+    pub(crate) fn options(self, workspace: &Path) -> StageOptions {
+        StageOptions::new(workspace)
+            .reach(self.contact.reach())
+            .with(self.id, StageOptions::id)
+            .with(self.existing, StageOptions::existing)
+            .with(self.exclude, StageOptions::exclude)
+            .with(self.include, StageOptions::include)
+            .with(self.depth, StageOptions::depth)
+            .when(self.no_git, StageOptions::no_git)
+    }
+}
+
+impl Restoring {
+    pub(crate) fn options(self) -> RestoreOptions {
+        let hooks = [
+            (HookKind::Collect, self.collect),
+            (HookKind::BeforeApply, self.before_apply),
+            (HookKind::AfterApply, self.after_apply),
+        ];
+        RestoreOptions::new()
+            .with(self.on_conflict, RestoreOptions::on_conflict)
+            .with(self.retry_delays, |options, delays| options.retry_delays(delays.0))
+            .with(self.lock_timeout, RestoreOptions::lock_timeout)
+            .with(self.idle_timeout, RestoreOptions::idle_timeout)
+            .with(hooks, |options, (kind, command)| {
+                options.with(command, |options, command| options.shell_hook(kind, command))
+            })
+            .when(self.review, RestoreOptions::review)
+            .when(self.dry_run, RestoreOptions::dry_run)
+            .with(self.outside_links, RestoreOptions::outside_links)
+            .with(self.limit, |options, (limit, value)| options.limit(limit, value))
+            .with(self.events, RestoreOptions::events_file)
+    }
+}
+
+impl Download {
+    pub(crate) fn add_to(self, options: RestoreOptions) -> RestoreOptions {
+        options
+            .when(self.assume_stopped, RestoreOptions::assume_stopped)
+            .with(self.archive, |options, file| {
+                options.archive(if file == Path::new("-") { "/dev/stdin".into() } else { file })
+            })
+            .when(self.archive_complete, RestoreOptions::archive_complete)
+            .with(self.archive_root, RestoreOptions::archive_root)
+            .with(self.bundle, RestoreOptions::bundle)
+    }
+}
+
+/// One of the library's names.
+pub(crate) fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err: std::error::Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+fn words(text: &str) -> Result<Words, String> {
+    let words = shell_words::split(text).map_err(|error| error.to_string())?;
+    if words.is_empty() { Err("give a command, such as 'docker exec -i box'".into()) } else { Ok(Words(words)) }
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let seconds = match unit {
+        "ms" => Some(0.001),
+        "s" => Some(1.0),
+        "m" => Some(60.0),
+        "h" => Some(3600.0),
+        "d" => Some(86400.0),
+        _ => (text == "0").then_some(0.0),
+    };
+    let parsed = number
+        .parse::<f64>()
+        .ok()
+        .zip(seconds)
+        .and_then(|(number, seconds)| Duration::try_from_secs_f64(number * seconds).ok());
+    parsed.ok_or_else(|| "give a number and a unit, such as 500ms, 30s, 5m, 2h or 14d".into())
+}
+
+fn delays(text: &str) -> Result<Delays, String> {
+    if text == "none" {
+        Ok(Delays(Vec::new()))
+    } else {
+        text.split(',').map(|delay| duration(delay.trim())).collect::<Result<_, _>>().map(Delays)
+    }
+}
+
+fn limit(text: &str) -> Result<(Limit, u64), String> {
+    let (name, value) = text.split_once('=').ok_or("give NAME=N, such as entries=2000000")?;
+    let names = || Limit::all().map(|limit| limit.to_string()).collect::<Vec<_>>().join(", ");
+    let limit = name.replace('-', "_").parse().map_err(|_| format!("the limits are {}", names()))?;
+    let scaled = ["K", "M", "G", "T"]
+        .iter()
+        .zip([10, 20, 30, 40])
+        .find_map(|(suffix, bits)| Some((value.strip_suffix(suffix)?, 1u64 << bits)));
+    let (number, scale) = scaled.unwrap_or((value, 1));
+    let value = number.parse::<u64>().ok().and_then(|number| number.checked_mul(scale));
+    Ok((limit, value.ok_or("give a whole number, with K, M, G or T for powers of 1024")?))
+}
+
+pub(crate) fn take(text: &str) -> Result<(Side, PathBuf), String> {
+    let parsed = text.split_once(':').and_then(|(side, path)| Some((side.parse().ok()?, path)));
+    parsed
+        .filter(|(_, path)| !path.is_empty())
+        .map(|(side, path)| (side, path.into()))
+        .ok_or_else(|| "give host:PATH or sandbox:PATH".into())
+}

@@ -1,0 +1,259 @@
+//! Reports as text for a person.
+
+use std::fmt::Write;
+use std::time::SystemTime;
+
+use anstyle::{AnsiColor, Style};
+use copyback::{Action, CommandEnding, FileStat, Notice, RefAction, Report, SkipReason, State};
+
+pub(crate) const ERROR: Style = AnsiColor::Red.on_default().bold();
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const GREEN: Style = AnsiColor::Green.on_default();
+const RED: Style = AnsiColor::Red.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// How many rows of one kind a short summary has.
+const SHORT: usize = 20;
+/// The widest bar of `diff --stat`.
+const BAR: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Quiet,
+    Short,
+    Full,
+}
+
+/// Text that cannot steer a terminal.
+pub(crate) fn safe(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+fn words(name: impl ToString) -> String {
+    name.to_string().replace('_', " ")
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn row(style: Style, label: impl ToString, text: impl std::fmt::Display) -> String {
+    format!("  {style}{:9}{style:#} {text}\n", words(label))
+}
+
+fn capped(rows: Vec<String>, most: usize, detail: Detail) -> String {
+    match detail {
+        Detail::Quiet => String::new(),
+        Detail::Short if rows.len() > most + 1 => {
+            rows[..most].concat() + &row(DIM, "", format!("and {} more (-v lists them)", rows.len() - most))
+        }
+        _ => rows.concat(),
+    }
+}
+
+fn changes(report: &Report, detail: Detail) -> String {
+    let mut changes: Vec<_> = report.changes.iter().collect();
+    // What took a merge is what a person most wants to see.
+    changes.sort_by_key(|change| !matches!(change.action, Action::Marked | Action::Merged));
+    let style = |action| match action {
+        Action::Added => GREEN,
+        Action::Deleted | Action::Marked => RED,
+        Action::Merged => CYAN,
+        _ => YELLOW,
+    };
+    capped(changes.iter().map(|change| row(style(change.action), change.action, &change.path)).collect(), SHORT, detail)
+}
+
+fn conflicts(report: &Report, detail: Detail) -> String {
+    let rows = report.conflicts.iter().map(|conflict| {
+        let outcome = conflict.resolution.map(|policy| format!("; decided by {policy}")).unwrap_or_default();
+        row(RED, "conflict", format!("{} ({}{outcome})", conflict.path, words(conflict.kind)))
+    });
+    capped(rows.collect(), SHORT, detail)
+}
+
+fn refs(report: &Report, detail: Detail) -> String {
+    let rows = report.refs.iter().map(|change| {
+        let short = |id: &Option<String>| id.as_deref().and_then(|id| id.get(..7)).unwrap_or("nothing").to_owned();
+        let name = safe(change.name.strip_prefix("refs/heads/").unwrap_or(&change.name));
+        let place = if change.repository == "." { String::new() } else { format!(" in {}", change.repository) };
+        let what = match (change.action, &change.kept_as) {
+            (_, Some(kept)) => format!("kept as {}", safe(kept)),
+            (RefAction::Created | RefAction::CheckedOut, _) => {
+                format!("{} at {}", words(change.action), short(&change.new))
+            }
+            (action, _) => format!("{action} {}..{}", short(&change.old), short(&change.new)),
+        };
+        row(CYAN, "ref", format!("{name}{place}: {what}"))
+    });
+    capped(rows.collect(), SHORT, detail)
+}
+
+pub(crate) fn skipped(report: &Report, detail: Detail) -> String {
+    let rows = |is_ignored: bool| {
+        let listed = report.skipped.iter().filter(|skipped| (skipped.reason == SkipReason::Ignored) == is_ignored);
+        listed.map(|skipped| row(DIM, "left out", format!("{} ({})", skipped.path, words(skipped.reason)))).collect()
+    };
+    capped(rows(false), SHORT, detail) + &capped(rows(true), SHORT / 4, detail)
+}
+
+pub(crate) fn warnings(report: &Report) -> String {
+    let hooks =
+        report.hooks.iter().filter_map(|hook| Some(format!("The {} hook failed: {}", hook.hook, hook.error.as_ref()?)));
+    let all = report.warnings.iter().map(|warning| warning.message.clone()).chain(hooks);
+    all.map(|message| format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(&message))).collect()
+}
+
+pub(crate) fn beside_patch(report: &Report, detail: Detail) -> String {
+    conflicts(report, detail) + &refs(report, detail) + &skipped(report, detail)
+}
+
+pub(crate) fn plan(report: &Report, detail: Detail) -> String {
+    changes(report, detail) + &beside_patch(report, detail)
+}
+
+fn command(report: &Report) -> Option<String> {
+    let command = report.command.as_ref()?;
+    let status = command.exit.map(|status| format!(" with status {status}")).unwrap_or_default();
+    Some(match command.ending {
+        CommandEnding::Unknown => "has no stop receipt".into(),
+        CommandEnding::Stopped => format!("was stopped{status}"),
+        ending => format!("{}{status}", words(ending)),
+    })
+}
+
+/// What a successful restore or undo did.
+pub(crate) fn summary(report: &Report, detail: Detail) -> String {
+    if detail == Detail::Quiet {
+        return warnings(report);
+    }
+    let commits =
+        if report.commits > 0 { format!(", {}", count(report.commits as usize, "commit")) } else { String::new() };
+    let (id, amount) = (&report.run, format!("{}{commits}", count(report.changes.len(), "file")));
+    let headline = match report.state {
+        _ if report.changes.is_empty() && report.refs.is_empty() && report.state != State::Undone => {
+            format!("Run {id} has nothing new to restore.")
+        }
+        _ if report.dry_run => format!("Run {id} would restore {amount}. Nothing was changed."),
+        State::Undone => format!("Undid the last restore of run {id}: {amount}."),
+        _ => format!("Restored run {id}: {amount}."),
+    };
+    format!("{}{BOLD}{headline}{BOLD:#}\n{}", plan(report, detail), warnings(report))
+}
+
+/// Why a run needs a person.
+pub(crate) fn held(report: &Report, notice: &Notice, detail: Detail) -> String {
+    let others = if report.conflicts.len() > 1 { conflicts(report, detail) } else { String::new() };
+    let text = notice.to_string().replacen(&notice.title, &format!("{BOLD}{}{BOLD:#}", notice.title), 1);
+    let message = report.message.as_deref().map(safe).unwrap_or_default();
+    let command = command(report).map(|command| format!("  the command {command}\n")).unwrap_or_default();
+    let hooks = report
+        .hooks
+        .iter()
+        .filter_map(|hook| Some(format!("  the {} hook failed: {}\n", hook.hook, safe(hook.error.as_ref()?))));
+    format!("{others}{text}\n  {message}\n{command}{}", hooks.collect::<String>())
+}
+
+fn ago(at: u64) -> String {
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(at);
+    let unit =
+        [(86400, "d"), (3600, "h"), (60, "m")].into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "s"));
+    format!("{}{} ago", seconds / unit.0, unit.1)
+}
+
+fn state_style(state: State) -> Style {
+    match state {
+        State::Held | State::Escalated => RED,
+        State::Review | State::Waiting => YELLOW,
+        State::Restored | State::Resolved => GREEN,
+        _ => Style::new(),
+    }
+}
+
+pub(crate) fn status(report: &Report, detail: Detail) -> String {
+    let style = state_style(report.state);
+    let mut text = format!(
+        "{BOLD}Run {}{BOLD:#} is {style}{}{style:#} (turn {}, generation {}).\n",
+        report.run, report.state, report.turn, report.generation
+    );
+    text += &row(DIM, "workspace", safe(&report.workspace));
+    text += &row(DIM, "sandbox", safe(report.sandbox.as_deref().unwrap_or("cleaned up")));
+    text.extend(command(report).map(|command| row(DIM, "command", command)));
+    let details = match &report.notice {
+        Some(notice) => held(report, notice, detail),
+        None => plan(report, detail) + &warnings(report),
+    };
+    if !details.is_empty() {
+        text = text + "\n" + &details;
+    }
+    text += "\nHistory\n";
+    for entry in &report.history {
+        let more = entry
+            .code
+            .map(|code| code.to_string())
+            .or(entry.note.as_deref().map(safe))
+            .map(|more| format!(" ({more})"));
+        let number = if entry.kind == copyback::HistoryKind::Turn { format!(" {}", entry.turn) } else { String::new() };
+        text += &row(DIM, ago(entry.at), format!("{}{number}{}", entry.kind, more.unwrap_or_default()));
+    }
+    text
+}
+
+pub(crate) fn list(reports: &[Report], if_empty: &str) -> String {
+    if reports.is_empty() {
+        return format!("{if_empty}\n");
+    }
+    let width = reports.iter().map(|report| report.run.len()).max().unwrap_or(0).max(3);
+    let mut text = format!("{BOLD}{:width$}  {:9}  {:4}  {:8}  WORKSPACE{BOLD:#}\n", "RUN", "STATE", "TURN", "UPDATED");
+    for report in reports {
+        let (style, state) = (state_style(report.state), report.state.to_string());
+        let updated = report.history.last().map(|row| ago(row.at)).unwrap_or_default();
+        let why = report.reason.map(|reason| format!(" ({})", words(reason))).unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "{:width$}  {style}{state:9}{style:#}  {:<4}  {updated:8}  {}{why}",
+            report.run,
+            report.turn,
+            safe(&report.workspace)
+        );
+    }
+    text
+}
+
+pub(crate) fn stat(files: &[FileStat]) -> String {
+    let lines = |file: &FileStat| file.added.zip(file.removed);
+    let width = files.iter().map(|file| file.path.to_string().chars().count()).max().unwrap_or(0);
+    let most = files.iter().filter_map(lines).map(|(added, removed)| added + removed).max().unwrap_or(0).max(BAR);
+    let (mut text, mut total) = (String::new(), (0, 0));
+    for file in files {
+        let size = lines(file).map_or("  Bin".into(), |(added, removed)| {
+            total = (total.0 + added, total.1 + removed);
+            let bar = |sign: &str, lines: usize| sign.repeat((lines * BAR).div_ceil(most));
+            format!("{:5} {GREEN}{}{GREEN:#}{RED}{}{RED:#}", added + removed, bar("+", added), bar("-", removed))
+        });
+        let _ = writeln!(text, " {:width$} |{size}", file.path);
+    }
+    format!(
+        "{text} {} changed, {}(+), {}(-)\n",
+        count(files.len(), "file"),
+        count(total.0, "insertion"),
+        count(total.1, "deletion")
+    )
+}
+
+/// A patch for a terminal: coloured, and with the sandbox's control characters made harmless.
+pub(crate) fn patch(patch: &[u8]) -> String {
+    let paint = |line: &str| {
+        let style = match line.as_bytes() {
+            [b'd', b'i', b'f', b'f', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => BOLD,
+            [b'+', ..] => GREEN,
+            [b'-', ..] => RED,
+            [b'@', ..] => CYAN,
+            _ => Style::new(),
+        };
+        format!("{style}{}{style:#}\n", safe(line))
+    };
+    String::from_utf8_lossy(patch).lines().map(paint).collect()
+}

@@ -1,0 +1,210 @@
+//! Where output goes. Standard output has what was asked for, or one JSON object; everything else is on standard error.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use copyback::{Code, Diff, Error, Reason, Report, Sweep};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::args::Cli;
+use crate::human::{self, Detail, ERROR};
+use crate::progress::Progress;
+
+const SCHEMA: u32 = 1;
+
+/// A library error, or one of the CLI's own.
+pub(crate) struct Failure {
+    pub(crate) code: Code,
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+    pub(crate) report: Option<Box<Report>>,
+}
+
+impl Failure {
+    pub(crate) fn usage(message: String) -> Self {
+        Self { code: Code::Usage, reason: Reason::BadOption, message, report: None }
+    }
+
+    fn json(&self, run: Option<&str>) -> serde_json::Value {
+        json!({ "schema": SCHEMA, "run": run, "state": null, "code": self.code, "reason": self.reason, "message": self.message })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            code: error.code(),
+            reason: error.reason(),
+            message: error.to_string(),
+            report: error.report().cloned().map(Box::new),
+        }
+    }
+}
+
+/// What a sweep did to its runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Swept {
+    Listed,
+    Recovered,
+    Dropped,
+}
+
+/// A reader that has gone, as `head` does, is no error.
+fn print(bytes: &[u8]) {
+    let _ = std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush());
+}
+
+fn print_json(value: &impl Serialize) {
+    // JSON escapes C0 controls, but not these, which some terminals obey.
+    let escape = |c: char| if c.is_control() && c >= '\u{7f}' { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let text = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
+    print(
+        if text.is_ascii() && !text.contains('\u{7f}') { text } else { text.chars().map(escape).collect() }.as_bytes(),
+    );
+}
+
+/// Prints help, the version, or what is wrong with the arguments.
+pub(crate) fn usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if error.use_stderr() && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
+        print_json(
+            &Failure::usage(error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1)).json(None),
+        );
+    }
+    ExitCode::from(error.exit_code() as u8)
+}
+
+pub(crate) struct Output {
+    pub(crate) is_json: bool,
+    detail: Detail,
+    pub(crate) progress: Progress,
+}
+
+impl Output {
+    pub(crate) fn new(cli: &Cli) -> Self {
+        let detail = match (cli.quiet, cli.verbose) {
+            (true, _) => Detail::Quiet,
+            (false, 0) => Detail::Short,
+            (false, _) => Detail::Full,
+        };
+        Self { is_json: cli.json, detail, progress: Progress::new(cli.quiet) }
+    }
+
+    /// Text for a person, beside the result. Colour stays only on a terminal that wants it.
+    fn tell(&self, text: &str) {
+        self.progress.clear();
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+
+    /// The result, as JSON or as `text`.
+    fn answer(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        self.progress.clear();
+        if self.is_json { print_json(value) } else { _ = anstream::stdout().write_all(text().as_bytes()) }
+    }
+
+    /// The report as JSON, or else `text` on standard error, which leaves standard output to the command.
+    fn remark(&self, report: &impl Serialize, text: impl FnOnce() -> String) {
+        self.progress.clear();
+        if self.is_json { print_json(report) } else { self.tell(&text()) }
+    }
+
+    pub(crate) fn json(&self, value: &impl Serialize) {
+        print_json(value);
+    }
+
+    pub(crate) fn document(&self, bytes: &[u8]) {
+        if self.is_json {
+            print_json(&json!({ "schema": SCHEMA, "text": String::from_utf8_lossy(bytes) }))
+        } else {
+            print(bytes)
+        }
+    }
+
+    /// One word for a script to capture. In JSON it is added to the report under `key`.
+    pub(crate) fn value(&self, report: &Report, key: Option<&str>, word: &str) {
+        self.answer(&extended(report, key.map(|key| (key, word.into()))), || format!("{word}\n"));
+    }
+
+    pub(crate) fn staged(&self, report: &Report) {
+        self.tell(&human::skipped(report, self.detail));
+    }
+
+    pub(crate) fn done(&self, report: &Report, sentence: &str) {
+        let is_said = self.detail != Detail::Quiet && !sentence.is_empty();
+        self.remark(report, || if is_said { format!("{sentence}\n") } else { String::new() });
+    }
+
+    pub(crate) fn restored(&self, report: &Report) {
+        self.remark(report, || human::summary(report, self.detail));
+    }
+
+    pub(crate) fn status(&self, report: &Report) {
+        self.answer(report, || human::status(report, self.detail));
+    }
+
+    pub(crate) fn discarded(&self, id: &str, report: Option<&Report>) {
+        let value = report.map_or_else(|| json!({ "schema": SCHEMA, "run": id, "code": null }), |report| json!(report));
+        let sentence = if self.detail == Detail::Quiet { String::new() } else { format!("Dropped run {id}.\n") };
+        self.remark(&extended(&value, [("discarded", true.into())]), || {
+            report.map(human::warnings).unwrap_or_default() + &sentence
+        });
+    }
+
+    pub(crate) fn diff(&self, diff: &Diff, is_stat: bool) {
+        self.progress.clear();
+        if self.is_json {
+            let patch = (!is_stat).then(|| ("patch", String::from_utf8_lossy(&diff.patch).into()));
+            return print_json(&extended(&diff.report, [("files", json!(diff.files))].into_iter().chain(patch)));
+        }
+        match (is_stat, std::io::stdout().is_terminal()) {
+            (true, _) => self.answer(&(), || human::stat(&diff.files)),
+            (false, true) => self.answer(&(), || human::patch(&diff.patch)),
+            (false, false) => print(&diff.patch),
+        }
+        self.tell(&human::beside_patch(&diff.report, self.detail));
+    }
+
+    pub(crate) fn swept(&self, sweep: &Sweep, what: Swept) {
+        let errors: Vec<_> =
+            sweep.errors.iter().map(|(id, error)| Failure::from(error.clone()).json(Some(id))).collect();
+        self.answer(&json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors }), || match (what, self.detail) {
+            (Swept::Listed, _) => human::list(&sweep.runs, "There are no runs."),
+            (_, Detail::Quiet) => String::new(),
+            (Swept::Recovered, _) => human::list(&sweep.runs, "No run is stranded."),
+            (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
+            (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
+        });
+        sweep.errors.iter().for_each(|(id, error)| self.tell(&format!("{id}: {}\n", human::safe(&error.to_string()))));
+    }
+
+    /// Gives the exit status.
+    pub(crate) fn fail(&self, failure: &Failure) -> u8 {
+        // A notice is about the run's hold; it speaks for this failure only if that is what it tells of.
+        let report = failure.report.as_deref();
+        let notice = report.filter(|report| !report.dry_run).and_then(|report| report.notice.as_ref());
+        let notice =
+            notice.filter(|notice| notice.details.starts_with(&format!("{} ({})", failure.code, failure.reason)));
+        let message = human::safe(&failure.message);
+        self.tell(&match (report, notice) {
+            (Some(report), Some(notice)) => human::held(report, notice, self.detail),
+            (Some(report), None) if report.dry_run || failure.code == Code::RestoreConflict => {
+                format!("{}{ERROR}error:{ERROR:#} {message}\n", human::plan(report, self.detail))
+            }
+            _ => format!("{ERROR}error:{ERROR:#} {message}\n"),
+        });
+        if self.is_json {
+            report.map_or_else(|| print_json(&failure.json(None)), print_json);
+        }
+        failure.code.exit_status()
+    }
+}
+
+fn extended<'a>(
+    object: &impl Serialize,
+    more: impl IntoIterator<Item = (&'a str, serde_json::Value)>,
+) -> serde_json::Value {
+    let mut value = json!(object);
+    more.into_iter().for_each(|(key, item)| value[key] = item);
+    value
+}
