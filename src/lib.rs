@@ -28,6 +28,9 @@ mod apply;
 mod control;
 mod disk;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod git;
 mod intake;
 mod limits;

@@ -114,13 +114,6 @@ impl Disk {
     }
 }
 
-/// The bytes that an ordinary user can still write to the file system of `path`.
-pub(crate) fn free_space(path: &Path) -> io::Result<u64> {
-    let space = rustix::fs::statvfs(path)?;
-    // A file system that claims no blocks at all does not keep count.
-    Ok(if space.f_blocks == 0 { u64::MAX } else { space.f_bavail.saturating_mul(space.f_frsize) })
-}
-
 /// Tells a file or folder from its copies. It outlasts renames and reboots, which a device number would not.
 pub(crate) fn identity(path: &Path) -> io::Result<String> {
     path.metadata().map(|metadata| identity_of(&metadata))

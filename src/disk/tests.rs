@@ -169,10 +169,3 @@ fn identity_survives_a_rename_and_is_not_shared() {
     assert_eq!(identity(&there).unwrap(), first);
     assert_ne!(identity(&here).unwrap(), first);
 }
-
-#[test]
-fn free_space_is_known_for_folders_that_exist() {
-    let top = TempDir::new().unwrap();
-    assert!(free_space(top.path()).unwrap() > 0);
-    assert_eq!(free_space(&top.path().join("missing")).unwrap_err().kind(), ErrorKind::NotFound);
-}

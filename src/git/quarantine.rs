@@ -51,7 +51,11 @@ impl Repo {
         let mut ids = BTreeSet::new();
         let alone = git2::Odb::new().git("open the quarantine")?;
         alone.add_disk_alternate(text(quarantine)?).git("open the quarantine")?;
-        alone.foreach(|id| ids.insert(digest(*id)) || true).git("list the quarantine")?;
+        let note = |id: &git2::Oid| {
+            ids.insert(digest(*id));
+            true
+        };
+        alone.foreach(note).git("list the quarantine")?;
         ids.retain(|id| !self.has(*id));
         self.borrow_objects(quarantine)?;
         let mut inspection = Inspection::default();

@@ -68,7 +68,7 @@ fn time(field: &str) -> Option<Time> {
 }
 
 /// Calls `each` with every item that `end` closes.
-pub(super) fn items(
+pub(crate) fn items(
     mut input: impl BufRead,
     end: u8,
     limits: &Limits,

@@ -42,8 +42,12 @@ impl Baseline {
     /// Sets one path, keeping the listing's differences true.
     pub(crate) fn set(&mut self, path: RelPath, record: Option<Record>) {
         if let Some(listing) = &mut self.facts.listing {
-            let listed = listing.differences.remove(&path).flatten();
-            if listed.map(|stat| stat.stamp()) != record.map(|record| record.sandbox) {
+            // With no difference noted, the listing agrees with the old record. If there is one, the listing has a
+            // line for the path, and any change to the path will replace that line.
+            let listed = listing.differences.remove(&path).or(self.tree.get(&path).is_none().then_some(None));
+            if let Some(listed) =
+                listed.filter(|listed| listed.map(|stat| stat.stamp()) != record.map(|record| record.sandbox))
+            {
                 listing.differences.insert(path.clone(), listed);
             }
         }

@@ -39,13 +39,20 @@ impl<'a> Remote<'a> {
 
     fn list(&mut self, baseline: &Baseline, ask: &Ask, purpose: Purpose, comparison: Comparison) -> Result<Survey> {
         self.tally.allow_for(baseline);
-        let kept = baseline.facts.listing.as_ref().filter(|_| comparison == Comparison::Differences);
+        let kept = baseline.facts.listing.as_ref().filter(|_| comparison == Comparison::Delta);
         let script = self.shell.script(script::SURVEY).set("kept", kept.map_or("", |listing| &listing.name));
-        let request = Request::default().paths("folders", &baseline.tree.folders()).ask(ask).finish()?;
+        let absent = kept.iter().flat_map(|listing| &listing.differences).filter(|(_, stat)| stat.is_none());
+        let absent: Vec<_> = absent.map(|(path, _)| path.clone()).collect();
+        let request =
+            Request::default().paths("folders", &baseline.tree.folders()).paths("absent", &absent).ask(ask).finish()?;
         let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask).against(baseline, comparison);
         // A pipe to this machine moves a full listing faster than gzip shrinks it.
         let coding = if kept.is_some() { Coding::Gzip } else { Coding::Plain };
         self.shell.run(script, (purpose, coding), &request[..], |reply| parts.read_with_rules(reply))?;
+        if kept.is_some() && parts.is_contradictory() {
+            tracing::debug!("the kept listing disagrees with the sandbox, which is listed in full");
+            return self.list(baseline, ask, purpose, Comparison::Differences);
+        }
         let (start, witness) = parts.witness()?;
         let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
         let findings = parts.into_findings()?;
@@ -135,7 +142,7 @@ fn transfer<T>(result: Result<T>) -> Result<T> {
 
 impl Source for Remote<'_> {
     fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
-        transfer(self.list(baseline, ask, Purpose::Export, Comparison::Differences))
+        transfer(self.list(baseline, ask, Purpose::Export, Comparison::Delta))
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
@@ -159,7 +166,7 @@ impl Sandbox for Remote<'_> {
     }
 
     fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey> {
-        let comparison = if matches!(stock, Stock::All) { Comparison::Everything } else { Comparison::Differences };
+        let comparison = if matches!(stock, Stock::All) { Comparison::Everything } else { Comparison::Delta };
         self.list(baseline, &Ask::default(), Purpose::Stage, comparison)
     }
 }

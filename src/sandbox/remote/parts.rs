@@ -19,6 +19,9 @@ use crate::tree::{RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
 /// Which of a survey's lines to keep.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Comparison {
+    /// What differs, found from the kept listing if it is still there.
+    Delta,
+    /// What differs, found from a full listing.
     Differences,
     Everything,
 }
@@ -33,12 +36,25 @@ pub(super) struct Parts<'a> {
     facts: BTreeMap<String, Vec<u8>>,
     bundles: BTreeMap<String, std::path::PathBuf>,
     has_listing: bool,
+    /// Staged paths that the kept listing lacks, and that exist.
+    present: Vec<RelPath>,
 }
 
 impl<'a> Parts<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch, tally: &'a mut Tally, ask: &'a Ask) -> Self {
         let (findings, facts, bundles) = Default::default();
-        Self { shell, scratch, tally, ask, baseline: None, findings, facts, bundles, has_listing: false }
+        Self {
+            shell,
+            scratch,
+            tally,
+            ask,
+            baseline: None,
+            findings,
+            facts,
+            bundles,
+            has_listing: false,
+            present: Vec::new(),
+        }
     }
 
     pub(super) fn against(self, baseline: &'a Baseline, comparison: Comparison) -> Self {
@@ -89,10 +105,11 @@ impl<'a> Parts<'a> {
             "full" | "delta" if std::mem::replace(&mut self.has_listing, true) => Err(corrupt()),
             "full" => self.full(body),
             "delta" => self.delta(body),
-            "opened" | "unreadable" | "unreadable-files" => items(body, 0, limits, |item| {
+            "opened" | "present" | "unreadable" | "unreadable-files" => items(body, 0, limits, |item| {
                 let path = parse_path(item)?;
                 self.tally.count(&path)?;
                 match name {
+                    "present" => self.present.push(path),
                     "opened" => _ = self.findings.opened.insert(path),
                     _ => _ = self.findings.withheld.insert(path, SkipReason::Unreadable),
                 }
@@ -118,7 +135,9 @@ impl<'a> Parts<'a> {
             let (path, stat) = parse_line(line)?;
             self.tally.count(&path)?;
             match self.baseline {
-                Some((baseline, Comparison::Differences)) if is_staged(baseline, &path, Some(stat)) => {
+                Some((baseline, Comparison::Delta | Comparison::Differences))
+                    if is_staged(baseline, &path, Some(stat)) =>
+                {
                     _ = unchanged.insert(path)
                 }
                 _ => _ = self.findings.entries.insert(path, Some(stat)),
@@ -150,6 +169,11 @@ impl<'a> Parts<'a> {
         self.findings.entries.append(&mut changed);
         self.findings.entries.retain(|path, stat| !is_staged(baseline, path, *stat));
         Ok(())
+    }
+
+    /// Whether the delta reads as the deletion of a path that exists.
+    pub(super) fn is_contradictory(&self) -> bool {
+        self.present.iter().any(|path| self.findings.entries.get(path) == Some(&None))
     }
 
     pub(super) fn has(&self, fact: &str) -> bool {

@@ -22,6 +22,8 @@ if [ -n "$ours" ] && [ -f "$old" ] && [ "$(name_of "$old")" = "$kept" ]; then
       sort -m "$old" "$old" "$tmp/listing" | uniq -u >"$tmp/added" && sed "s/^/$(printf '\t')/" "$tmp/added" >>"$out/delta"
   fi || { wait; refuse failed comm; }
   note_rule_files "$out/delta"
+  # The host deletes nothing on the strength of its own notes alone.
+  each "$tmp/in/absent" sh -c 'for p; do if [ -e "$p" ] || [ -L "$p" ]; then printf "%s\0" "$p"; fi; done' sh >"$out/present"
 else
   cat "$tmp/listing" >"$out/full" || { wait; refuse failed cat; }
   note_rule_files "$out/full"

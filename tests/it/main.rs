@@ -1,0 +1,20 @@
+//! Every test that goes through the public API or the binary. They share one executable, which links once.
+
+mod support;
+
+mod archives;
+mod cli;
+mod crashes;
+mod fence;
+mod git;
+mod holds;
+mod limits;
+mod merge;
+mod properties;
+mod recover;
+mod retry;
+mod scope;
+mod stage;
+mod transports;
+mod turns;
+mod users;
