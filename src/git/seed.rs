@@ -46,6 +46,8 @@ pub(crate) struct Seed {
     pub(crate) shipped: Shipped,
     /// Empty if it is up to date.
     pub(crate) files: Vec<GitFile>,
+    /// What [`Repo::seed_pack`] packs.
+    objects: Vec<Digest>,
 }
 
 fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
@@ -73,8 +75,8 @@ impl RepoState {
 }
 
 impl Repo {
-    /// What to send to a sandbox that holds `before`. Packs are written under `scratch`.
-    pub(crate) fn seed(&self, index: &Index, before: Option<&Shipped>, depth: u32, scratch: &Path) -> Result<Seed> {
+    /// What to send to a sandbox that holds `before`.
+    pub(crate) fn seed(&self, index: &Index, before: Option<&Shipped>, depth: u32) -> Result<Seed> {
         let head = self.head()?;
         let staged = self.staged(index, self.tree_of(head.commit)?)?;
         let mut branches = self.refs("refs/heads/")?;
@@ -82,7 +84,7 @@ impl Repo {
             && (&before.state.head, &before.staged) == (&head, &staged)
             && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
         {
-            return Ok(Seed { shipped: before.clone(), files: Vec::new() });
+            return Ok(Seed { shipped: before.clone(), files: Vec::new(), objects: Vec::new() });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
@@ -131,9 +133,13 @@ impl Repo {
         }
 
         let state = RepoState { head, refs, shallow };
-        let mut files = state.files();
-        files.extend(self.write_pack(&objects.ids, scratch)?.into_iter().map(pack_file));
-        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true }, files })
+        let files = state.files();
+        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true }, files, objects: objects.ids })
+    }
+
+    /// Packs a seed's history in the new folder `scratch`.
+    pub(crate) fn seed_pack(&self, seed: &Seed, scratch: &Path) -> Result<Vec<GitFile>> {
+        Ok(self.write_pack(&seed.objects, scratch)?.into_iter().map(pack_file).collect())
     }
 
     /// The settings of a new sandbox repository: no hooks, no credentials, no path on the host.
