@@ -134,7 +134,11 @@ impl Repo {
 
         let state = RepoState { head, refs, shallow };
         let files = state.files();
-        Ok(Seed { shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true }, files, objects: objects.ids })
+        Ok(Seed {
+            shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true },
+            files,
+            objects: objects.ids,
+        })
     }
 
     /// Packs a seed's history in the new folder `scratch`.

@@ -1,1 +1,204 @@
-//! Tests.
+//! Filling a sandbox, and refusing to.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{RUN, Way, World, both_ways, contents, rows};
+
+fn stage_at(world: &World, status: i32, sandbox: &str, flags: &[&str]) -> serde_json::Value {
+    let via: &[&str] = if world.way == Way::Shell { &["--via", "env"] } else { &[] };
+    world.json(status, &[&["stage", "--sandbox", sandbox], via, flags].concat())
+}
+
+#[track_caller]
+fn assert_no_run(world: &World) {
+    assert_eq!(world.json(0, &["status"])["runs"], serde_json::json!([]));
+}
+
+#[test]
+fn the_sandbox_is_a_copy_with_a_clean_repository() {
+    both_ways(|world| {
+        world.on_host(
+            r#"fill a src/deep/b "$(printf 'odd\n\377 name')" "$(printf 'n%.0s' $(seq 200))/c"; chmod +x a; mkdir empty
+            ln -s 'src//./deep' link; ln -s "$(printf 'far/%.0s' $(seq 40))" long-link; repo"#,
+        );
+        let report = world.stage(&[]);
+        assert_eq!((&report["state"], &report["turn"]), (&"staged".into(), &0.into()));
+        assert_eq!(contents(&world.sandbox), contents(&world.host));
+        world.in_sandbox("clean; test ! -e .git/hooks");
+        assert_eq!(world.state.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
+    });
+}
+
+#[test]
+fn folders_that_did_not_change_are_not_read_as_deleted() {
+    both_ways(|world| {
+        world.on_host("fill a kept/b kept/deeper/c");
+        world.stage(&[]);
+        for turn in ["first", "second"] {
+            world.in_sandbox(&format!("edit a 1 {turn}"));
+            assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["a modified"]);
+            world.json(0, &["refresh", RUN]);
+        }
+        assert_eq!(contents(&world.sandbox), contents(&world.host));
+    });
+}
+
+#[test]
+fn run_does_the_whole_job_while_the_host_is_edited() {
+    let world = World::new(Way::Local);
+    world.on_host("fill a b; repo");
+    let script = r#"sed -i 1s/.*/sandbox/ a; git commit -qam work; sed -i '$s/.*/host/' "$TOP/host/a"; exit 3"#;
+    let report = world.json(3, &["run", "--", "sh", "-c", script]);
+    assert_eq!(rows(&report["changes"], "action"), ["a merged"]);
+    assert_eq!(
+        world.on_host("sed -n '1p;$p' a; git log -1 --format=%s; git status --short"),
+        "sandbox\nhost\nwork\n M a"
+    );
+    assert_eq!(report["sandbox"], serde_json::Value::Null);
+    assert_eq!(world.on_host(r#"git for-each-ref refs/copyback; ls "$COPYBACK_HOME/sandboxes""#), "");
+}
+
+#[test]
+fn a_missing_workspace_is_named() {
+    let world = World::new(Way::Local);
+    let failure = world.json(1, &["stage", "-C", "nowhere"]);
+    assert_eq!(failure["code"], "bad_workspace");
+    assert!(failure["message"].as_str().unwrap().contains("nowhere"));
+    assert!(!world.state.exists());
+}
+
+#[test]
+fn a_sandbox_that_overlaps_the_workspace_is_refused() {
+    both_ways(|world| {
+        world.on_host(r#"fill a; ln -s host "$TOP/alias""#);
+        let before = contents(&world.host);
+        for path in ["host", "host/new/box", "alias/box", "."] {
+            let failure = stage_at(world, 1, world.path(path).to_str().unwrap(), &["--existing", "replace"]);
+            assert_eq!(failure["reason"], "bad_sandbox_path", "{path}");
+        }
+        assert_eq!(contents(&world.host), before);
+        assert_no_run(world);
+    });
+}
+
+#[test]
+fn a_sandbox_that_is_a_file_or_not_empty_is_refused() {
+    both_ways(|world| {
+        world.on_host(r#"fill a "$TOP/box/theirs""#);
+        let before = contents(&world.sandbox);
+        assert_eq!(stage_at(world, 1, world.sandbox.to_str().unwrap(), &[])["reason"], "sandbox_not_empty");
+        assert_eq!(
+            stage_at(world, 1, world.sandbox.join("theirs").to_str().unwrap(), &[])["reason"],
+            "bad_sandbox_path"
+        );
+        assert_eq!(contents(&world.sandbox), before);
+        assert_no_run(world);
+    });
+}
+
+#[test]
+fn a_folder_that_we_did_not_make_is_emptied_not_removed() {
+    both_ways(|world| {
+        world.on_host(r#"fill a d/b; repo; mkdir -p "$TOP/box/lost+found""#);
+        world.stage(&[]);
+        assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
+        world.json(0, &["discard", RUN]);
+        assert_eq!(world.in_sandbox("ls -A"), "lost+found");
+    });
+}
+
+#[test]
+fn replace_empties_the_folder_first() {
+    both_ways(|world| {
+        world.on_host(r#"fill a "$TOP/box/old/file" "$TOP/box/.hidden""#);
+        world.stage(&["--existing", "replace"]);
+        assert_eq!(contents(&world.sandbox), contents(&world.host));
+    });
+}
+
+#[test]
+fn keep_overwrites_staged_paths_and_leaves_the_rest_alone() {
+    both_ways(|world| {
+        world.on_host(r#"fill a d/b e/c f; repo; mkdir "$TOP/box" "$TOP/outside""#);
+        world.in_sandbox("fill a d/theirs image/tool node_modules/pkg/x f/in-the-way; ln -s ../outside e");
+        world.stage(&["--existing", "keep"]);
+        assert_eq!(world.on_host(r#"cmp e/c "$TOP/box/e/c"; cmp f "$TOP/box/f"; ls "$TOP/outside""#), "");
+        world.in_sandbox("edit a 1 new; edit image/tool 1 new; fill image/made d/made");
+        let report = world.restore(0, &[]);
+        assert_eq!(rows(&report["changes"], "action"), ["a modified", "d/made added", "image/made added"]);
+        assert_eq!(rows(&report["skipped"], "reason"), ["image/tool preexisting"]);
+        world.json(0, &["discard", RUN]);
+        assert_eq!(world.in_sandbox("find . ! -type d | sort"), "./d/theirs\n./image/tool\n./node_modules/pkg/x");
+    });
+}
+
+#[test]
+fn an_id_returns_its_run_and_belongs_to_one_workspace() {
+    both_ways(|world| {
+        world.on_host(r#"fill a; mkdir "$TOP/other""#);
+        let first = world.stage(&[]);
+        world.in_sandbox("edit a 1 work");
+        assert_eq!(world.stage(&[]), first);
+        assert_eq!(world.in_sandbox("head -1 a"), "work");
+        assert_eq!(world.json(1, &["stage", "--id", RUN, "-C", "../other"])["code"], "wrong_state");
+        assert_eq!(world.json(2, &["stage", "--id", "../escape"])["code"], "usage");
+    });
+}
+
+#[test]
+fn a_named_staging_that_was_cut_off_resumes() {
+    let world = World::new(Way::Shell);
+    world.on_host(r#"fill a b c d; repo; printf '#!/bin/sh\nhead -c 2048 | "$@"\n' >"$TOP/cut"; chmod +x "$TOP/cut""#);
+    let (sandbox, cut) = (world.sandbox.to_str().unwrap(), format!("'{}'", world.path("cut").display()));
+    assert_eq!(world.json(1, &["stage", "--id", RUN, "--sandbox", sandbox, "--via", &cut])["code"], "stage_failed");
+    assert_eq!(world.json(0, &["status", RUN])["state"], "staging");
+    assert_eq!(world.restore(1, &[])["code"], "wrong_state");
+    world.stage(&[]);
+    assert_eq!(contents(&world.sandbox), contents(&world.host));
+}
+
+#[test]
+fn a_missing_program_is_named_and_nothing_is_made() {
+    let world = World::new(Way::Shell);
+    world.on_host(r#"fill a; mkdir "$TOP/bin"; for t in sh cat mkdir rm mv find cksum; do ln -s "$(command -v $t)" "$TOP/bin"; done"#);
+    let no_ssh = world.copyback(&["stage", "--ssh", "box.invalid"]).env("PATH", world.path("bin")).output().unwrap();
+    assert!(String::from_utf8_lossy(&no_ssh.stderr).contains("cannot start `ssh`"));
+    let via = format!("env 'PATH={}'", world.path("bin").display());
+    let no_tar = world.json(1, &["stage", "--via", &via, "--sandbox", world.sandbox.to_str().unwrap()]);
+    assert_eq!(no_tar["message"], "the sandbox has no `tar`; install it there");
+    assert!(!world.sandbox.exists());
+    assert_no_run(&world);
+}
+
+#[test]
+fn an_unknown_run_names_the_state_folder() {
+    let world = World::new(Way::Local);
+    let failure = world.json(1, &["restore", "nothing"]);
+    assert_eq!(failure["code"], "unknown_run");
+    assert!(failure["message"].as_str().unwrap().contains(world.state.to_str().unwrap()));
+}
+
+#[test]
+fn a_state_folder_inside_the_workspace_does_not_travel() {
+    let mut world = World::new(Way::Local);
+    world.state = world.host.join("state");
+    world.on_host("fill a");
+    world.stage(&[]);
+    assert_eq!(world.in_sandbox("ls"), "a");
+}
+
+#[test]
+fn runs_share_base_bytes_and_each_keeps_them_alive() {
+    let world = World::new(Way::Local);
+    world.on_host("fill a b");
+    world.json(0, &["stage", "--id", "earlier"]);
+    world.stage(&[]);
+    assert_eq!(world.on_host(r#"ls "$COPYBACK_HOME/blobs" | wc -l"#).trim(), "1");
+    world.json(0, &["discard", "earlier"]);
+    world.in_sandbox("edit a 1 sandbox");
+    world.on_host("edit a 20 host");
+    assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["a merged"]);
+    world.json(0, &["discard", RUN]);
+    assert_eq!(world.on_host(r#"ls "$COPYBACK_HOME/blobs""#), "");
+}

@@ -1,19 +1,25 @@
 //! Sending the host's files. Each is read once: what is hashed, kept as base bytes and sent are the same bytes.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
+use rayon::prelude::*;
+
+use super::history::Histories;
 use crate::control::Meter;
 use crate::disk::{Root, is_absent};
 use crate::error::{IoContext, Result};
-use crate::git::{GitFile, Source};
 use crate::limits::{Limit, Limits};
 use crate::merge::text::is_binary;
 use crate::sandbox::Sink;
 use crate::store::{Pack, PackWriter, Packs, RunDir, Scratch};
-use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, RelPath, Stat};
+use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, RelPath, Snapshot, Stat};
+
+/// Copying waits on the disk more than on the processor, so it takes more threads than a small machine has cores.
+const COPIERS: usize = 8;
+/// Fewer files than this are not worth starting those threads for.
+const FEW: usize = 256;
 
 /// What became of one of the host's files.
 pub(super) enum Loaded {
@@ -59,13 +65,31 @@ pub(super) struct Loader<'a> {
     pub(super) sink: &'a dyn Sink,
     pub(super) base: &'a BaseBytes,
     pub(super) meter: &'a Meter<'a>,
-    /// Whether a pinned commit holds this content for this path.
-    pub(super) is_pinned: &'a (dyn Fn(&RelPath, Digest) -> bool + Sync),
+    pub(super) histories: &'a Histories<'a>,
+    /// What the sandbox has already.
+    pub(super) staged: &'a Snapshot,
 }
 
 impl Loader<'_> {
-    /// Sends a file or link, unless it turns out to be what the sandbox `has`. `buffer` is scratch space.
-    pub(super) fn load(&self, path: &RelPath, stat: &Stat, has: Option<Entry>, buffer: &mut Vec<u8>) -> Result<Loaded> {
+    /// Sends `files`, and does `meanwhile`. Gives what became of each, in order.
+    pub(super) fn load_all(
+        &self,
+        files: &[&(RelPath, Stat)],
+        meanwhile: impl FnOnce() -> Result<()> + Send,
+    ) -> Result<Vec<Loaded>> {
+        let load =
+            || files.par_iter().map_init(Vec::new, |buffer, (path, stat)| self.load(path, stat, buffer)).collect();
+        let pool = (files.len() >= FEW).then(|| rayon::ThreadPoolBuilder::new().num_threads(COPIERS).build().ok());
+        let (done, loaded) = match pool.flatten() {
+            Some(pool) => pool.join(meanwhile, load),
+            None => rayon::join(meanwhile, load),
+        };
+        done.and(loaded)
+    }
+
+    /// Sends a file or link, unless the sandbox turns out to have it. `buffer` is scratch space.
+    fn load(&self, path: &RelPath, stat: &Stat, buffer: &mut Vec<u8>) -> Result<Loaded> {
+        let has = self.staged.entry(path);
         let failed = |error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => Ok(Loaded::Unreadable),
             _ if is_absent(&error) => Ok(Loaded::Vanished),
@@ -105,7 +129,7 @@ impl Loader<'_> {
         if Some(Entry::File(digest, mode)) == has {
             return Ok(Loaded::Same(stat));
         }
-        if !is_binary(buffer) && !(self.is_pinned)(path, digest) {
+        if !is_binary(buffer) && !self.histories.holds(path, digest) {
             self.base.keep(digest, buffer)?;
         }
         // If the file shrank, the stamp of this stat matches it neither before nor after.
@@ -126,19 +150,4 @@ impl<R: Read> Read for Hashing<R> {
         self.hasher.update(&buffer[..count]);
         Ok(count)
     }
-}
-
-/// Sends files into the `.git` of the repository at `folder`.
-pub(super) fn send_git(sink: &dyn Sink, folder: &RelPath, files: &[GitFile]) -> Result<()> {
-    let git_dir = folder.join(".git");
-    sink.folder(&git_dir, 0o755)?;
-    files.iter().try_for_each(|(path, source)| match source {
-        Source::Folder => sink.folder(&git_dir.join(path), 0o755),
-        Source::Bytes(bytes) => sink.file(&git_dir.join(path), 0o644, bytes.len() as u64, &mut &bytes[..]),
-        Source::File(source) => {
-            let (size, mut file) =
-                File::open(source).and_then(|file| Ok((file.metadata()?.len(), file))).doing("read", source)?;
-            sink.file(&git_dir.join(path), 0o444, size, &mut file)
-        }
-    })
 }

@@ -1,6 +1,7 @@
 //! Making a run, and filling its sandbox.
 
 mod cargo;
+mod history;
 mod repos;
 mod ship;
 

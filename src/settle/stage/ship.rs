@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
+use tracing::debug_span;
 
-use super::cargo::{BaseBytes, Loaded, Loader, send_git};
-use super::repos::{Listed, Repos};
+use super::cargo::{BaseBytes, Loaded, Loader};
+use super::history::Histories;
+use super::repos::Repos;
 use crate::apply::Access;
-use crate::disk::Root;
 use crate::error::{Error, Reason, Result};
-use crate::git::{Repo, Seed};
+use crate::intake::Survey;
 use crate::report::Phase;
-use crate::sandbox::{Removal, Sink, Stock};
+use crate::sandbox::{Removal, Stock};
 use crate::scan::{self, RuleTexts, Rules, Walk};
 use crate::settle::job::Job;
 use crate::settle::restore::Exporter;
 use crate::settle::workspace;
-use crate::store::{Baseline, History, RunRecord, Scratch};
-use crate::tree::{Digest, Entry, Omission, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
+use crate::store::{Baseline, History, RunRecord};
+use crate::tree::{Entry, Omission, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
 
 /// What a sandbox holds besides its baseline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,9 +30,13 @@ pub(crate) enum Sandboxed {
     Used,
 }
 
-/// Parts of a `.git` that new refs make stale.
-const STALE: [&str; 7] =
-    ["refs/heads", "refs/tags", "refs/remotes", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"];
+/// How the host differs from a baseline.
+struct Difference<'a> {
+    folders: Vec<&'a (RelPath, Stat)>,
+    /// Files and links whose stamp is not the one remembered. Reading them tells more.
+    files: Vec<&'a (RelPath, Stat)>,
+    gone: Vec<RelPath>,
+}
 
 /// Gives the new baseline, and what was left out.
 pub(super) fn ship(
@@ -52,69 +57,39 @@ pub(super) fn ship(
     let (exclude, include) = (record.scope.exclude.clone(), record.scope.include.clone());
     let mut rules = Rules::new(RuleTexts { exclude, include, ..RuleTexts::default() });
     rules.add_outer(RelPath::ROOT, repos.surroundings());
-    let mut walk =
-        tracing::debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
-    (new.facts.rules, new.facts.newer_rules) = (rules.into_texts(), BTreeMap::new());
+    let walk = debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
+    let difference = debug_span!("compare").in_scope(|| Difference::between(&walk, &old.tree));
+    let histories =
+        debug_span!("history").in_scope(|| Histories::choose(job, record, &root, &repos, &old.facts.repos))?;
+    (new.facts.rules, new.facts.newer_rules, new.facts.repos) =
+        (rules.into_texts(), BTreeMap::new(), histories.shipped());
 
-    let (changed, gone) = compare(&walk, &old.tree);
-    let (seeds, pinned) =
-        tracing::debug_span!("history").in_scope(|| seed(job, record, &root, &repos, &old, &scratch))?;
-    let sink = sandbox.sink(if state == Sandboxed::Empty {
-        Removal::default()
-    } else {
-        removal(&old, &changed, &gone, &seeds)
-    })?;
-    new.facts.repos = seeds.iter().map(|(folder, seed)| (folder.clone(), seed.shipped.clone())).collect();
-    gone.iter().for_each(|path| new.set(path.clone(), None));
-
-    let is_pinned = |path: &RelPath, digest: Digest| match repos.owner(path) {
-        Some((folder, Listed::Whole(index), path)) if pinned.contains(folder) => {
-            index.get(&path).and_then(Entry::content) == Some(digest)
-                && !seeds[folder].shipped.staged.contains_key(&path)
-        }
-        _ => false,
-    };
+    let removal = (state != Sandboxed::Empty).then(|| difference.removal(&old.tree, histories.stale()));
+    let sink = sandbox.sink(removal.unwrap_or_default())?;
+    difference.folders.iter().try_for_each(|(path, stat)| sink.folder(path, stat.mode & 0o777 | 0o700))?;
     let base = BaseBytes::new(&job.dir, &scratch);
-    let meter = job
-        .control
-        .meter(Phase::Reading, changed.iter().filter(|(_, stat)| !stat.is_dir()).map(|(_, stat)| stat.size).sum());
-    let loader = Loader { root: &root, sink: &*sink, base: &base, meter: &meter, is_pinned: &is_pinned };
-    let (sent, unreadable) = tracing::debug_span!("copy").in_scope(|| send(&loader, &walk, &changed, &mut new))?;
-    walk.left_out.extend(unreadable);
-    let seeded: Vec<_> = seeds.iter().filter(|(_, seed)| !seed.files.is_empty()).collect();
-    seeded.iter().try_for_each(|(folder, seed)| send_git(&*sink, folder, &seed.files))?;
+    let meter = job.control.meter(Phase::Reading, difference.files.iter().map(|(_, stat)| stat.size).sum());
+    let loader =
+        Loader { root: &root, sink: &*sink, base: &base, meter: &meter, histories: &histories, staged: &old.tree };
+    let loaded =
+        debug_span!("copy").in_scope(|| loader.load_all(&difference.files, || histories.send(&*sink, &scratch)))?;
     drop(lock);
     base.finish(&job.dir)?;
-    tracing::debug_span!("deliver").in_scope(|| sink.finish())?;
+    debug_span!("deliver").in_scope(|| sink.finish())?;
 
-    let paths: Vec<_> = sent.keys().chain(&gone).cloned().collect();
-    let stock = if seeded.is_empty() && state == Sandboxed::Used { Stock::Of(&paths) } else { Stock::All };
-    let survey = tracing::debug_span!("take_stock").in_scope(|| sandbox.take_stock(&new, stock))?;
-    (new.facts.listing, new.facts.epoch) = (survey.listing, survey.epoch);
-    let stats = survey.findings.entries;
-    for (path, size) in sent {
-        let arrived = stats.get(&path).copied().flatten().filter(|stat| size.is_none_or(|size| size == stat.size));
-        match (arrived, new.tree.get(&path)) {
-            (Some(stat), Some(record)) => {
-                new.set(path, Some(Record { sandbox: stat.stamp_before(survey.start), ..record }))
-            }
-            _ if size.is_none() => {}
-            _ => {
-                return Err(Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox")));
-            }
-        }
-    }
-    // A folder that ignored files keep alive must not come back as new.
-    let kept = gone.into_iter().filter(|path| stats.get(path).copied().flatten().is_some_and(|stat| stat.is_dir()));
-    new.facts.foreign.extend(kept.map(|path| (path, Stamp::DIR)));
+    let mut left_out = walk.left_out.clone();
+    let sent = difference.record(loaded, &walk, &mut new, &mut left_out);
+    let paths: Vec<_> = sent.iter().map(|(path, _)| *path).chain(&difference.gone).cloned().collect();
+    let stock = if histories.are_current() && state == Sandboxed::Used { Stock::Of(&paths) } else { Stock::All };
+    let survey = debug_span!("take_stock").in_scope(|| sandbox.take_stock(&new, stock))?;
+    confirm(&sent, &difference.gone, &survey, &mut new)?;
 
-    if !seeded.is_empty() {
+    if !histories.are_current() {
+        let _span = debug_span!("index").entered();
         let shell = job.shell(record, new.facts.epoch)?;
         let sandbox = shell.open(&scratch);
         let sink = sandbox.sink(Removal::default())?;
-        seeded
-            .iter()
-            .try_for_each(|(folder, seed)| send_index(&*sink, &root, &repos, (folder, seed), &new.tree, &stats))?;
+        histories.send_indexes(&*sink, &new.tree, &survey.findings.entries)?;
         sink.finish()?;
     }
     if state == Sandboxed::Shared {
@@ -123,143 +98,91 @@ pub(super) fn ship(
         new.facts.foreign = Exporter::new(job, &files_only, &root, &new, &scratch).unstaged()?;
         new.facts.foreign.retain(|path, _| path.name() != b".git" || !new.facts.repos.contains_key(&path.parent()));
     }
-    Ok((new, walk.left_out))
+    Ok((new, left_out))
 }
 
-/// The host's paths that may differ from the baseline, and the baseline's that the host no longer has.
-fn compare<'a>(walk: &'a Walk, staged: &Snapshot) -> (Vec<&'a (RelPath, Stat)>, Vec<RelPath>) {
-    let known: Vec<_> = walk.entries.par_iter().map(|(path, _)| staged.get(path).map(|record| record.host)).collect();
-    let differs = |(entry, known): (&'a (RelPath, Stat), &Option<Stamp>)| {
-        known
-            .is_none_or(|known| {
-                if entry.1.is_dir() { staged.entry(&entry.0) != Some(Entry::Dir) } else { known != entry.1.stamp() }
-            })
-            .then_some(entry)
-    };
-    let changed = walk.entries.iter().zip(&known).filter_map(differs).collect();
-    if known.iter().flatten().count() == staged.iter().count() {
-        return (changed, Vec::new());
-    }
-    let present: HashSet<_> = walk.entries.iter().map(|(path, _)| path.as_bytes()).collect();
-    let absent =
-        staged.iter().filter(|(path, _)| !present.contains(path)).filter_map(|(path, _)| RelPath::new(path).ok());
-    let mut gone: Vec<_> =
-        absent.filter(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown))).collect();
-    gone.sort();
-    (changed, gone)
-}
+/// The paths that were sent, each with its size unless it is a folder.
+type Sent<'a> = Vec<(&'a RelPath, Option<u64>)>;
 
-/// Packs each repository's history, and pins its commit. Gives the seeds, and the repositories that took the pin.
-fn seed(
-    job: &Job,
-    record: &RunRecord,
-    root: &Root,
-    repos: &Repos,
-    old: &Baseline,
-    scratch: &Scratch,
-) -> Result<(BTreeMap<RelPath, Seed>, HashSet<RelPath>)> {
-    let (mut seeds, mut pinned) = (BTreeMap::new(), HashSet::new());
-    let History::Depth(depth) = record.scope.history else { return Ok((seeds, pinned)) };
-    let mut noted = record.clone();
-    repos.found.keys().for_each(|folder| workspace::note_pinned(&mut noted, &root.path().join(folder.as_path())));
-    if noted.pinned != record.pinned {
-        job.dir.change(|record| record.pinned = noted.pinned)?;
-    }
-    for (number, (folder, listed)) in repos.found.iter().enumerate() {
-        let (Listed::Whole(index), Some(repo)) = (listed, Repo::open_in(root, folder)?) else { continue };
-        let before = old.facts.repos.get(folder).filter(|shipped| shipped.is_seeded);
-        let mut seed = repo.seed(index, before, depth, &scratch.path().join(format!("history-{number}")))?;
-        if before.is_none() {
-            seed.files.extend(repo.seed_settings(&seed.shipped.state, record.sandbox.has_lfs));
+impl<'a> Difference<'a> {
+    fn between(walk: &'a Walk, staged: &Snapshot) -> Self {
+        let stamp = |record: Record| if record.entry == Entry::Dir { Stamp::DIR } else { record.host };
+        let known: Vec<_> = walk.entries.par_iter().map(|(path, _)| staged.get(path).map(stamp)).collect();
+        let changed = walk.entries.iter().zip(&known).filter(|((_, stat), known)| **known != Some(stat.stamp()));
+        let (folders, files) = changed.map(|(entry, _)| entry).partition(|(_, stat)| stat.is_dir());
+        let mut gone = Vec::new();
+        if known.iter().flatten().count() != staged.iter().count() {
+            let present: HashSet<_> = walk.entries.iter().map(|(path, _)| path.as_bytes()).collect();
+            let absent = staged.iter().filter(|(path, _)| !present.contains(path));
+            gone.extend(absent.filter_map(|(path, _)| RelPath::new(path).ok()));
+            gone.retain(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown)));
+            gone.sort();
         }
-        // A repository that we may not write to has its base bytes copied instead.
-        if seed.shipped.state.head.commit.is_some_and(|commit| workspace::pin(&repo, &record.id, commit).is_ok()) {
-            pinned.insert(folder.clone());
-        }
-        seeds.insert(folder.clone(), seed);
-        job.control.check()?;
+        Self { folders, files, gone }
     }
-    Ok((seeds, pinned))
-}
 
-fn removal(old: &Baseline, changed: &[&(RelPath, Stat)], gone: &[RelPath], seeds: &BTreeMap<RelPath, Seed>) -> Removal {
-    let mut removal = Removal::default();
-    for (path, stat) in changed {
-        if stat.is_dir() { &mut removal.not_folders } else { &mut removal.not_files }.push(path.clone());
+    fn removal(&self, staged: &Snapshot, mut trees: Vec<RelPath>) -> Removal {
+        let paths = |entries: &[&(RelPath, Stat)]| entries.iter().map(|(path, _)| path.clone()).collect();
+        let (empty_folders, files): (_, Vec<_>) =
+            self.gone.iter().rev().cloned().partition(|path| staged.entry(path) == Some(Entry::Dir));
+        trees.extend(files);
+        Removal { not_folders: paths(&self.folders), not_files: paths(&self.files), trees, empty_folders }
     }
-    for path in gone.iter().rev() {
-        if old.tree.entry(path) == Some(Entry::Dir) { &mut removal.empty_folders } else { &mut removal.trees }
-            .push(path.clone());
-    }
-    let dropped = old.facts.repos.keys().filter(|folder| !seeds.contains_key(*folder));
-    removal.trees.extend(dropped.map(|folder| folder.join(".git")));
-    for (folder, _) in seeds.iter().filter(|(_, seed)| !seed.files.is_empty()) {
-        match old.facts.repos.get(folder) {
-            Some(shipped) if shipped.is_seeded => {
-                removal.trees.extend(STALE.map(|name| folder.join(".git").join(name)))
+
+    /// Makes the baseline describe the bytes that were shipped.
+    fn record(
+        &self,
+        loaded: Vec<Loaded>,
+        walk: &Walk,
+        baseline: &mut Baseline,
+        left_out: &mut Vec<Omission>,
+    ) -> Sent<'a> {
+        let mut sent = Vec::new();
+        self.gone.iter().for_each(|path| baseline.set(path.clone(), None));
+        for (path, _) in &self.folders {
+            baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
+            sent.push((path, None));
+        }
+        for ((path, _), loaded) in self.files.iter().zip(loaded) {
+            match loaded {
+                Loaded::Sent(entry, stat) => {
+                    baseline
+                        .set(path.clone(), Some(Record { entry, sandbox: Stamp::UNKNOWN, host: walk.stamp(&stat) }));
+                    sent.push((path, Some(stat.size)));
+                }
+                Loaded::Same(stat) => {
+                    let record = baseline.tree.get(path).map(|record| Record { host: walk.stamp(&stat), ..record });
+                    baseline.tree.set(path.clone(), record);
+                }
+                Loaded::Unreadable => left_out.push((path.clone(), SkipReason::Unreadable)),
+                Loaded::Vanished => {}
             }
-            _ => removal.trees.push(folder.join(".git")),
         }
+        if baseline.tree.manifest.is_empty() {
+            baseline.tree = baseline.tree.compacted();
+        }
+        sent
     }
-    removal
 }
 
-/// What was sent, with the size of each file or link.
-type Sent = BTreeMap<RelPath, Option<u64>>;
-
-fn send(
-    loader: &Loader,
-    walk: &Walk,
-    changed: &[&(RelPath, Stat)],
-    baseline: &mut Baseline,
-) -> Result<(Sent, Vec<Omission>)> {
-    let (folders, files): (Vec<&&(RelPath, Stat)>, Vec<_>) = changed.iter().partition(|(_, stat)| stat.is_dir());
-    let (mut sent, mut unreadable) = (Vec::new(), Vec::new());
-    for (path, stat) in folders {
-        loader.sink.folder(path, stat.mode & 0o777 | 0o700)?;
-        baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
-        sent.push((path.clone(), None));
-    }
-    let load = |buffer: &mut Vec<u8>, (path, stat): &&&(RelPath, Stat)| {
-        loader.load(path, stat, baseline.tree.entry(path), buffer)
-    };
-    let loaded = files.par_iter().map_init(Vec::new, load).collect::<Result<Vec<_>>>()?;
-    for ((path, _), loaded) in files.into_iter().zip(loaded) {
-        match loaded {
-            Loaded::Sent(entry, stat) => {
-                baseline.set(path.clone(), Some(Record { entry, sandbox: Stamp::UNKNOWN, host: walk.stamp(&stat) }));
-                sent.push((path.clone(), Some(stat.size)));
+/// Checks that everything arrived, and notes the stamps that it has in the sandbox.
+fn confirm(sent: &Sent, gone: &[RelPath], survey: &Survey, baseline: &mut Baseline) -> Result<()> {
+    (baseline.facts.listing, baseline.facts.epoch) = (survey.listing.clone(), survey.epoch);
+    let found = |path: &RelPath| survey.findings.entries.get(path).copied();
+    for (path, size) in sent {
+        match (found(path), size, baseline.tree.get(path)) {
+            (Some(Some(stat)), Some(size), Some(record)) if stat.size == *size => {
+                baseline.set((*path).clone(), Some(Record { sandbox: stat.stamp_before(survey.start), ..record }));
             }
-            Loaded::Same(stat) => {
-                let record = baseline.tree.get(path).map(|record| Record { host: walk.stamp(&stat), ..record });
-                baseline.tree.set(path.clone(), record);
+            // A folder that is as the baseline says may go unmentioned.
+            (stat, None, _) if stat.is_none_or(|stat| stat.is_some_and(|stat| stat.is_dir())) => {}
+            _ => {
+                return Err(Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox")));
             }
-            Loaded::Unreadable => unreadable.push((path.clone(), SkipReason::Unreadable)),
-            Loaded::Vanished => {}
         }
     }
-    if baseline.tree.manifest.is_empty() {
-        baseline.tree = baseline.tree.compacted();
-    }
-    Ok((sent.into_iter().collect(), unreadable))
-}
-
-/// Sends an index that knows the sandbox's files, so that `git status` there need not read them.
-fn send_index(
-    sink: &dyn Sink,
-    root: &Root,
-    repos: &Repos,
-    (folder, seed): (&RelPath, &Seed),
-    tree: &Snapshot,
-    stats: &BTreeMap<RelPath, Option<Stat>>,
-) -> Result<()> {
-    let (Some(Listed::Whole(index)), Some(repo)) = (repos.found.get(folder), Repo::open_in(root, folder)?) else {
-        return Ok(());
-    };
-    let file = |path: &RelPath| {
-        let path = folder.join(path);
-        let (record, stat) = (tree.get(&path)?, (*stats.get(&path)?)?);
-        (record.sandbox == stat.stamp()).then_some((record.entry, stat))
-    };
-    send_git(sink, folder, &repo.seed_index(index, &seed.shipped, file)?)
+    // A folder that ignored files keep alive must not come back as new.
+    let kept = gone.iter().filter(|path| found(path).flatten().is_some_and(|stat| stat.is_dir()));
+    baseline.facts.foreign.extend(kept.map(|path| (path.clone(), Stamp::DIR)));
+    Ok(())
 }
