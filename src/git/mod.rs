@@ -32,17 +32,25 @@ trait GitContext<T> {
 
 impl<T> GitContext<T> for Result<T, git2::Error> {
     fn git(self, action: &str) -> Result<T> {
-        // libgit2 reports a system error only as text; `errno` still has its type.
-        let errno = std::io::Error::last_os_error();
         self.map_err(|error| {
             let action = format!("{action} ({})", printable(error.message().as_bytes()));
-            match (error.class(), error.code()) {
-                (git2::ErrorClass::Os | git2::ErrorClass::Filesystem, _) => Error::io(action, errno),
-                (_, git2::ErrorCode::Locked) => Error::new(Reason::GitLocked, format!("cannot {action}")),
-                _ => Error::new(Reason::Git, format!("cannot {action}")),
-            }
+            let of_system = matches!(error.class(), git2::ErrorClass::Os | git2::ErrorClass::Filesystem)
+                .then(|| system_error(&error).map_or(Reason::Io, |cause| Error::io("", cause).reason()));
+            let reason = match of_system {
+                // A file that may not be opened also counts as locked in libgit2.
+                None | Some(Reason::Io) if error.code() == git2::ErrorCode::Locked => Reason::GitLocked,
+                reason => reason.unwrap_or(Reason::Git),
+            };
+            Error::new(reason, format!("cannot {action}"))
         })
     }
+}
+
+/// libgit2 appends the C library's own words for `errno` to its message, and then clears it. This gets the type back.
+fn system_error(error: &git2::Error) -> Option<std::io::Error> {
+    let (_, words) = error.message().rsplit_once(": ")?;
+    let mut all = (1..=133).map(std::io::Error::from_raw_os_error);
+    all.find(|candidate| candidate.to_string().strip_prefix(words).is_some_and(|rest| rest.starts_with(" (")))
 }
 
 fn oid(digest: Digest) -> git2::Oid {

@@ -32,7 +32,13 @@ impl Repo {
     pub(crate) fn open_in(workspace: &Root, folder: &RelPath) -> Result<Option<Self>> {
         let work_dir = workspace.path().join(folder.as_path());
         match workspace.stat(&folder.join(".git")).doing("read", &work_dir)? {
-            Some(_) => Self::open(&work_dir),
+            // A repository that may not be read must not pass for one that is gone, or that lacks objects.
+            Some(_) => match fs::read_dir(work_dir.join(".git/objects")) {
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                    Err(error).doing("read", work_dir.join(".git"))
+                }
+                _ => Self::open(&work_dir),
+            },
             None => Ok(None),
         }
     }
