@@ -65,7 +65,10 @@ make_tmp() {
   for parent in ${ours:+"$PWD/$marker"} "${TMPDIR:-/tmp}" /dev/shm ""; do
     [ -n "$parent" ] || refuse failed tmp
     tmp=$parent/copyback-$nonce
-    mkdir -m 700 "$tmp" 2>/dev/null && break
+    mkdir -m 700 "$tmp" 2>/dev/null || continue
+    # A program may have filled its disk, where a folder can still be made.
+    { printf '%131072s' '' >"$tmp/room" && : >"$tmp/room"; } 2>/dev/null && break
+    rm -rf "$tmp"
   done
   trap 'rm -rf "$tmp"' EXIT
   trap 'exit 1' HUP INT PIPE TERM
@@ -115,7 +118,7 @@ stream() {
 pack_files() {
   each "$1" sh -c 'for f; do
     if [ -L "$f" ] || { [ -f "$f" ] && [ -r "$f" ]; }; then printf "%s\0" "$f"
-    elif [ -f "$f" ]; then printf "%s\0" "$f" >&3; fi
+    elif [ -f "$f" ]; then printf "%s\0" "$f" >&3; fi || exit
   done' sh >"$tmp/readable" 3>>"$out/unreadable-files" || return
   case $(tar --version 2>/dev/null) in
     *GNU*) each "$tmp/readable" tar -cf - -b 1 --format=gnu --no-recursion --no-unquote ;;

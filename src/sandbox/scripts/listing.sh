@@ -33,7 +33,7 @@ list_folders() {
   each "$1" sh -c 'for d; do
     if [ -L "$d" ] || [ ! -d "$d" ]; then :
     elif [ -r "$d" ] && [ -x "$d" ]; then printf "%s\0" "$d"
-    else printf "%s\0" "$d" >&3; fi
+    else printf "%s\0" "$d" >&3; fi || exit
   done' sh >"$tmp/open" 3>>"$out/unreadable" && lines "$tmp/open" 1
 }
 
