@@ -70,7 +70,7 @@ pub(super) fn roll_back(folder: &TxnFolder, journal: &Journal, steps: &[Step]) -
     // On a full disk, the temporary files hold the space that the rollback needs.
     repos.iter().try_for_each(Repo::sweep)?;
     for path in roll_back_files(folder, steps)? {
-        tracing::warn!(%path, "a path changed during an unfinished restore; its earlier version is kept here");
+        tracing::warn!("a path was edited during an unfinished restore and stays; its version from before is {path}");
     }
     if folder.was_moving_refs()? {
         repos.iter().try_for_each(Repo::roll_back)?;

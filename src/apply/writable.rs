@@ -5,19 +5,33 @@ use std::collections::BTreeSet;
 use super::Transaction;
 use super::repo::folders_of;
 use crate::disk::{Root, if_present};
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::RelPath;
 
-/// Fails if a folder that must change is not writable. A read-only file is no obstacle, since it is replaced by rename.
+/// Fails if a folder that must change is not writable or is on another mount, or if a new name is too long.
+///
+/// A read-only file is no obstacle, since it is replaced by rename.
 pub(crate) fn check_writable(root: &Root, txn: &Transaction) -> Result<()> {
     if txn.writes_nothing() {
         return Ok(());
     }
+    let top = root.dir(&RelPath::ROOT).doing("open", root.path())?;
+    if let Some(change) = txn.changes.iter().find(|it| it.old.is_none() && !top.allows_name(it.path.name())) {
+        let message = format!("the name of {} is too long for the host; shorten it in the sandbox", change.path);
+        return Err(Error::new(Reason::LimitPassed, message));
+    }
     let parents = txn.changes.iter().filter(|change| change.old != change.new).map(|change| change.path.parent());
     for folder in parents.chain([RelPath::ROOT]).collect::<BTreeSet<_>>() {
         // A folder that is yet to be made has a change of its own, through which its parent is checked.
-        if_present(root.dir(&folder).and_then(|dir| dir.check_writable()))
+        let dir = if_present(root.dir(&folder).and_then(|dir| dir.check_writable().map(|()| dir)))
             .doing("write to", root.path().join(folder.as_path()).components().as_path())?;
+        if dir.is_some_and(|dir| dir.is_apart_from(&top)) {
+            let message = format!(
+                "{folder} is on another mount than the workspace, and one transaction cannot change both; \
+                 leave it out with --skip {folder}"
+            );
+            return Err(Error::new(Reason::PermissionDenied, message));
+        }
     }
     for folder in txn.repos.iter().flat_map(folders_of) {
         if_present(root.disk().dir(&folder).and_then(|dir| dir.check_writable())).doing("write to", &folder)?;

@@ -46,6 +46,20 @@ impl Dir {
         Ok(rustix::fs::accessat(&self.handle.file, ".", Access::WRITE_OK | Access::EXEC_OK, AtFlags::EACCESS)?)
     }
 
+    /// Whether this file system allows a name of this length.
+    pub(crate) fn allows_name(&self, name: &[u8]) -> bool {
+        // The limit may count bytes or characters, so the file system is asked. None is below this one.
+        const ALWAYS_ALLOWED: usize = 128;
+        name.len() <= ALWAYS_ALLOWED
+            || !self.disk.system().stat(self.at(name)).is_err_and(|error| is_any(&error, &[Errno::NAMETOOLONG]))
+    }
+
+    /// Whether a mount point lies between the two folders, so that nothing can be renamed from one to the other.
+    pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
+        // The mounts are compared before the names are, and `.` can never be renamed.
+        rustix::fs::renameat(&self.handle.file, ".", &other.handle.file, ".") == Err(Errno::XDEV)
+    }
+
     pub(crate) fn dir(&self, name: &[u8]) -> io::Result<Self> {
         Ok(Self { disk: self.disk.clone(), handle: self.disk.system().open(self.at(name), FOLDER, 0)? })
     }
