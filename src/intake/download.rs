@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{Read, Write};
 use std::path::Path;
 
 use super::archive::{Archive, Listed};
@@ -45,9 +45,7 @@ impl Downloaded {
         // An archive is read twice, which a pipe does not allow.
         if !file.is_file() {
             let copy = scratch.join("archive");
-            let mut input = open(&file)?.take(limits.get(Limit::TotalBytes).saturating_add(1));
-            let size = File::create(&copy).and_then(|mut out| io::copy(&mut input, &mut out)).doing("copy", &file)?;
-            limits.check(Limit::TotalBytes, size)?;
+            spool(open(&file)?, &copy, limits)?;
             file = copy;
         }
         let size = open(&file)?.metadata().doing("read", &file)?.len();
@@ -72,6 +70,19 @@ impl Downloaded {
             Listed::Pipe => None,
         }
     }
+}
+
+/// Copies a stream of unknown length, for as long as the limits and the disk allow.
+fn spool(mut input: impl Read, to: &Path, limits: &Limits) -> Result<()> {
+    const PIECE: u64 = 1 << 20;
+    let (mut out, mut piece, mut size) = (File::create(to).doing("create", to)?, Vec::new(), 0);
+    while let count @ 1.. = input.by_ref().take(PIECE).read_to_end(&mut piece).doing("copy the archive to", to)? {
+        size += count as u64;
+        limits.check(Limit::TotalBytes, size).and_then(|()| ensure_room(to, count as u64, limits))?;
+        out.write_all(&piece).doing("write", to)?;
+        piece.clear();
+    }
+    Ok(())
 }
 
 /// An archive has no inodes or change times, so its stamps are never trusted.

@@ -27,14 +27,13 @@ pub(crate) fn ensure_room(folder: &Path, bytes: u64, limits: &Limits) -> Result<
     let Some(disk) = fs2::statvfs(folder).ok().filter(|disk| disk.total_space() > 0 && bytes > 0) else {
         return Ok(());
     };
-    let (reason, reserve) = match limits.chosen(Limit::DiskReserve) {
-        Some(reserve) => (Reason::LimitPassed, reserve),
-        None => (Reason::DiskFull, limits.get(Limit::DiskReserve).min(disk.total_space() / 100)),
-    };
-    if bytes.saturating_add(reserve) <= disk.available_space() {
+    let (chosen, free) = (limits.chosen(Limit::DiskReserve), disk.available_space());
+    let reserve = chosen.unwrap_or(limits.get(Limit::DiskReserve).min(disk.total_space() / 100));
+    if bytes.saturating_add(reserve) <= free {
         return Ok(());
     }
-    let (folder, free) = (folder.display(), disk.available_space());
+    let reason = if chosen.is_some() && bytes <= free { Reason::LimitPassed } else { Reason::DiskFull };
+    let folder = folder.display();
     Err(Error::new(
         reason,
         format!("no space left for {bytes} bytes in {folder}: {free} are free, and disk_reserve={reserve}"),
