@@ -254,6 +254,14 @@ impl RunDir {
         for path in kinds.into_iter().flat_map(|kind| self.named(kind)).filter(|path| !needed.contains(path)) {
             let _ = self.store.disk.remove_tree(&path);
         }
+        self.drop_drafts();
+    }
+
+    /// Removes the hidden, half-written files of a process that died. `stop` may be writing one, hence the lock.
+    fn drop_drafts(&self) {
+        if let Ok(_lock) = Flock::wait(&self.path) {
+            self.named(".").iter().for_each(|draft| _ = self.store.disk.remove_tree(draft));
+        }
     }
 
     /// Removes the run. Its record goes first, so that no half of it is left to open.

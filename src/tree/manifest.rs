@@ -117,6 +117,10 @@ impl Manifest {
     }
 }
 
+fn is_path(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && RelPath::check(bytes).is_ok()
+}
+
 fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     bytes.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or([0; N])
 }
@@ -180,7 +184,7 @@ impl Snapshot {
     pub(crate) fn descendants(&self, folder: &RelPath) -> Vec<(RelPath, Record)> {
         let (mut found, mut folders) = (Vec::new(), vec![folder.clone()]);
         while let Some(folder) = folders.pop() {
-            for (name, record) in self.children(&folder).into_iter().filter(|(name, _)| !name.is_empty()) {
+            for (name, record) in self.children(&folder).into_iter().filter(|(name, _)| is_path(name)) {
                 let path = folder.join(name);
                 if record.entry == Entry::Dir {
                     folders.push(path.clone());
@@ -202,8 +206,11 @@ impl Snapshot {
     pub(crate) fn folders(&self) -> Vec<RelPath> {
         let rows = (0..self.manifest.rows).filter(|&row| self.manifest.record(row).entry == Entry::Dir);
         let listed =
-            rows.map(|row| RelPath::trusted(self.manifest.path(row))).filter(|p| !self.overlay.contains_key(p));
+            rows.filter_map(|row| RelPath::new(self.manifest.path(row)).ok()).filter(|p| !self.overlay.contains_key(p));
         let changed = self.overlay.iter().filter(|(_, record)| record.is_some_and(|r| r.entry == Entry::Dir));
         [RelPath::ROOT].into_iter().chain(listed).chain(changed.map(|(path, _)| path.clone())).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
