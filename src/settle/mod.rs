@@ -2,6 +2,8 @@
 
 mod discard;
 mod engine;
+#[cfg(test)]
+mod fault_tests;
 mod fence;
 mod hooks;
 mod job;
