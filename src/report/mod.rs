@@ -3,14 +3,16 @@
 mod event;
 mod notice;
 mod parts;
+mod plight;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Reason};
 pub use event::{Event, Phase};
 pub use notice::{Notice, Suggestion, Tone};
-pub(crate) use notice::{Plight, count};
+pub(crate) use notice::{RecentNotices, count};
 pub use parts::*;
+pub(crate) use plight::{Plight, Stop};
 
 open_names! {
     /// Where a run stands.

@@ -261,8 +261,8 @@ pub(crate) struct RunRecord {
     pub(crate) applies: Vec<ApplyRef>,
     /// The repositories in which the run has refs of its own: pins, and the sandbox's that are kept aside.
     pub(crate) pinned: Vec<StoredPath>,
-    /// A hash of the last notice delivered, and when, in milliseconds.
-    pub(crate) last_notice: Option<(u64, u64)>,
+    #[serde(default)]
+    pub(crate) recent_notices: RecentNotices,
     pub(crate) history: Vec<HistoryRow>,
 }
 
@@ -296,7 +296,7 @@ impl RunRecord {
             failures: Vec::new(),
             applies: Vec::new(),
             pinned: Vec::new(),
-            last_notice: None,
+            recent_notices: RecentNotices::default(),
             history: Vec::new(),
         }
     }
@@ -331,7 +331,13 @@ impl RunRecord {
             reason: failure.reason,
             step: failure.step,
             attempts: attempts.len(),
+            host_written,
             effect,
+            stop: match &self.invocation {
+                Some(Invocation { receipt: None, starter: Starter::Caller, token }) => Stop::CallerOwes(token),
+                Some(Invocation { receipt: None, .. }) => Stop::Unverified,
+                _ => Stop::Verified,
+            },
             conflicts: &summary.conflicts,
             saved: self.result.as_ref().map(|result| (result.files, result.commits)),
             has_earlier_result: !self.earlier_results.is_empty(),

@@ -17,8 +17,6 @@ use crate::store::{Baseline, Failure, Intent, Outcome, Packs, RunDir, RunRecord,
 const STREAK: usize = 3;
 /// It also stops after this many with any codes.
 const MOST_FAILURES: usize = 10;
-/// The same notice is not delivered again within this many milliseconds.
-const NOTICE_GAP: u64 = 3500;
 
 /// Takes on what the marked apply meant, now that its journal has committed.
 pub(crate) fn commit(record: &mut RunRecord) {
@@ -66,6 +64,13 @@ pub(crate) fn hold(record: &mut RunRecord, error: &Error) {
         () => State::Escalated,
     };
     record.log(HistoryKind::Held).code = Some(code);
+}
+
+/// Notes that the run's notice is being delivered. `false` if the same one just was.
+fn note_delivery(record: &mut RunRecord) -> bool {
+    let Some(notice) = record.report().notice else { return false };
+    let hash = xxhash_rust::xxh3::xxh3_64(format!("{} {} {}", notice.tone, notice.title, notice.body).as_bytes());
+    record.recent_notices.admit(hash, millis(now()))
 }
 
 /// Stores `next` with all that it needs: the result's `blobs` as base bytes, and pins on its commits.
@@ -117,13 +122,7 @@ impl Progress {
             // The mark of an apply whose fate is open stays, for the next owner to settle.
             record.mark.take_if(|_| self.outcome.effect != Effect::Interrupted);
             hold(record, error);
-            let notice =
-                record.report().notice.map(|notice| format!("{} {} {}", notice.tone, notice.title, notice.body));
-            let (hash, at) = (xxhash_rust::xxh3::xxh3_64(notice.unwrap_or_default().as_bytes()), millis(now()));
-            is_news = record.last_notice.is_none_or(|(last, then)| last != hash || at.abs_diff(then) >= NOTICE_GAP);
-            if is_news {
-                record.last_notice = Some((hash, at));
-            }
+            is_news = note_delivery(record);
         };
         let mut record = match job.dir.change(|record| conclude(record)) {
             Ok(record) => {
