@@ -12,11 +12,19 @@ pub(crate) struct Signals {
     interrupt: Arc<Mutex<Option<Cancel>>>,
 }
 
+/// Whether the process was told to ignore a signal, as `nohup` does. Only Linux says so without unsafe code.
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (kind.as_raw_value() - 1) & 1 == 1)
+}
+
 impl Signals {
     pub(crate) fn watch() -> Self {
         let signals = Self { cancel: Cancel::new(), interrupt: Arc::default() };
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        let [Ok(mut interrupt), Ok(mut terminate), Ok(mut hangup)] = kinds.map(signal) else { return signals };
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()];
+        let [Ok(mut interrupt), Ok(mut terminate)] = kinds.map(signal) else { return signals };
+        signals.watch_hangups();
         let watcher = signals.clone();
         tokio::spawn(async move {
             let mut is_cancelled = false;
@@ -24,7 +32,6 @@ impl Signals {
                 let kind = tokio::select! {
                     _ = interrupt.recv() => kinds[0],
                     _ = terminate.recv() => kinds[1],
-                    _ = hangup.recv() => kinds[2],
                 };
                 match watcher.swap(None) {
                     Some(command) => command.cancel(),
@@ -38,6 +45,18 @@ impl Signals {
             }
         });
         signals
+    }
+
+    /// A closing terminal may send several of these. They end the command, and never its restore.
+    fn watch_hangups(&self) {
+        let kind = SignalKind::hangup();
+        let Some(Ok(mut hangups)) = (!is_ignored(kind)).then(|| signal(kind)) else { return };
+        let watcher = self.clone();
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                watcher.swap(None).inspect(Cancel::cancel);
+            }
+        });
     }
 
     fn swap(&self, interrupt: Option<Cancel>) -> Option<Cancel> {

@@ -5,7 +5,9 @@ use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 use tokio::io::AsyncWrite;
 
 use super::launch::{Terminal, spawn};
@@ -13,6 +15,9 @@ use super::script::{self, Script};
 use super::{Call, CommandTransport, Purpose, Shell};
 use crate::error::{Error, Reason, Result};
 use crate::report::{CommandEnding, CommandOutcome};
+
+/// The stop script is silent while it waits for the command to die, so a short idle timeout must not cut it off.
+const STOP_SILENCE: Duration = Duration::from_secs(60);
 
 /// A command's standard streams. What is `None` is the process's own.
 #[derive(Debug, Default)]
@@ -35,8 +40,32 @@ pub(crate) struct Command {
 
 /// Whether standard input is a terminal, and this process is in its foreground.
 pub(super) fn owns_terminal() -> bool {
-    io::stdin().is_terminal()
-        && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+    io::stdin().is_terminal() && tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
+impl Streams {
+    /// A command gets the terminal only if it both reads and writes there. In a pipeline, others may need it.
+    fn terminal(&self) -> Terminal {
+        let is_shown = self.output.as_ref().map_or_else(|| io::stdout().is_terminal(), OwnedFd::is_terminal);
+        if self.input.is_none() && is_shown && owns_terminal() { Terminal::Wanted } else { Terminal::None }
+    }
+}
+
+/// Puts the terminal's modes back, which a killed program or transport leaves raw.
+struct TerminalModes(Termios);
+
+impl TerminalModes {
+    fn save() -> Option<Self> {
+        tcgetattr(io::stdin()).ok().map(Self)
+    }
+}
+
+impl Drop for TerminalModes {
+    fn drop(&mut self) {
+        if owns_terminal() {
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+        }
+    }
 }
 
 impl Command {
@@ -47,7 +76,8 @@ impl Command {
 
     /// Runs until the way to the command closes, which is no proof that it has stopped. Fails only if nothing started.
     pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Result<()> {
-        let terminal = if streams.input.is_none() && owns_terminal() { Terminal::Wanted } else { Terminal::None };
+        let terminal = streams.terminal();
+        let _modes = (terminal == Terminal::Wanted).then(TerminalModes::save);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
         let script = script.arguments(words.iter().map(|word| word.as_bytes())).text();
         let Some(launcher) = &self.launcher else {
@@ -84,7 +114,9 @@ impl Command {
 
     /// Ends the command's process group. `None` if its death could not be verified.
     pub(crate) fn stop(&self) -> Result<Option<CommandOutcome>> {
-        self.inquire("yes")
+        let mut patient = self.clone();
+        patient.shell.line.idle = self.shell.line.idle.max(STOP_SILENCE);
+        patient.inquire("yes")
     }
 
     fn inquire(&self, stop: &str) -> Result<Option<CommandOutcome>> {

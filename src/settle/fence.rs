@@ -27,6 +27,11 @@ pub(super) fn unverified(record: &RunRecord) -> Error {
     Error::new(Reason::NoReceipt, message).at(Step::StopFence)
 }
 
+fn unreachable(record: &RunRecord, cause: &Error) -> Error {
+    let message = format!("{} (the sandbox could not be asked: {cause})", unverified(record));
+    Error::new(Reason::NoReceipt, message).at(Step::StopFence)
+}
+
 /// The last invocation, if our wrapper runs it.
 fn command(job: &Job, record: &RunRecord) -> Result<Option<Command>> {
     let Some(Invocation { token, starter: Starter::Copyback, .. }) = &record.invocation else { return Ok(None) };
@@ -73,11 +78,7 @@ pub(super) fn check(job: &Job, record: &RunRecord, is_assumed: bool) -> Result<(
         Err(error) if error.reason() == Reason::SandboxVanished => {
             Err(error.with_code(crate::Code::StopUnverified).at(Step::StopFence))
         }
-        Err(error) => Err(Error::new(
-            Reason::NoReceipt,
-            format!("{} (the sandbox could not be asked: {error})", unverified(record)),
-        )
-        .at(Step::StopFence)),
+        Err(error) => Err(unreachable(record, &error)),
     }
 }
 
@@ -95,7 +96,9 @@ pub(super) fn begin(
         return Err(Error::new(Reason::WrongState, message));
     }
     if starter == Starter::Copyback {
-        job.shell(record, 0)?.witness()?;
+        // A transport that fails now counts as one that fails under the command: the turn begins, and gets no receipt.
+        let is_lost = |error: &Error| matches!(error.reason(), Reason::TransferDropped | Reason::TransferCorrupt);
+        job.shell(record, 0)?.witness().err().filter(|error| !is_lost(error)).map_or(Ok(()), Err)?;
     }
     job.dir.change(|record| {
         record.earlier_results.extend(record.result.take().filter(|_| record.state == State::Undone));
@@ -122,15 +125,20 @@ pub(super) async fn exec(job: &Job, record: RunRecord, options: ExecOptions) -> 
         () = interrupt.0.cancelled() => Some(CommandEnding::Stopped),
         () = job.control.cancel.cancelled() => Some(CommandEnding::Stopped),
     };
-    let is_running = forced.is_some();
-    // A signal meant for us can take the transport with it, and leave the command running.
-    let forced =
-        forced.or((interrupt.0.is_cancelled() || job.control.cancel.is_cancelled()).then_some(CommandEnding::Stopped));
-    let (asking, is_over) = (command.clone(), forced.is_none());
-    let receipt = calm.blocking(move |_| if is_over { asking.receipt() } else { asking.stop() });
+    let (asking, cancel) = (command.clone(), job.control.cancel.clone());
+    let receipt = calm.blocking(move |_| {
+        if forced.is_some() {
+            return asking.stop();
+        }
+        match asking.receipt() {
+            // A signal meant for us can take the transport with it, and leave the command running.
+            Ok(None) | Err(_) if interrupt.0.is_cancelled() || cancel.is_cancelled() => asking.stop(),
+            receipt => receipt,
+        }
+    });
     let receipt = match started {
         Err(_) => Ok(Some(CommandOutcome { ending: CommandEnding::Exited, exit: Some(127) })),
-        Ok(()) if is_running => drain(receipt, running).await,
+        Ok(()) if forced.is_some() => drain(receipt, running).await,
         Ok(()) => receipt.await,
     };
     let token = command.token.clone();
@@ -140,7 +148,9 @@ pub(super) async fn exec(job: &Job, record: RunRecord, options: ExecOptions) -> 
             receive(job, &token, receipt)
         }
         // `stop` may have recorded one meanwhile.
-        _ => Some(job.dir.read()?).filter(|record| !record.is_fenced_off()).ok_or_else(|| unverified(&record)),
+        failed => Some(job.dir.read()?)
+            .filter(|record| !record.is_fenced_off())
+            .ok_or_else(|| failed.map_or_else(|error| unreachable(&record, &error), |_| unverified(&record))),
     });
     let recorded = recorded.await;
     started.and(recorded)
