@@ -103,7 +103,7 @@ pub(super) fn diff(job: &Job, options: &RestoreOptions) -> Result<Diff> {
     check_staged(&record)?;
     let kind = match record.state {
         State::Review => Kind::Accept,
-        state if state.is_held() => Kind::Repair,
+        state if state.is_held() || state == State::Restoring => Kind::Repair,
         _ => Kind::Restore,
     };
     let replay = kind.prepare(&mut record, options)?;

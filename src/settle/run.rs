@@ -167,6 +167,8 @@ async fn start(job: &Job, command: &ExecOptions, options: Option<RestoreOptions>
         return Err(Error::new(Reason::BadOption, "the command is empty, or holds a NUL byte"));
     }
     job.blocking(move |job| {
+        // A bad events file must show before the command has run.
+        options.as_ref().map(|options| job.clone().logging(&options.settings)).transpose()?;
         let (owner, record) = job.take_over(Duration::ZERO)?;
         Ok((Arc::new(owner), fence::begin(job, &record, Starter::Copyback, options.as_ref())?))
     })

@@ -117,6 +117,8 @@ impl Progress {
                     files: saved.file_count(),
                     commits: saved.commit_count(),
                 };
+                // A download cannot have changed by the next attempt, and one from a pipe cannot be read again.
+                self.replay = settings.download.archive.is_some().then(|| result.clone());
                 (saved, self.result.insert(result).clone())
             }
         };
@@ -140,6 +142,10 @@ impl Progress {
             .in_scope(|| self.import(&planning, &contents, scratch))
             .map_err(|e| e.at(Step::GitImport))?;
 
+        // If this process dies while it waits, the record must name the saved result.
+        if matches!(workspace::try_lock(&dir.store, &root, Access::Exclusive), Ok(None)) {
+            dir.change(|stored| stored.result = Some(result.clone())).map_err(|error| error.at(Step::SaveResult))?;
+        }
         let lock = workspace::lock(&job, &root, Access::Exclusive, settings.lock_wait())?;
         let _span = tracing::debug_span!("locked").entered();
         let planned = self.plan(&planning, &contents)?;

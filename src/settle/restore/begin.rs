@@ -31,11 +31,13 @@ impl Kind {
         let (id, state) = (&record.id, record.state);
         let wrong = |message: String| Err(Error::new(Reason::WrongState, message));
         match self {
-            Self::Accept if state != State::Review => {
+            // An acceptance whose restore failed can be repeated.
+            Self::Accept if state != State::Review && !record.accepted => {
                 return wrong(format!("run {id} is {state}, and does not wait for review"));
             }
             Self::Repair if state == State::Review => {
-                return wrong(format!("run {id} waits for review; use `copyback accept {id}`"));
+                let reason = record.outcome.failure.as_ref().map_or(Reason::ReviewRequested, |failure| failure.reason);
+                return Err(Error::new(reason, format!("run {id} waits for review; use `copyback accept {id}`")));
             }
             Self::Repair
                 if !state.is_held()
@@ -86,8 +88,16 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: Kind, options: R
     if record.sandbox.claim.is_none() && replay.is_none() && record.settings.download.archive.is_none() {
         return Ok(Begun::NothingLeft(Box::new(RunRecord { outcome: Outcome::default(), ..record }.report())));
     }
+    // Without the fence, each new restore is the caller's word for a new stop.
+    if kind == Kind::Restore && record.invocation.is_none() && record.state.is_finished() {
+        record.collected = None;
+    }
     hooks::check_supplied(&record, &options)?;
-    let job = job.clone().logging(&record.settings)?;
+    let job = match job.clone().logging(&record.settings) {
+        // An inherited log that is gone must not strand the run.
+        Err(_) if options.settings.events.is_none() => job.clone(),
+        logging => logging?,
+    };
     let fence = fence::check(&job, &record, options.assume_stopped).err();
     // A replay that may not start leaves its hold or review as it is.
     if let Some(error) = fence.clone().filter(|_| kind != Kind::Restore) {
@@ -111,10 +121,8 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: Kind, options: R
         stored.earlier_results.retain(|earlier| Some(earlier) != replay.as_ref());
         (stored.state, stored.settings, stored.outcome) = (State::Restoring, record.settings, Outcome::default());
         // Noted before it runs, so that not even a crash makes it run twice.
-        if is_collecting {
-            stored.collected =
-                Some(HookOutcome { hook: HookKind::Collect, ok: false, error: Some("it was interrupted".into()) });
-        }
+        let begun = || HookOutcome { hook: HookKind::Collect, ok: false, error: Some("it was interrupted".into()) };
+        stored.collected = is_collecting.then(begun).or(record.collected);
     })?;
     if is_collecting {
         let collected = hooks::run(&job, &record, &options, HookKind::Collect);
