@@ -1,5 +1,9 @@
 //! A workspace, a sandbox and a state folder in a temp folder, and the real binary, shell and Git to work on them.
 
+pub mod runs;
+#[cfg(feature = "system-tests")]
+pub mod sshd;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
