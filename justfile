@@ -25,9 +25,7 @@ bench *args:
 
 # Regenerate the files in doc/ that come from the code.
 generate:
-    INSTA_UPDATE=always cargo test --test it cli::
-    cargo run -q -- schema report > doc/report.schema.json
-    cargo run -q -- schema event > doc/event.schema.json
+    GENERATE=1 cargo test --test it cli::
 
 # Fuzz one parser: listing, bundle, manifest or journal. Needs a C++ compiler.
 fuzz parser seconds="600":

@@ -44,6 +44,10 @@ mod store;
 pub mod testing;
 mod tree;
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub use control::Cancel;
 pub use error::{Code, Error, Reason, Result, Step};
 pub use limits::Limit;

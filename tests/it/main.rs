@@ -5,6 +5,7 @@ mod support;
 mod archives;
 mod cli;
 mod crashes;
+mod docs;
 mod fence;
 mod git;
 mod holds;
