@@ -64,10 +64,24 @@ fn the_summary_names_what_was_merged_and_what_was_left_out() {
         "edit merged 1 box; edit edited 1 box; rm gone; echo new >new; fill build.log; ln -s /etc/hosts outside",
     );
     world.on_host("edit merged 20 host");
-    insta::assert_snapshot!(world.cli(&["diff", "--stat", "-q"]).stdout, @"");
+    insta::assert_snapshot!(world.cli(&["diff", "--stat", "-q"]).stdout, @"
+    edited |    2 +-
+    gone   |   20 --------------------
+    merged |    2 +-
+    new    |    1 +
+    4 files changed, 3 insertions(+), 22 deletions(-)
+    ");
     let ran = world.cli(&["restore"]);
     assert_eq!((ran.status, &ran.stdout[..]), (0, ""));
-    insta::assert_snapshot!(ran.stderr, @"");
+    insta::assert_snapshot!(ran.stderr, @"
+      merged    merged
+      modified  edited
+      deleted   gone
+      added     new
+      left out  outside (outside link)
+      left out  build.log (ignored)
+    Restored run r1: 4 files.
+    ");
 }
 
 #[test]

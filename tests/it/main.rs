@@ -7,6 +7,7 @@ mod cli;
 mod crashes;
 mod docs;
 mod fence;
+mod formats;
 mod git;
 mod holds;
 mod limits;
