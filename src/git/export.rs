@@ -26,7 +26,7 @@ pub(crate) enum Export {
     Unusable,
     /// It is a linked worktree of another repository.
     Worktree,
-    /// It may hold commits, but there is no `git` to read it with.
+    /// It may hold commits, but they cannot be read: there is no `git`, or the format is one that we do not take.
     Unread,
     Found(Found),
 }
@@ -53,11 +53,15 @@ pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &
     }
     // Opening a pipe would block for good.
     let pipe = |name: &str| git_dir.join(name).metadata().is_ok_and(|meta| !meta.is_file());
-    let borrows = git_dir.join("objects/info/alternates").exists();
-    if borrows || ["config", "packed-refs", "shallow", "info/grafts", "logs/refs/stash"].into_iter().any(pipe) {
+    if ["config", "packed-refs", "shallow", "info/grafts", "logs/refs/stash"].into_iter().any(pipe) {
         return Ok(Export::Unusable);
     }
-    let Ok((state, repo)) = Repo::open_at(&git_dir, work_dir).and_then(|repo| Ok((repo.state()?, repo))) else {
+    // Borrowed objects may be anywhere on the host.
+    if git_dir.join("objects/info/alternates").exists() {
+        return Ok(Export::Unread);
+    }
+    let Ok(repo) = Repo::open_at(&git_dir, work_dir) else { return Ok(Export::Unread) };
+    let Some(state) = repo.state().ok().filter(|state| state.head.commit.is_none_or(|tip| repo.is_commit(tip))) else {
         return Ok(Export::Unusable);
     };
     let exclude = outside::read_small(&git_dir.join("info/exclude"));

@@ -17,16 +17,21 @@ pub(super) fn read_small(path: &Path) -> Vec<u8> {
     text
 }
 
-/// The file that `key` names, or else `git/<default>` in the user's configuration folder.
-pub(super) fn user_file(config: Option<git2::Config>, key: &str, default: &str) -> Vec<u8> {
-    let local = config.as_ref().and_then(|config| config.open_level(git2::ConfigLevel::Local).ok());
+/// Where to look for a setting, in order.
+pub(super) fn configs(config: Option<git2::Config>) -> impl Iterator<Item = git2::Config> {
     // libgit2 does not look at this variable unless it takes the whole repository from the environment.
     let named = env::var_os("GIT_CONFIG_GLOBAL").and_then(|path| git2::Config::open(path.as_ref()).ok());
-    let path =
-        [local, named, config].into_iter().flatten().find_map(|config| config.get_path(key).ok()).or_else(|| {
-            let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-            Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
-        });
+    let own = [git2::ConfigLevel::Worktree, git2::ConfigLevel::Local];
+    let own = own.map(|level| config.as_ref()?.open_level(level).ok());
+    own.into_iter().chain([named, config]).flatten()
+}
+
+/// The file that `key` names, or else `git/<default>` in the user's configuration folder.
+pub(super) fn user_file(config: Option<git2::Config>, key: &str, default: &str) -> Vec<u8> {
+    let path = configs(config).find_map(|config| config.get_path(key).ok()).or_else(|| {
+        let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
+    });
     path.map(|path| read_small(&path)).unwrap_or_default()
 }
 

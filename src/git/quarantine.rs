@@ -100,8 +100,15 @@ impl Repo {
                     if escapes || linked_modules || is_git_alias(&name) {
                         return Err(unsafe_tree(&format!("the name `{}`", printable(&name))));
                     }
-                    if !matches!(node.entry, Entry::Submodule(_)) {
+                    // A blob that passed for a tree would escape these checks.
+                    let expected = match node.entry {
+                        Entry::Submodule(_) => continue,
+                        Entry::Dir => ObjectType::Tree,
+                        Entry::File(..) | Entry::Link(_) => ObjectType::Blob,
+                    };
+                    if self.header(node.id).is_none_or(|(_, kind)| kind != expected) {
                         self.require(node.id)?;
+                        return Err(unsafe_tree(&format!("`{}` as the wrong kind of object", printable(&name))));
                     }
                 }
             }

@@ -162,6 +162,12 @@ impl Repo {
         }
     }
 
+    /// Whether some objects are only promised by a remote.
+    pub(super) fn is_partial(&self) -> bool {
+        let mut packs = fs::read_dir(self.common_dir().join("objects/pack")).into_iter().flatten().flatten();
+        packs.any(|file| file.file_name().as_bytes().ends_with(b".promisor"))
+    }
+
     /// Whether a merge, rebase or the like is under way.
     pub(crate) fn is_busy(&self) -> bool {
         let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
@@ -182,7 +188,7 @@ impl Repo {
     }
 
     pub(crate) fn setting(&self, key: &str) -> Option<String> {
-        self.raw.config().ok()?.get_string(key).ok()
+        outside::configs(self.raw.config().ok()).find_map(|config| config.get_string(key).ok())
     }
 
     /// The user's name and address, or Copyback's where Git has none.
@@ -224,7 +230,7 @@ fn is_on(git_dir: &Path, branch: &RefName) -> bool {
     })
 }
 
-fn unsupported(work_dir: &Path, cause: &str) -> Error {
+pub(super) fn unsupported(work_dir: &Path, cause: &str) -> Error {
     let message = format!(
         "the repository at {} {cause}, so commits could not be brought back; pass --no-git to copy files only",
         work_dir.display()

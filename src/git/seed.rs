@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
+use super::repo::unsupported;
 use super::{Repo, RepoState};
 use crate::error::Result;
 use crate::tree::{Digest, Entry, RelPath, Stat};
@@ -28,6 +29,8 @@ pub(crate) struct Shipped {
     pub(crate) staged: BTreeMap<RelPath, Option<Entry>>,
     /// The base for the next merge, while the last restore's commits are not on the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
+    /// Whether its history reaches the host only as squashed commits.
+    pub(crate) is_squashed: bool,
     /// Whether we laid out its `.git`, and so can add to it.
     pub(crate) is_seeded: bool,
 }
@@ -91,8 +94,7 @@ impl Repo {
         let known: HashSet<_> = self.commits_from(old_tips, &old.shallow, |id| !self.has(id))?.into_iter().collect();
 
         // A partial clone has the blobs of its checkout, and maybe no others.
-        let partial =
-            self.setting("remote.origin.promisor").is_some() || self.setting("extensions.partialclone").is_some();
+        let partial = self.is_partial();
         branches.retain(|name, tip| self.is_commit(*tip) && (!partial || Some(name) == head.branch.as_ref()));
         let tips: BTreeSet<_> = branches.values().copied().chain(head.commit).collect();
         let commits = self.window(&tips, if partial { 1 } else { depth }, &known)?;
@@ -128,14 +130,14 @@ impl Repo {
                 shallow.insert(*id);
             }
         }
-        if partial {
-            objects.ids.retain(|id| self.has(*id));
+        if partial && !objects.ids.iter().all(|id| self.has(*id)) {
+            return Err(unsupported(&self.work_dir, "is a partial clone that lacks files of its current commit"));
         }
 
         let state = RepoState { head, refs, shallow };
         let files = state.files();
         Ok(Seed {
-            shipped: Shipped { state, staged, unmerged_base: None, is_seeded: true },
+            shipped: Shipped { state, staged, is_seeded: true, ..Shipped::default() },
             files,
             objects: objects.ids,
         })

@@ -110,6 +110,11 @@ impl Intake<'_> {
             })?;
             result.objects = Some(name);
         }
+        // A branch that has lost all its commits means that the refs are damaged, or were made anew.
+        let is_lost = result.state.refs.is_empty() || result.state.head.branch == staged.head.branch;
+        if staged.head.commit.is_some() && result.state.head.commit.is_none() && is_lost {
+            saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
+        }
         check_tips(&repo, &result.state, &staged, &mut result.inspection)?;
         let before = staged.head.commit.filter(|commit| repo.has(*commit));
         let changes = repo.diff(

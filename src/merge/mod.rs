@@ -3,6 +3,7 @@
 //! It is pure. Working files, commits, the index and `undo` each give it their own [`Sides`].
 
 mod content;
+mod folders;
 mod layout;
 mod links;
 mod renames;
@@ -90,6 +91,7 @@ pub(crate) enum Obstacle {
 /// Everything that the planner may ask about the three trees.
 pub(crate) trait Sides {
     fn base(&self, path: &RelPath) -> Result<Option<Entry>>;
+    fn base_children(&self, folder: &RelPath) -> Result<Vec<(RelPath, Entry)>>;
     /// `None` also when a folder above `path` is not a folder.
     fn host(&self, path: &RelPath) -> Result<Option<Entry>>;
     /// Every name in a host folder, in scope or not.
@@ -103,6 +105,11 @@ pub(crate) trait Sides {
     /// Stores merged bytes for the plan to name.
     fn keep(&self, bytes: Vec<u8>) -> Result<Digest>;
     fn driver(&self, path: &RelPath) -> Result<Driver>;
+
+    /// Whether the host has a file or link at `path`, found without reading it.
+    fn host_has(&self, path: &RelPath) -> Result<bool> {
+        Ok(file(self.host(path)?).is_some())
+    }
 
     /// The later of two submodule commits, if one contains the other.
     fn newer_submodule(&self, _path: &RelPath, _host: Digest, _sandbox: Digest) -> Option<Digest> {

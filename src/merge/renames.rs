@@ -9,37 +9,28 @@ use crate::error::Result;
 use crate::tree::{Change, Entry, RelPath};
 
 /// Old path to new path and what it holds there.
-type Renames = BTreeMap<RelPath, (RelPath, Entry)>;
+pub(super) type Renames = BTreeMap<RelPath, (RelPath, Entry)>;
+
+/// A link that replaces a file is no edit of that file, and does not follow it.
+fn is_same_kind(one: Entry, other: Entry) -> bool {
+    std::mem::discriminant(&one) == std::mem::discriminant(&other)
+}
 
 impl Planner<'_> {
     /// Rewrites the open paths so that a plain three-way decision respects renames.
     pub(super) fn follow_renames(&mut self, changes: &[Change]) -> Result<()> {
-        // Folders that one side removed and the other added a file to.
-        let mut left_by_host = BTreeSet::new();
-        let added: Vec<_> = self.open.iter().filter(|(_, v)| v.base.is_none()).map(|(path, _)| path.clone()).collect();
-        for folder in added.iter().map(RelPath::parent).collect::<BTreeSet<_>>() {
-            let staged = !folder.is_root() && self.sides.base(&folder)? == Some(Entry::Dir);
-            if staged && self.sides.host(&folder)? != Some(Entry::Dir) {
-                left_by_host.insert(folder);
-            }
-        }
-        let added_by_host = self.host_additions_in_removed_folders(changes)?;
-        let left_by_sandbox: BTreeSet<_> = added_by_host.iter().map(RelPath::parent).collect();
-
-        let within = |folders: &BTreeSet<RelPath>, path: &RelPath| path.ancestors().any(|a| folders.contains(&a));
-        let host_touched = |path: &RelPath| self.open.get(path).is_some_and(|v| v.host != v.base);
-        let ours = if left_by_host.is_empty() && !self.open.values().any(|v| v.base.is_some() && v.host.is_none()) {
-            Renames::new()
-        } else {
+        let (mut left_by_host, left_by_sandbox) = (self.vacated_by_host(changes)?, self.vacated_by_sandbox()?);
+        let mut ours = Renames::new();
+        if !left_by_host.is_empty() || self.open.values().any(|v| v.base.is_some() && v.host.is_none()) {
             let changes = self.sides.host_changes(&RelPath::ROOT)?;
-            self.find(&changes, |path| self.open.contains_key(path) || within(&left_by_host, path))?
-        };
-        let theirs = self.find(changes, |path| host_touched(path) || within(&left_by_sandbox, path))?;
+            left_by_host.forget_refilled(&changes);
+            ours = self.find(&changes, |path| self.open.contains_key(path) || left_by_host.holds(path))?;
+        }
+        let host_touched = |path: &RelPath| self.open.get(path).is_some_and(|v| v.host != v.base);
+        let theirs = self.find(changes, |path| host_touched(path) || left_by_sandbox.holds(path))?;
 
-        // A file that both sides put at the same path is no newcomer.
-        let added = added.into_iter().filter(|path| self.open.get(path).is_some_and(|v| v.host.is_none())).collect();
-        self.flag_additions(added, &left_by_host, &ours);
-        self.flag_additions(added_by_host, &left_by_sandbox, &theirs);
+        self.flag_newcomers(&left_by_host, &ours);
+        self.flag_newcomers(&left_by_sandbox, &theirs);
         for (from, (to, entry)) in &theirs {
             self.sandbox_renamed(from, to, *entry, ours.get(from))?;
         }
@@ -47,23 +38,6 @@ impl Planner<'_> {
             self.host_renamed(from, to, *entry)?;
         }
         self.flag_deletions_behind_links()
-    }
-
-    fn host_additions_in_removed_folders(&self, changes: &[Change]) -> Result<Vec<RelPath>> {
-        let removed = changes.iter().filter(|c| c.old == Some(Entry::Dir) && c.new != c.old).map(|c| &c.path);
-        let mut added = Vec::new();
-        for folder in removed {
-            if self.sides.host(folder)? != Some(Entry::Dir) {
-                continue;
-            }
-            if self.sides.host_children(folder)?.iter().any(|child| self.sides.base(child).is_ok_and(|e| e.is_none())) {
-                let found = self.sides.host_changes(folder)?.into_iter();
-                let new =
-                    found.filter(|c| file(c.old).is_none() && file(c.new).is_some() && c.path.parent() == *folder);
-                added.extend(new.map(|change| change.path));
-            }
-        }
-        Ok(added)
     }
 
     /// Pairs removed files with added ones. Only sources that are `relevant` are worth comparing by content.
@@ -94,27 +68,6 @@ impl Planner<'_> {
         Ok(pairs.into_iter().map(|(from, to)| (removed[from].0.clone(), (added[to].0.clone(), added[to].1))).collect())
     }
 
-    /// A file added to a folder that the other side renamed is a conflict. Every policy leaves it where it was put.
-    fn flag_additions(&mut self, added: Vec<RelPath>, removed: &BTreeSet<RelPath>, renames: &Renames) {
-        let mut renamed = BTreeSet::new();
-        for (from, (to, _)) in renames {
-            let (mut from, mut to) = (from.parent(), to.parent());
-            // A move speaks for the folders above it for as long as the names agree.
-            while !from.is_root() && from != to {
-                renamed.insert(from.clone());
-                if from.name() != to.name() {
-                    break;
-                }
-                (from, to) = (from.parent(), to.parent());
-            }
-        }
-        for path in added {
-            if path.ancestors().any(|folder| removed.contains(&folder) && renamed.contains(&folder)) {
-                self.conflict(&path, ConflictKind::FolderRenamed);
-            }
-        }
-    }
-
     fn sandbox_renamed(
         &mut self,
         from: &RelPath,
@@ -124,7 +77,7 @@ impl Planner<'_> {
     ) -> Result<()> {
         let Some(&Versions { base, host, .. }) = self.open.get(from) else { return Ok(()) };
         match (host, ours) {
-            (Some(_), _) if host == base => {}
+            (Some(entry), _) if host == base || !is_same_kind(entry, moved) => {}
             (Some(host), _) => {
                 self.carry(from, to, base, host, moved)?;
                 self.open.insert(from.clone(), Versions { base: Some(host), host: Some(host), sandbox: None });
@@ -152,7 +105,9 @@ impl Planner<'_> {
     }
 
     fn host_renamed(&mut self, from: &RelPath, to: &RelPath, moved: Entry) -> Result<()> {
-        let Some(Versions { base, sandbox, .. }) = self.open.remove(from) else { return Ok(()) };
+        let follows = |versions: &&Versions| versions.sandbox.is_none_or(|entry| is_same_kind(entry, moved));
+        let Some(&Versions { base, sandbox, .. }) = self.open.get(from).filter(follows) else { return Ok(()) };
+        self.open.remove(from);
         match sandbox {
             Some(edited) => {
                 let entry = self.blend(Places { on_host: to, result: to }, base, moved, edited)?;

@@ -29,12 +29,14 @@ export_repo() {
   fi
   git_dir=$(g rev-parse --git-dir 2>/dev/null) || { echo unusable; return; }
   [ ! -e "$git_dir/commondir" ] || { echo worktree; return; }
+  [ "$(g config extensions.objectformat)" != sha256 ] || { echo unread; return; }
+  if tip=$(g rev-parse -q --verify HEAD 2>/dev/null) && ! g cat-file -e "$tip" 2>/dev/null; then echo unusable; return; fi
   g symbolic-ref -q HEAD >"$reply.branch" 2>/dev/null
-  g for-each-ref --format='%(objectname) %(refname)%(symref)' >"$tmp/refs" 2>/dev/null || { echo unusable; return; }
+  g for-each-ref --format='%(objectname) %(refname) %(symref)' >"$tmp/refs" 2>/dev/null || { echo unusable; return; }
   {
-    # A symbolic ref has its target appended, and is dropped by that.
-    sed -e '\# refs/.*HEADrefs/#d' -e 's#^\([0-9a-f]*\) refs/stash$#\1 refs/stashes/\1#' "$tmp/refs"
-    g rev-parse -q --verify HEAD | sed 's/$/ HEAD/'
+    # A symbolic ref is followed by its target, and is dropped by that.
+    sed -e '/ $/!d' -e 's/ $//' -e 's#^\([0-9a-f]*\) refs/stash$#\1 refs/stashes/\1#' "$tmp/refs"
+    [ -z "$tip" ] || echo "$tip HEAD"
     [ ! -f "$git_dir/logs/refs/stash" ] || sed 's#^[0-9a-f]* \([0-9a-f]*\) .*#\1 refs/stashes/\1#' "$git_dir/logs/refs/stash"
   } 2>/dev/null | sort -u >"$tmp/lines"
   [ ! -f "$git_dir/info/exclude" ] || cat "$git_dir/info/exclude" >"$reply.exclude"
@@ -47,7 +49,7 @@ export_repo() {
     echo found
   else
     rm -f "$reply.bundle"
-    if g fsck --connectivity-only >/dev/null 2>&1; then echo failed; else echo unusable; fi
+    if g fsck --no-dangling >/dev/null 2>&1; then echo failed; else echo unusable; fi
   fi
 }
 

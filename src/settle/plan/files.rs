@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Contents;
 use crate::disk::{Root, fold_name};
 use crate::error::{IoContext, Result};
+use crate::git::index::Index;
 use crate::merge::{Driver, Obstacle, Sides, file};
 use crate::scan::{self, Attributes, Outer, RuleTexts, Rules, Tracked};
 use crate::tree::{Change, Digest, Entry, FileType, RelPath, Snapshot};
@@ -20,11 +21,13 @@ pub(crate) struct WorkingFiles<'a> {
     /// Each path is read once, so that the whole plan rests on one view of it.
     seen: RefCell<HashMap<RelPath, Option<Entry>>>,
     attributes: OnceCell<Attributes<'a>>,
+    indexes: OnceCell<Vec<(RelPath, Index)>>,
 }
 
 impl<'a> WorkingFiles<'a> {
     pub(crate) fn new(root: &'a Root, base: &'a Snapshot, rules: &'a RuleTexts, contents: &'a Contents<'a>) -> Self {
-        Self { root, base, rules, contents, seen: RefCell::default(), attributes: OnceCell::new() }
+        let (seen, attributes, indexes) = Default::default();
+        Self { root, base, rules, contents, seen, attributes, indexes }
     }
 
     fn full(&self, path: &RelPath) -> std::path::PathBuf {
@@ -32,16 +35,23 @@ impl<'a> WorkingFiles<'a> {
     }
 }
 
-/// The scope of a search for the host's renames: the rules at staging, and what was staged.
-struct Staged<'a>(&'a Snapshot, &'a RuleTexts);
+/// The scope of a search for the host's renames: the rules at staging, what was staged, and what Git tracks now.
+struct Scope<'a> {
+    staged: &'a Snapshot,
+    rules: &'a RuleTexts,
+    indexes: &'a [(RelPath, Index)],
+}
 
-impl Tracked for Staged<'_> {
+impl Tracked for Scope<'_> {
     fn enter(&mut self, folder: &RelPath) -> Result<Option<Vec<Outer>>> {
-        Ok(self.1.outer.get(folder).cloned())
+        Ok(self.rules.outer.get(folder).cloned())
     }
 
-    fn tracks(&self, path: &RelPath, _: bool) -> bool {
-        self.0.entry(path).is_some()
+    fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
+        let is_in = |index: &Index, path| if is_dir { index.has_below(&path) } else { index.find(&path).is_some() };
+        let mut indexes = self.indexes.iter();
+        self.staged.entry(path).is_some()
+            || indexes.any(|(folder, index)| path.strip_prefix(folder).is_some_and(|path| is_in(index, path)))
     }
 
     fn is_private(&self, _: &RelPath) -> bool {
@@ -52,6 +62,16 @@ impl Tracked for Staged<'_> {
 impl Sides for WorkingFiles<'_> {
     fn base(&self, path: &RelPath) -> Result<Option<Entry>> {
         Ok(self.base.entry(path))
+    }
+
+    fn base_children(&self, folder: &RelPath) -> Result<Vec<(RelPath, Entry)>> {
+        let children = self.base.children(folder).into_iter().filter(|(name, _)| !name.is_empty());
+        Ok(children.map(|(name, record)| (folder.join(name), record.entry)).collect())
+    }
+
+    fn host_has(&self, path: &RelPath) -> Result<bool> {
+        // What cannot be looked at is not known to be gone.
+        Ok(self.root.stat(path).map_or(true, |stat| stat.is_some_and(|stat| !stat.is_dir())))
     }
 
     fn host(&self, path: &RelPath) -> Result<Option<Entry>> {
@@ -80,8 +100,12 @@ impl Sides for WorkingFiles<'_> {
     }
 
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
-        let walk =
-            scan::walk(self.root, folder, &mut Rules::new(self.rules.clone()), &mut Staged(self.base, self.rules))?;
+        let indexes = self.indexes.get_or_init(|| {
+            let repos = self.contents.repos.iter();
+            repos.filter_map(|(folder, repo)| Some((folder.clone(), repo.index().ok()?))).collect()
+        });
+        let mut scope = Scope { staged: self.base, rules: self.rules, indexes };
+        let walk = scan::walk(self.root, folder, &mut Rules::new(self.rules.clone()), &mut scope)?;
         let files: Vec<_> = walk.entries.iter().filter(|(_, stat)| !stat.is_dir()).collect();
         let (root, base) = (self.root, self.base);
         // A file that cannot be read is no rename's target.

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use bstr::ByteSlice;
-
 use super::refs::Refs;
 use super::trees::{GitSides, Lookup, Ours};
 use super::{Contents, Planning};
 use crate::apply::RepoEdit;
 use crate::error::Result;
 use crate::git::index::State;
-use crate::git::{Head, Repo, Shipped};
+use crate::git::{Head, Repo, RepoState, Shipped};
 use crate::limits::Limits;
 use crate::merge::{self, Choices, Clash, ConflictKind, Policy, Sides, file};
 use crate::report::{RefAction, RefChange};
 use crate::store::RepoResult;
-use crate::tree::{Change, Digest, Entry, RelPath};
+use crate::tree::{Change, Digest, RelPath};
 
 /// Which of the repository's changed files go to the host's checkout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +22,8 @@ pub(super) enum Files {
     All,
     /// The commits land on a branch that the host is not on.
     UncommittedOnly,
+    /// The sandbox went from the commit `staged` over to the host's branch, which it had at `base`.
+    Since { staged: Digest, base: Digest },
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +38,8 @@ pub(crate) struct RepoPlan {
     pub(super) unfinished: Option<String>,
     /// The base that the next merge must use, if the commits did not reach the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
+    /// Whether the sandbox's history has nothing in common with the host's.
+    pub(crate) is_squashed: bool,
     /// Whether some ref could not be kept, because part of its history is on neither side.
     pub(super) is_incomplete: bool,
 }
@@ -110,6 +112,15 @@ impl Integration<'_> {
                 }
             }
         }
+        plan.is_squashed =
+            matches!(landing, Landing::Squash(_)) || (landing == Landing::Nothing && shipped.is_squashed);
+        if let (Some(staged), Some(base)) = (shipped.state.head.commit, self.last(&shipped.state, &host))
+            && staged != base
+            && repo.has(staged)
+            && repo.has(base)
+        {
+            plan.files = Files::Since { staged, base };
+        }
         if landing != Landing::Nothing {
             plan.unmerged_base = base.filter(|_| plan.unfinished.is_some());
         }
@@ -131,14 +142,26 @@ impl Integration<'_> {
         Ok(plan)
     }
 
+    /// Where the sandbox last had the branch that it shares with the host, or else what it had checked out.
+    fn last(&self, staged: &RepoState, host: &Head) -> Option<Digest> {
+        let shared = self.result.state.head.branch.as_ref().filter(|branch| Some(*branch) == host.branch.as_ref());
+        shared.and_then(|branch| staged.refs.get(branch).copied()).or(staged.head.commit)
+    }
+
     /// The commit that the sandbox's work is measured from.
     fn base(&self, shipped: &Shipped, host: &Head) -> Option<Digest> {
-        let (staged, sandbox) = (&shipped.state, &self.result.state.head);
-        let switched_to = sandbox.branch.as_ref().filter(|branch| Some(*branch) == host.branch.as_ref());
-        let last = switched_to.and_then(|branch| staged.refs.get(branch).copied()).or(staged.head.commit);
+        let last = self.last(&shipped.state, host);
         let is_merged = || host.commit.zip(last).is_some_and(|(tip, last)| self.repo.contains(tip, last));
         let base = shipped.unmerged_base.filter(|_| !is_merged()).or(last).filter(|base| self.repo.has(*base));
-        base.or_else(|| self.repo.merge_base(host.commit?, sandbox.commit?))
+        base.or_else(|| self.repo.merge_base(host.commit?, self.result.state.head.commit?))
+    }
+
+    /// Whether `tip` shares no history with the host's checkout, nor with the host's branch of the same name.
+    fn is_unrelated(&self, host: &Head, tip: Digest) -> Result<bool> {
+        let Some(ours) = host.commit else { return Ok(false) };
+        let namesake = self.result.state.head.branch.as_ref().map(|branch| self.repo.resolve(branch)).transpose()?;
+        let mut known = [ours].into_iter().chain(namesake.flatten());
+        Ok(known.all(|commit| commit != tip && self.repo.merge_base(commit, tip).is_none()))
     }
 
     fn landing(&self, shipped: &Shipped, host: &Head, base: Option<Digest>, refs: &Refs) -> Result<Landing> {
@@ -149,12 +172,15 @@ impl Integration<'_> {
             let follows = !is_same_branch && is_still && host.commit.is_none() && sandbox != staged;
             return Ok(if follows { Landing::Switch } else { Landing::Nothing });
         };
-        let has_commits = Some(tip) != staged.commit && Some(tip) != host.commit;
+        let has_commits = Some(tip) != self.last(&shipped.state, host) && Some(tip) != host.commit;
         if repo.is_busy() {
             return Ok(if has_commits { Landing::Blocked } else { Landing::Nothing });
         }
-        let is_unrelated = || host.commit.is_some_and(|ours| repo.merge_base(ours, tip).is_none());
-        if has_commits && (!repo.is_whole(tip, &self.result.inspection)? || is_unrelated()) {
+        // A squashed history goes on standing for the host's branch, whatever the sandbox calls it.
+        if !has_commits && (is_same_branch || (shipped.is_squashed && sandbox == staged)) {
+            return Ok(Landing::Nothing);
+        }
+        if has_commits && (!repo.is_whole(tip, &self.result.inspection)? || self.is_unrelated(host, tip)?) {
             return Ok(Landing::Squash(tip));
         }
         if !is_same_branch {
@@ -164,7 +190,7 @@ impl Integration<'_> {
         }
         let after_base = |commit| base.is_none_or(|base| repo.contains(commit, base));
         Ok(match host.commit {
-            _ if !has_commits || Some(tip) == base => Landing::Nothing,
+            _ if Some(tip) == base => Landing::Nothing,
             Some(ours) if Some(ours) != base && repo.contains(ours, tip) && after_base(tip) => Landing::Nothing,
             Some(ours) if Some(ours) != base && !(repo.contains(tip, ours) && after_base(ours)) => Landing::Merge(tip),
             _ => Landing::Follow(tip),
@@ -222,54 +248,6 @@ impl Integration<'_> {
         let entries =
             plan.changes.into_iter().map(|change| Change { old: file(change.old), new: file(change.new), ..change });
         Ok((entries.filter(|change| change.old != change.new).collect(), conflicts))
-    }
-
-    /// Takes this repository's committed changes out of `changes`. Gives the paths of the uncommitted ones.
-    pub(super) fn keep_uncommitted(&self, changes: &mut Vec<Change>) -> Result<Vec<RelPath>> {
-        let folder = &self.result.path;
-        let tip =
-            Lookup::new(self.repo, self.repo.tree_of(self.result.state.head.commit.filter(|tip| self.repo.has(*tip)))?);
-        let inner: Vec<_> = self
-            .planning
-            .saved
-            .repos
-            .iter()
-            .map(|repo| &repo.path)
-            .filter(|path| *path != folder && path.starts_with(folder))
-            .collect();
-        let (mut kept, mut uncommitted) = (Vec::new(), Vec::new());
-        for change in changes.drain(..) {
-            let own = change
-                .path
-                .strip_prefix(folder)
-                .filter(|path| !path.is_root() && !inner.iter().any(|repo| change.path.starts_with(repo)));
-            let Some(path) = own else {
-                kept.push(change);
-                continue;
-            };
-            let committed = file(tip.entry(&path)?).filter(|entry| !matches!(entry, Entry::Submodule(_)));
-            if file(change.old) != file(change.new)
-                && !self.is_checkout_of(committed, file(change.new), &change.path)?
-            {
-                uncommitted.push(change.path.clone());
-                if self.choices.policy_for(&change.path) != Policy::Host {
-                    kept.push(Change { old: committed, new: file(change.new), path: change.path });
-                }
-            }
-        }
-        *changes = kept;
-        Ok(uncommitted)
-    }
-
-    /// Whether a working file is its committed entry, allowing for line-ending conversion and LFS.
-    fn is_checkout_of(&self, committed: Option<Entry>, working: Option<Entry>, path: &RelPath) -> Result<bool> {
-        let (Some(Entry::File(blob, mode)), Some(Entry::File(digest, working_mode))) = (committed, working) else {
-            return Ok(committed == working);
-        };
-        let is_lfs =
-            || self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, digest));
-        let converts = |bytes: Vec<u8>| Digest::of(&bytes.replace("\r\n", "\n")) == blob;
-        Ok(mode == working_mode && (blob == digest || is_lfs() || self.sides.read(path, digest)?.is_some_and(converts)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! From a saved result and the host as it is now to one transaction.
 
+mod checkout;
 mod contents;
 mod files;
 mod integrate;
@@ -149,13 +150,12 @@ impl<'a> Planning<'a> {
                     let plan = integration
                         .plan(&shipped.cloned().unwrap_or_default())
                         .map_err(|error| error.at(Step::GitIntegration))?;
-                    if plan.files == Files::UncommittedOnly {
-                        strays.extend(
-                            integration
-                                .keep_uncommitted(&mut changes)
-                                .map_err(|error| error.at(Step::GitIntegration))?,
-                        );
+                    match plan.files {
+                        Files::All => Ok(()),
+                        Files::UncommittedOnly => integration.keep_uncommitted(&mut changes).map(|p| strays.extend(p)),
+                        Files::Since { staged, base } => integration.measure_from(staged, base, &mut changes),
                     }
+                    .map_err(|error| error.at(Step::GitIntegration))?;
                     withheld
                         .extend(plan.is_incomplete.then(|| (result.path.join(".git"), SkipReason::CommitsNotRestored)));
                     repos.insert(result.path.clone(), plan);

@@ -73,11 +73,13 @@ pub(super) fn summarize(
         });
     }
     let mut warn = |kind, message| summary.warnings.push(Warning { kind, message });
-    for (folder, kept) in repos.iter().filter_map(|(folder, plan)| Some((folder, plan.unfinished.as_ref()?))) {
+    for (folder, plan) in repos {
+        let Some(kept) = &plan.unfinished else { continue };
         let git =
             if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
         let kept = shell_words::quote(kept);
-        let finish = format!("{git} merge -s ours --no-commit {kept} && {git} add -A && {git} commit");
+        let unrelated = if plan.is_squashed { " --allow-unrelated-histories" } else { "" };
+        let finish = format!("{git} merge -s ours --no-commit{unrelated} {kept} && {git} add -A && {git} commit");
         warn(
             WarningKind::MergeUnfinished,
             format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}"),

@@ -60,6 +60,10 @@ impl Sides for GitSides<'_> {
         self.base.entry(path)
     }
 
+    fn base_children(&self, folder: &RelPath) -> Result<Vec<(RelPath, Entry)>> {
+        Ok(self.base.folder(folder)?.iter().map(|(name, node)| (folder.join(name), node.entry)).collect())
+    }
+
     fn host(&self, path: &RelPath) -> Result<Option<Entry>> {
         match &self.ours {
             Ours::Commit(tree) => tree.entry(path),
@@ -80,7 +84,14 @@ impl Sides for GitSides<'_> {
     }
 
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
-        let Ours::Commit(tree) = &self.ours else { return Ok(Vec::new()) };
+        let tree = match &self.ours {
+            Ours::Commit(tree) => tree,
+            Ours::Index(index) => {
+                let staged = self.within.repo.staged(index, self.base.root)?.into_iter();
+                let below = staged.filter(|(path, _)| path.starts_with(folder));
+                return below.map(|(path, new)| Ok(Change { old: self.base.entry(&path)?, new, path })).collect();
+            }
+        };
         let subtree = |lookup: &Lookup| -> Result<_> {
             Ok(if folder.is_root() {
                 lookup.root
