@@ -81,6 +81,7 @@ fn refs(report: &Report, detail: Detail) -> String {
         let place = if change.repository == "." { String::new() } else { format!(" in {}", change.repository) };
         let what = match (change.action, &change.kept_as) {
             (_, Some(kept)) => format!("kept as {}", safe(kept)),
+            (RefAction::Spared, _) => "deleted in the sandbox, and kept here".into(),
             (RefAction::Created | RefAction::CheckedOut, _) => {
                 format!("{} at {}", words(change.action), short(&change.new))
             }

@@ -95,14 +95,30 @@ impl Repo {
         self.write(ObjectType::Commit, text.as_bytes())
     }
 
-    /// The newest commit in the history of both, if there is one to be found.
+    /// A recent commit in the history of both, if there is one to be found.
     pub(crate) fn merge_base(&self, one: Digest, other: Digest) -> Option<Digest> {
-        self.raw.merge_base(oid(one), oid(other)).ok().map(digest)
+        match self.shallow_history(one) {
+            Some(history) => {
+                let history: HashSet<_> = history.into_iter().collect();
+                self.shallow_history(other)?.into_iter().find(|id| history.contains(id))
+            }
+            None => self.raw.merge_base(oid(one), oid(other)).ok().map(digest),
+        }
     }
 
     /// Whether `commit` is `ancestor`, or has it in its history.
     pub(crate) fn contains(&self, commit: Digest, ancestor: Digest) -> bool {
-        commit == ancestor || self.raw.graph_descendant_of(oid(commit), oid(ancestor)).unwrap_or(false)
+        commit == ancestor
+            || self.shallow_history(commit).map_or_else(
+                || self.raw.graph_descendant_of(oid(commit), oid(ancestor)).unwrap_or(false),
+                |history| history.contains(&ancestor),
+            )
+    }
+
+    /// The history of `tip`, if this is a shallow repository: libgit2's own walks fail at the boundary of a bare one.
+    fn shallow_history(&self, tip: Digest) -> Option<Vec<Digest>> {
+        let shallow = Some(self.shallow()).filter(|shallow| !shallow.is_empty())?;
+        self.commits_from([tip], &shallow, |id| !self.is_commit(id)).ok()
     }
 
     /// Whether a ref outside `refs/copyback/` leads to `id`.

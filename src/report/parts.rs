@@ -134,6 +134,8 @@ open_names! {
         Kept,
         /// It is back where it was before the restore.
         Reverted,
+        /// The sandbox deleted its ref, and the host's stays.
+        Spared,
     }
 }
 

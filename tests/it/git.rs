@@ -1,1 +1,9 @@
-//! Tests.
+//! Commits, refs and the index, from the sandbox to the host.
+
+mod bad_input;
+mod branches;
+mod formats;
+mod hosts;
+mod index;
+mod nested;
+mod policies;

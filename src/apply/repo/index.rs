@@ -7,7 +7,7 @@ use super::layout::Layout;
 use crate::apply::prepare::Prepared;
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result};
-use crate::git::index::{Index, IndexEdit};
+use crate::git::index::{Index, IndexEdit, IndexEntry};
 use crate::tree::{Change, Entry, RelPath, Stat, Time};
 
 /// The index as it was read under its lock.
@@ -48,7 +48,21 @@ impl IndexFile {
             let stat = change.new.and_then(|entry| stat_if_holding(root, &path, entry, written.get(&path)));
             Ok::<_, Error>(IndexEdit { path: change.path.clone(), entry: change.new, stat })
         })?;
-        batch.put(batch.layout.index(), &self.index.splice(&edits, self.written))
+        // A newer index would vouch for these, so each is checked, as Git does when it writes one.
+        let suspects = self.index.suspects(self.written);
+        let distrusted = root.disk().map_files(&suspects, |item| {
+            Ok::<_, Error>((self.is_intact(root, work_dir, item) != Some(true)).then_some(item.path))
+        })?;
+        batch.put(batch.layout.index(), &self.index.splice(&edits, &distrusted.into_iter().flatten().collect()))
+    }
+
+    /// Whether the working file still holds its entry; `None` if that cannot be found out.
+    fn is_intact(&self, root: &Root, work_dir: &RelPath, item: &IndexEntry) -> Option<bool> {
+        let within = RelPath::new(item.path).ok()?;
+        let path = work_dir.join(&within);
+        let stat = root.stat(&path).ok()??;
+        let is_older = stat.ctime < self.written && self.index.has_stat(&within, &stat);
+        Some(is_older || root.entry(&path, &stat).ok()? == Some(item.entry))
     }
 }
 

@@ -96,14 +96,22 @@ impl Fixed {
         }
     }
 
-    /// Zeroes the size if the file is as new as the index that was `written` then.
+    /// Whether the file is as new as the index that was `written` then, so that its stat proves nothing.
     ///
-    /// Git distrusts such a record only by that comparison, which a newer index would pass. Whole seconds count,
-    /// since most builds of Git look no closer.
-    pub(super) fn keep_suspect(&mut self, written: Time) {
-        if self.word(MTIME) >= written.secs as u32 && !matches!(self.entry(), Some(Entry::Submodule(_))) {
-            self.put(SIZE, [0; 4]);
-        }
+    /// Whole seconds count, since most builds of Git look no closer.
+    pub(super) fn is_suspect(&self, written: Time) -> bool {
+        self.word(MTIME) >= written.secs as u32 && !matches!(self.entry(), Some(Entry::Submodule(_)))
+    }
+
+    /// Makes Git compare the content.
+    pub(super) fn distrust(&mut self) {
+        self.put(SIZE, [0; 4]);
+    }
+
+    pub(super) fn has_stat(&self, stat: &Stat) -> bool {
+        let mut with = *self;
+        with.put_stat(stat);
+        with.0 == self.0
     }
 
     pub(super) fn as_bytes(&self) -> &[u8] {

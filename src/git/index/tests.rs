@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 
 use super::*;
-use crate::tree::{Mode, Time};
+use crate::tree::Mode;
 
 const FILES: [&str; 7] = ["a.c", "a/b/deep", "a/one", "a0", "keep/x", "keep/y", "top"];
 /// When every file of a fixture was written.
@@ -85,7 +85,9 @@ impl Repo {
     }
 
     fn splice(&self, edits: &[IndexEdit]) {
-        self.install(&self.index().splice(edits, self.stat(".git/index").mtime));
+        let index = self.index();
+        let suspects = index.suspects(self.stat(".git/index").mtime);
+        self.install(&index.splice(edits, &suspects.iter().map(|item| item.path).collect()));
     }
 
     /// Writes a file and its blob, and gives the edit that stages it.
@@ -142,7 +144,7 @@ fn every_version_reads_as_git_lists_it_and_is_rewritten_unchanged() {
             ["", "a", "a/b", "a0", "kee"].map(|name| index.has_below(&path(name))),
             [true, true, true, false, false]
         );
-        assert_eq!(index.splice(&[], repo.stat(".git/index").mtime), repo.index_bytes());
+        assert_eq!(index.splice(&[], &Default::default()), repo.index_bytes());
     }
 }
 
@@ -257,7 +259,7 @@ fn a_built_index_is_clean_by_stat_alone_and_caches_its_trees() {
 #[test]
 fn the_empty_index_takes_edits() {
     let repo = Repo::new(2);
-    repo.install(&Index::empty().splice(&[repo.edit("top", "top")], Time::default()));
+    repo.install(&Index::empty().splice(&[repo.edit("top", "top")], &Default::default()));
     assert_eq!(repo.git("ls-files"), "top\n");
 }
 
@@ -293,7 +295,7 @@ fn a_mutated_index_is_refused_or_splices_to_a_readable_one() {
             }
             let Ok(index) = Index::parse(bytes) else { continue };
             let edit = IndexEdit { path: path("a/b/new"), entry: Some(file("new")), stat: None };
-            let spliced = Index::parse(index.splice(&[edit], Time::default())).unwrap();
+            let spliced = Index::parse(index.splice(&[edit], &Default::default())).unwrap();
             assert_eq!(spliced.get(&path("a/b/new")), Some(file("new")));
             assert_eq!(spliced.tree(&path("a/b")), None);
             assert!(spliced.iter().filter(|item| item.path != b"a/b/new").eq(index.iter()));

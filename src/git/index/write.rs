@@ -1,6 +1,6 @@
 //! Writes an index file, from an old one or from nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use sha1::{Digest as _, Sha1};
 
@@ -13,12 +13,23 @@ use crate::tree::{Digest, Entry, RelPath, Stat, Time};
 const USUAL_RECORD: usize = 128;
 
 impl Index {
-    /// This index with `edits` made, in the same version. `written` is the mtime of the file it was read from.
+    /// The entries that Git distrusts only because they are as new as this index, which was `written` then.
+    pub(crate) fn suspects(&self, written: Time) -> Vec<IndexEntry<'_>> {
+        let suspects = self.slots.iter().filter(|slot| self.fixed(slot).is_suspect(written));
+        suspects.filter_map(|slot| self.describe(std::slice::from_ref(slot))).collect()
+    }
+
+    /// Whether `stat` is the one recorded for `path`, to the nanosecond.
+    pub(crate) fn has_stat(&self, path: &RelPath, stat: &Stat) -> bool {
+        self.slots[self.stages(path.as_bytes())].iter().any(|slot| self.fixed(slot).has_stat(stat))
+    }
+
+    /// This index with `edits` made, in the same version. Git will compare the content of the paths in `distrusted`.
     ///
     /// The last edit of a path wins. An edit changes its own path only: where a file and a folder trade places, the
     /// caller removes the old paths. Extensions that hold offsets or describe the working tree are dropped, and Git
     /// makes them again.
-    pub(crate) fn splice(&self, edits: &[IndexEdit], written: Time) -> Vec<u8> {
+    pub(crate) fn splice(&self, edits: &[IndexEdit], distrusted: &HashSet<&[u8]>) -> Vec<u8> {
         let edits: BTreeMap<_, _> =
             edits.iter().filter(|edit| !edit.path.is_root()).map(|edit| (&edit.path, edit)).collect();
         let mut out = Writer::new(self.version, self.bytes.len() + edits.len() * USUAL_RECORD);
@@ -26,7 +37,7 @@ impl Index {
         for (path, edit) in &edits {
             let path = path.as_bytes();
             let stages = self.stages(path);
-            self.copy(&self.slots[done..stages.start], written, &mut out);
+            self.copy(&self.slots[done..stages.start], distrusted, &mut out);
             done = stages.end;
             if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
                 let old = self.describe(&self.slots[stages]).map(|old| old.state);
@@ -34,7 +45,7 @@ impl Index {
                 out.record(&Fixed::new(path, entry, state, edit.stat), path);
             }
         }
-        self.copy(&self.slots[done..], written, &mut out);
+        self.copy(&self.slots[done..], distrusted, &mut out);
         if let Some(tree) = &self.cache_tree {
             out.extension(CACHE_TREE, &tree.encode_without(edits.into_keys()));
         }
@@ -68,10 +79,12 @@ impl Index {
         out.finish()
     }
 
-    fn copy<'a>(&'a self, slots: &[Slot], written: Time, out: &mut Writer<'a>) {
+    fn copy<'a>(&'a self, slots: &[Slot], distrusted: &HashSet<&[u8]>, out: &mut Writer<'a>) {
         for slot in slots {
             let mut fixed = self.fixed(slot);
-            fixed.keep_suspect(written);
+            if distrusted.contains(self.path(slot)) {
+                fixed.distrust();
+            }
             out.record(&fixed, self.path(slot));
         }
     }

@@ -36,6 +36,11 @@ impl Git {
     }
 
     pub(in crate::merge) fn run(&self, arguments: &str, input: &[u8]) -> Vec<u8> {
+        self.try_run(arguments, input).unwrap_or_else(|| panic!("git {arguments} crashed"))
+    }
+
+    /// `None` if Git dies of a signal, as it does when one of its own assertions fails.
+    pub(in crate::merge) fn try_run(&self, arguments: &str, input: &[u8]) -> Option<Vec<u8>> {
         let input_path = self.0.path().join("input");
         std::fs::write(&input_path, input).unwrap();
         let output = Command::new("git")
@@ -48,8 +53,8 @@ impl Git {
             .output()
             .unwrap();
         // A merge with conflicts exits with 1.
-        assert!(matches!(output.status.code(), Some(0 | 1)), "git {arguments}: {}", output.stderr.as_bstr());
-        output.stdout
+        assert!(matches!(output.status.code()?, 0 | 1), "git {arguments}: {}", output.stderr.as_bstr());
+        Some(output.stdout)
     }
 
     /// The merged bytes of the files named `0..count`, and whether each is in conflict.

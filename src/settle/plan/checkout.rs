@@ -8,7 +8,7 @@ use super::integrate::Integration;
 use super::trees::Lookup;
 use crate::error::Result;
 use crate::merge::{Policy, file};
-use crate::tree::{Change, Digest, Entry, RelPath};
+use crate::tree::{Change, Digest, Entry, Record, RelPath, Snapshot, Stamp};
 
 /// The entry, if it is one that a working file can hold.
 fn on_disk(entry: Option<Entry>) -> Option<Entry> {
@@ -43,7 +43,15 @@ impl Integration<'_> {
     }
 
     /// Measures `changes` from the commit `base` in place of `staged`, the one that the baseline has checked out.
-    pub(super) fn measure_from(&self, staged: Digest, base: Digest, changes: &mut Vec<Change>) -> Result<()> {
+    ///
+    /// `tree` is the baseline's, and is changed to match.
+    pub(super) fn measure_from(
+        &self,
+        staged: Digest,
+        base: Digest,
+        tree: &mut Snapshot,
+        changes: &mut Vec<Change>,
+    ) -> Result<()> {
         let mut all: BTreeMap<_, _> = changes.drain(..).map(|change| (change.path.clone(), change)).collect();
         let [base, staged] = [base, staged].map(|commit| self.repo.tree_of(Some(commit)));
         for between in self.repo.diff(base?, staged?, self.limits())? {
@@ -64,6 +72,7 @@ impl Integration<'_> {
                 let Some(bytes) = self.contents.read(&path, content, u64::MAX)? else { continue };
                 self.contents.keep(bytes);
             }
+            tree.set(path.clone(), old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN }));
             all.insert(path.clone(), Change { path, old, new });
         }
         changes.extend(all.into_values().filter(|change| change.old != change.new));

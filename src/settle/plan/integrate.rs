@@ -125,6 +125,7 @@ impl Integration<'_> {
             plan.unmerged_base = base.filter(|_| plan.unfinished.is_some());
         }
         refs.land_others()?;
+        refs.note_deletions()?;
         (plan.edit.refs, plan.refs, plan.is_incomplete) = refs.finish();
         if plan.head != host.commit {
             let (index, conflicts) = self.merge_index(shipped, host.commit, plan.head)?;

@@ -130,6 +130,7 @@ impl<'a> Planning<'a> {
         let sides = WorkingFiles::new(self.root, &self.baseline.tree, &self.baseline.facts.rules, contents);
         let (mut changes, mut withheld) = self.admissible(&sides).map_err(|error| error.at(Step::DirectoryMerge))?;
         let (mut repos, mut strays, mut born) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut rebased = None;
         // Inner repositories come first: an outer one's merge may need their new commits.
         let mut results: Vec<_> = self.saved.repos.iter().filter(|result| !covers(&withheld, &result.path)).collect();
         results.sort_by(|a, b| b.path.cmp(&a.path));
@@ -153,7 +154,10 @@ impl<'a> Planning<'a> {
                     match plan.files {
                         Files::All => Ok(()),
                         Files::UncommittedOnly => integration.keep_uncommitted(&mut changes).map(|p| strays.extend(p)),
-                        Files::Since { staged, base } => integration.measure_from(staged, base, &mut changes),
+                        Files::Since { staged, base } => {
+                            let tree = rebased.get_or_insert_with(|| self.baseline.tree.clone());
+                            integration.measure_from(staged, base, tree, &mut changes)
+                        }
                     }
                     .map_err(|error| error.at(Step::GitIntegration))?;
                     withheld
@@ -168,6 +172,9 @@ impl<'a> Planning<'a> {
                 None => _ = withheld.insert(result.path.join(".git"), SkipReason::CommitsNotRestored),
             }
         }
+        let sides = rebased
+            .as_ref()
+            .map_or(sides, |tree| WorkingFiles::new(self.root, tree, &self.baseline.facts.rules, contents));
         let files = tracing::debug_span!("directory_merge").in_scope(|| merge::plan(&changes, &sides, &choices));
         let mut files = files.map_err(|error| error.at(Step::DirectoryMerge))?;
         let stray = |path: RelPath| Clash { policy: choices.policy_for(&path), path, kind: ConflictKind::OtherBranch };

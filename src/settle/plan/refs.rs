@@ -191,6 +191,17 @@ impl<'a> Refs<'a> {
         moved.collect::<Vec<_>>().into_iter().try_for_each(|(name, id)| self.land(name, *id).map(drop))
     }
 
+    /// Reports the host's branches and tags that the sandbox deleted.
+    pub(super) fn note_deletions(&mut self) -> Result<()> {
+        let (staged, sandbox) = (self.staged, self.sandbox());
+        for name in staged.refs.keys().filter(|name| name.is_ordinary() && !sandbox.refs.contains_key(name)) {
+            if let Some(id) = self.within.repo.resolve(name)?.filter(|_| !self.settled.contains(name)) {
+                self.row(name.as_str(), RefAction::Spared, Some(id), Some(id));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn finish(self) -> (Vec<RefEdit>, Vec<RefChange>, bool) {
         (self.edits.into_values().collect(), self.rows, self.is_incomplete)
     }

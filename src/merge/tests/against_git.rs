@@ -1,0 +1,163 @@
+//! Random trees, dense with renames, merged by the planner and by `git merge-tree`.
+
+use std::fmt::Write as _;
+
+use fastrand::Rng;
+
+use super::memory::{Files, Item, Memory};
+use crate::merge::text::tests::Git;
+use crate::merge::{ConflictKind, Policy};
+use crate::tree::Mode;
+
+const BATCH: u64 = 500;
+
+fn folder(rng: &mut Rng) -> String {
+    (0..rng.usize(..3)).map(|_| ["d/", "e/", "f/"][rng.usize(..3)]).collect()
+}
+
+/// Now and then a file takes a folder's name.
+fn path(rng: &mut Rng) -> String {
+    folder(rng) + if rng.u8(..20) == 0 { "d" } else { ["a", "b", "c", "k", "m"][rng.usize(..5)] }
+}
+
+fn new_file(rng: &mut Rng) -> Item {
+    let (name, start) = (rng.u32(..), if rng.u8(..12) == 0 { "\0" } else { "" });
+    Item::File((0..12).map(|line| format!("{start}line {line} of {name}\n")).collect(), Mode::Plain)
+}
+
+fn put(files: &mut Files, path: String, item: Item) {
+    let holds = |folder: &str, path: &str| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+    files.retain(|other, _| !holds(other, &path) && !holds(&path, other));
+    files.insert(path, item);
+}
+
+fn edit(rng: &mut Rng, item: &mut Item) {
+    let Item::File(text, _) = item else { return };
+    let mut lines: Vec<_> = text.split_inclusive('\n').map(String::from).collect();
+    let start = rng.usize(..lines.len());
+    let end = lines.len().min(start + if rng.u8(..6) == 0 { 6 } else { rng.usize(..2) });
+    lines.splice(start..end, [format!("edit {}\n", rng.u8(..3))]);
+    *text = lines.concat();
+}
+
+fn change(rng: &mut Rng, files: &mut Files) {
+    let Some(old) = rng.choice(files.keys()).cloned() else { return };
+    let parent = &old[..old.rfind('/').map_or(0, |slash| slash + 1)];
+    match rng.u8(..20) {
+        0..5 => edit(rng, files.get_mut(&old).unwrap()),
+        5..7 => put(files, path(rng), new_file(rng)),
+        7..10 => put(files, format!("{parent}{}", ["n", "o", "new/n"][rng.usize(..3)]), new_file(rng)),
+        10 => _ = files.remove(&old),
+        11..14 => {
+            let mut item = files.remove(&old).unwrap();
+            if rng.bool() {
+                edit(rng, &mut item);
+            }
+            put(files, path(rng), item);
+        }
+        14..18 if !parent.is_empty() => {
+            let from = if rng.bool() { parent } else { &parent[..parent.find('/').unwrap() + 1] };
+            let to = folder(rng) + ["", "g/"][rng.usize(..2)];
+            let moved: Vec<_> = files.extract_if(.., |path, _| path.starts_with(from)).collect();
+            moved.into_iter().for_each(|(path, item)| put(files, path.replacen(from, &to, 1), item));
+        }
+        18 => put(files, old, Item::Link(format!("target-{}", rng.u32(..)))),
+        _ => {
+            if let Some(Item::File(_, mode)) = files.get_mut(&old) {
+                *mode = Mode::Executable;
+            }
+        }
+    }
+}
+
+fn trees(seed: u64) -> [Files; 3] {
+    let (rng, mut base) = (&mut Rng::with_seed(seed), Files::new());
+    (0..rng.usize(3..9)).for_each(|_| put(&mut base, path(rng), new_file(rng)));
+    let [host, sandbox] = [(); 2].map(|()| {
+        let mut side = base.clone();
+        (0..rng.usize(1..4)).for_each(|_| change(rng, &mut side));
+        side
+    });
+    [base, host, sandbox]
+}
+
+fn import(stream: &mut String, seed: u64, name: &str, files: &Files) {
+    writeln!(stream, "commit refs/heads/all\nmark :{}", if name == "base" { 1 } else { 2 }).unwrap();
+    let message = format!("{name} {seed}");
+    writeln!(stream, "committer T <t@example.com> 0 +0000\ndata {}\n{message}", message.len()).unwrap();
+    writeln!(stream, "{}deleteall", if name == "base" { "from refs/heads/base\n" } else { "from :1\n" }).unwrap();
+    for (path, item) in files {
+        let (mode, text) = match item {
+            Item::File(text, Mode::Plain) => (100_644, text),
+            Item::File(text, Mode::Executable) => (100_755, text),
+            Item::Link(target) => (120_000, target),
+            Item::Folder => continue,
+        };
+        writeln!(stream, "M {mode} inline {path}\ndata {}\n{text}", text.len()).unwrap();
+    }
+    writeln!(stream, "get-mark :{}", if name == "base" { 1 } else { 2 }).unwrap();
+}
+
+/// Git's verdict on each pair of commits, or `None` for the rare one that crashes it.
+fn judge(git: &Git, pairs: &[String]) -> Vec<Option<String>> {
+    match git.try_run("merge-tree --stdin --name-only --no-messages", pairs.concat().as_bytes()) {
+        Some(out) => String::from_utf8(out).unwrap().split_terminator("\0\0").map(|merge| Some(merge.into())).collect(),
+        None if pairs.len() == 1 => vec![None],
+        None => pairs.chunks(pairs.len().div_ceil(8)).flat_map(|part| judge(git, part)).collect(),
+    }
+}
+
+/// Gives how many of the merges were clean, and the seeds on which Git disagrees.
+fn compare(seeds: std::ops::Range<u64>) -> (usize, Vec<u64>) {
+    let (git, mut stream, mut plans) = (Git::with_trees(Default::default()), String::new(), Vec::new());
+    for seed in seeds.clone() {
+        let trees = trees(seed);
+        // Every policy must give a plan that can be applied.
+        for policy in [Policy::Host, Policy::Sandbox] {
+            Memory::default().merge(trees.each_ref(), policy);
+        }
+        let (result, plan) = Memory::default().merge(trees.each_ref(), Policy::Hold);
+        let named = ["base", "host", "sandbox", "result"].into_iter().zip(trees.iter().chain([&result]));
+        named.for_each(|(name, files)| import(&mut stream, seed, name, files));
+        // Git lets a deletion below a new link pass, which the planner does not.
+        let is_link = |path: String| matches!(trees[1].get(&path), Some(Item::Link(_)));
+        let mut conflicts = plan.conflicts.iter();
+        let stricter =
+            |clash: &crate::merge::Clash| clash.kind == ConflictKind::FileAndFolder && is_link(clash.path.to_string());
+        plans.push((plan.conflicts.is_empty(), conflicts.all(stricter)));
+    }
+    let run = |arguments, input: String| String::from_utf8(git.run(arguments, input.as_bytes())).unwrap();
+    let commits = run("-c core.compression=0 fast-import --quiet --force --depth=0", stream);
+    let commits: Vec<_> = commits.lines().collect();
+    let pairs: Vec<_> = commits.chunks(4).map(|ids| format!("{} {}\n", ids[1], ids[2])).collect();
+    let merges = judge(&git, &pairs);
+    let ours = run("cat-file --batch-check", commits.chunks(4).map(|ids| format!("{}^{{tree}}\n", ids[3])).collect());
+    assert_eq!(merges.len(), plans.len());
+    let verdicts = seeds.zip(&plans).zip(merges.into_iter().zip(ours.lines()));
+    let disagreements = verdicts.filter(|((_, (is_clean, may_be_clean)), (merge, ours))| {
+        merge.as_ref().is_some_and(|merge| match merge.strip_prefix("1\0") {
+            Some(tree) => !may_be_clean || (*is_clean && !ours.starts_with(tree)),
+            None => *is_clean,
+        })
+    });
+    (plans.iter().filter(|plan| plan.0).count(), disagreements.map(|((seed, _), _)| seed).collect())
+}
+
+/// `COPYBACK_SEEDS` multiplies the number of cases.
+#[test]
+fn the_planner_agrees_with_git_merge_tree() {
+    let batches = 2 * std::env::var("COPYBACK_SEEDS").map_or(1, |times| times.parse().unwrap());
+    let (clean, wrong): (Vec<_>, Vec<_>) = (0..batches).map(|at| compare(at * BATCH..(at + 1) * BATCH)).unzip();
+    let (clean, wrong) = (clean.iter().sum::<usize>() as u64, wrong.concat());
+    eprintln!("{} merges, {clean} clean", batches * BATCH);
+    for seed in wrong.iter().take(8) {
+        eprintln!("seed {seed}: {:?}", Memory::default().merge(trees(*seed).each_ref(), Policy::Hold).1.conflicts);
+        for files in trees(*seed) {
+            let short =
+                |item: &Item| crate::tree::Digest::of(format!("{item:?}").as_bytes()).to_string()[..3].to_owned();
+            eprintln!("  {:?}", files.iter().map(|(path, item)| format!("{path}={}", short(item))).collect::<Vec<_>>());
+        }
+    }
+    assert_eq!(wrong, [0; 0]);
+    assert!((batches * BATCH / 4..batches * BATCH * 3 / 4).contains(&clean));
+}

@@ -1,0 +1,74 @@
+//! The host's index across a restore.
+
+use crate::support::git::PROJECT;
+use crate::support::{Way, World, both_ways};
+
+#[test]
+fn the_hosts_staged_changes_survive_and_the_sandboxs_arrive_unstaged() {
+    both_ways(|w| {
+        let sandbox = "edit a 1 box; commit; edit d/c 1 staged; fill n; git add -A";
+        w.diverge(PROJECT, "edit b 1 host; fill h; git add -A", sandbox);
+        w.restore(0, &[]);
+        assert_eq!(w.on_host("git status --porcelain"), "M  b\n M d/c\nA  h\n?? n");
+    });
+}
+
+#[test]
+fn what_was_staged_before_the_run_is_the_sandboxs_to_commit() {
+    both_ways(|w| {
+        let setup = format!("{PROJECT}; edit a 1 staged; git mv b moved; git add a; fill n; git add -N n");
+        w.diverge(&setup, "", "edit a 1 rewritten; commit");
+        w.restore(0, &[]);
+        w.assert_followed();
+    });
+}
+
+#[test]
+fn lines_staged_during_the_run_merge_with_the_commits() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "edit a 1 staged; git add a; edit a 5 loose", "edit a 9 box; commit");
+        for _ in 0..2 {
+            w.restore(0, &[]);
+            assert_eq!(w.on_host("git diff --cached | grep '^+[a-z]'; git diff | grep '^+[a-z]'"), "+staged\n+loose");
+            w.in_sandbox("edit a 9 again; commit");
+        }
+    });
+}
+
+#[test]
+fn an_overlap_in_the_index_alone_is_a_conflict() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "edit a 1 staged; git add a; git show HEAD:a >a", "edit a 1 box; commit");
+        w.assert_held(&["a index"]);
+        w.repair_with("host");
+        assert_eq!(w.on_host("git show :a | head -1; head -1 a"), "staged\nbox");
+    });
+}
+
+#[test]
+fn staged_edits_and_renames_follow_each_other() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "git mv a a2; edit b 1 host; git add b", "edit a 9 box; git mv b b2; commit");
+        w.restore(0, &[]);
+        assert_eq!(w.on_host("git status --porcelain; grep box a2; grep host b2"), "R  a -> a2\nM  b2\nbox\nhost");
+    });
+}
+
+#[test]
+fn the_index_knows_the_restored_files_without_reading_them() {
+    let w = World::new(Way::Local);
+    w.diverge(PROJECT, "", "edit a 1 box; fill e/new; chmod +x b; ln -s a link; commit");
+    w.restore(0, &[]);
+    // This command trusts the index's stats and never refreshes them.
+    assert_eq!(w.on_host("git diff-files --name-only"), "");
+}
+
+#[test]
+fn an_edit_within_the_indexs_own_second_still_shows() {
+    let w = World::new(Way::Local);
+    let racy = "git config core.trustctime false; touch -t 200001010000 b; git add b
+        edit b 1 'LINE 1 OF B'; touch -t 200001010000 b .git/index";
+    w.diverge(PROJECT, racy, "edit a 1 box; commit");
+    w.restore(0, &[]);
+    assert_eq!(w.on_host("git status --porcelain"), " M b");
+}
