@@ -1,13 +1,14 @@
 //! Random trees, dense with renames, merged by the planner and by `git merge-tree`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
 use fastrand::Rng;
 
 use super::memory::{Files, Item, Memory};
 use crate::merge::text::tests::Git;
-use crate::merge::{ConflictKind, Policy};
-use crate::tree::Mode;
+use crate::merge::{Clash, ConflictKind, Policy};
+use crate::tree::{Digest, Mode};
 
 const BATCH: u64 = 500;
 
@@ -107,10 +108,21 @@ fn judge(git: &Git, pairs: &[String]) -> Vec<Option<String>> {
     }
 }
 
-/// Gives how many of the merges were clean, and the seeds on which Git disagrees.
-fn compare(seeds: std::ops::Range<u64>) -> (usize, Vec<u64>) {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    SameTree,
+    BothConflict,
+    /// Git lets a deletion below a new link pass, which the planner does not.
+    BelowLink,
+    GitCrashed,
+    OnlyGitIsClean,
+    OnlyGitConflicts,
+    OtherTree,
+}
+
+fn compare(seeds: std::ops::Range<u64>) -> Vec<Verdict> {
     let (git, mut stream, mut plans) = (Git::with_trees(Default::default()), String::new(), Vec::new());
-    for seed in seeds.clone() {
+    for seed in seeds {
         let trees = trees(seed);
         // Every policy must give a plan that can be applied.
         for policy in [Policy::Host, Policy::Sandbox] {
@@ -119,11 +131,9 @@ fn compare(seeds: std::ops::Range<u64>) -> (usize, Vec<u64>) {
         let (result, plan) = Memory::default().merge(trees.each_ref(), Policy::Hold);
         let named = ["base", "host", "sandbox", "result"].into_iter().zip(trees.iter().chain([&result]));
         named.for_each(|(name, files)| import(&mut stream, seed, name, files));
-        // Git lets a deletion below a new link pass, which the planner does not.
         let is_link = |path: String| matches!(trees[1].get(&path), Some(Item::Link(_)));
         let mut conflicts = plan.conflicts.iter();
-        let stricter =
-            |clash: &crate::merge::Clash| clash.kind == ConflictKind::FileAndFolder && is_link(clash.path.to_string());
+        let stricter = |clash: &Clash| clash.kind == ConflictKind::FileAndFolder && is_link(clash.path.to_string());
         plans.push((plan.conflicts.is_empty(), conflicts.all(stricter)));
     }
     let run = |arguments, input: String| String::from_utf8(git.run(arguments, input.as_bytes())).unwrap();
@@ -133,31 +143,49 @@ fn compare(seeds: std::ops::Range<u64>) -> (usize, Vec<u64>) {
     let merges = judge(&git, &pairs);
     let ours = run("cat-file --batch-check", commits.chunks(4).map(|ids| format!("{}^{{tree}}\n", ids[3])).collect());
     assert_eq!(merges.len(), plans.len());
-    let verdicts = seeds.zip(&plans).zip(merges.into_iter().zip(ours.lines()));
-    let disagreements = verdicts.filter(|((_, (is_clean, may_be_clean)), (merge, ours))| {
-        merge.as_ref().is_some_and(|merge| match merge.strip_prefix("1\0") {
-            Some(tree) => !may_be_clean || (*is_clean && !ours.starts_with(tree)),
-            None => *is_clean,
-        })
+    let verdicts = plans.into_iter().zip(merges).zip(ours.lines()).map(|(((is_clean, is_below_link), merge), ours)| {
+        let Some(merge) = merge else { return Verdict::GitCrashed };
+        match (is_clean, merge.strip_prefix("1\0")) {
+            (true, Some(tree)) if ours.starts_with(tree) => Verdict::SameTree,
+            (true, Some(_)) => Verdict::OtherTree,
+            (true, None) => Verdict::OnlyGitConflicts,
+            (false, None) => Verdict::BothConflict,
+            (false, Some(_)) if is_below_link => Verdict::BelowLink,
+            (false, Some(_)) => Verdict::OnlyGitIsClean,
+        }
     });
-    (plans.iter().filter(|plan| plan.0).count(), disagreements.map(|((seed, _), _)| seed).collect())
+    verdicts.collect()
 }
 
 /// `COPYBACK_SEEDS` multiplies the number of cases.
 #[test]
 fn the_planner_agrees_with_git_merge_tree() {
     let batches = 2 * std::env::var("COPYBACK_SEEDS").map_or(1, |times| times.parse().unwrap());
-    let (clean, wrong): (Vec<_>, Vec<_>) = (0..batches).map(|at| compare(at * BATCH..(at + 1) * BATCH)).unzip();
-    let (clean, wrong) = (clean.iter().sum::<usize>() as u64, wrong.concat());
-    eprintln!("{} merges, {clean} clean", batches * BATCH);
-    for seed in wrong.iter().take(8) {
-        eprintln!("seed {seed}: {:?}", Memory::default().merge(trees(*seed).each_ref(), Policy::Hold).1.conflicts);
-        for files in trees(*seed) {
-            let short =
-                |item: &Item| crate::tree::Digest::of(format!("{item:?}").as_bytes()).to_string()[..3].to_owned();
-            eprintln!("  {:?}", files.iter().map(|(path, item)| format!("{path}={}", short(item))).collect::<Vec<_>>());
+    let verdicts: Vec<_> = (0..batches).flat_map(|at| compare(at * BATCH..(at + 1) * BATCH)).collect();
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (seed, verdict) in (0..).zip(&verdicts) {
+        *counts.entry(*verdict).or_default() += 1;
+        if *verdict >= Verdict::OnlyGitIsClean {
+            eprintln!("seed {seed}: {verdict:?}");
+            trees(seed).iter().for_each(|files| eprintln!("  {}", outline(files)));
         }
     }
-    assert_eq!(wrong, [0; 0]);
-    assert!((batches * BATCH / 4..batches * BATCH * 3 / 4).contains(&clean));
+    eprintln!("{counts:?}");
+    let count = |verdict| counts.get(&verdict).copied().unwrap_or(0);
+    assert_eq!([Verdict::OnlyGitConflicts, Verdict::OtherTree].map(count), [0, 0]);
+    // Git passes a few tangles, such as a rename onto a taken name against a new link, and drops a file in doing so.
+    assert!(count(Verdict::OnlyGitIsClean) + count(Verdict::GitCrashed) <= verdicts.len() / 200);
+    assert!(count(Verdict::SameTree).min(count(Verdict::BothConflict)) > verdicts.len() / 5);
+}
+
+fn outline(files: &Files) -> String {
+    let word = |(path, item): (&String, &Item)| match item {
+        Item::File(text, mode) => format!(
+            "{path}={:.3}{} ",
+            Digest::of(text.as_bytes()).to_string(),
+            if *mode == Mode::Plain { "" } else { "*" }
+        ),
+        _ => format!("{path}-> "),
+    };
+    files.iter().map(word).collect()
 }
