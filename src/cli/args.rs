@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use copyback::{Side, WorkSource};
 
-use crate::flags::{Contact, Download, Restoring, Staging, duration, named, take};
+use crate::flags::{Contact, Download, Restoring, Staging, Waits, duration, named, take};
+use crate::schema::Document;
 
 /// Run a program on a copy of a folder, then merge its files and commits back.
 #[derive(Debug, Parser)]
@@ -53,6 +54,7 @@ pub(crate) struct Target {
 }
 
 #[derive(Debug, Args)]
+#[command(next_help_heading = None::<&str>)]
 pub(crate) struct Program {
     /// Stop the command after this long, such as 90s or 30m
     #[arg(long, value_name = "T", value_parser = duration)]
@@ -83,23 +85,28 @@ Examples:
 It exits with the command's status, or with 125 if staging or restoring failed.
 Without --via or --ssh the sandbox is only a copy on this machine, and no security boundary.")]
     Run {
+        /// Keep the sandbox for another turn
+        #[arg(long)]
+        keep: bool,
+        #[command(flatten)]
+        program: Program,
         #[command(flatten)]
         staging: Staging,
         #[command(flatten)]
         restoring: Restoring,
         #[command(flatten)]
         download: Download,
-        /// Keep the sandbox for another turn
-        #[arg(long)]
-        keep: bool,
-        #[command(flatten)]
-        program: Program,
     },
     /// Record the baseline, fill the sandbox, and print the run's id
     #[command(
         after_help = "Example:\n  run=$(copyback stage -C project --via 'kubectl exec -i pod --' --sandbox /work)"
     )]
-    Stage(Staging),
+    Stage {
+        #[command(flatten)]
+        waits: Waits,
+        #[command(flatten)]
+        staging: Staging,
+    },
     /// Run a command in the sandbox, and record how it stopped
     #[command(after_help = "Example:\n  copyback exec k3x --timeout 30m -- my-agent 'add tests'")]
     Exec {
@@ -132,11 +139,11 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
     Restore(Replay),
     /// Show what a restore would do, as a patch that `git apply` takes
     Diff {
-        #[command(flatten)]
-        replay: Replay,
         /// Show only how many lines change in each file
         #[arg(long)]
         stat: bool,
+        #[command(flatten)]
+        replay: Replay,
     },
     /// List the runs, or explain one with its history
     Status {
@@ -152,8 +159,6 @@ Examples:
   copyback repair k3x --take host:Cargo.lock --take sandbox:src --skip big.log
   copyback repair k3x --resolved 'merged by hand'")]
     Repair {
-        #[command(flatten)]
-        replay: Replay,
         /// Let one side win the conflicts at or below a path
         #[arg(long, value_name = "host:PATH|sandbox:PATH", value_parser = take)]
         take: Vec<(Side, PathBuf)>,
@@ -166,6 +171,8 @@ Examples:
         /// Write nothing, and record that the work was merged by hand
         #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run"])]
         resolved: Option<String>,
+        #[command(flatten)]
+        replay: Replay,
     },
     /// Reverse the last restore, as a merge: later edits stay
     Undo {
@@ -174,24 +181,24 @@ Examples:
     },
     /// Bring the sandbox up to date with the workspace, for another turn
     Refresh {
-        #[command(flatten)]
-        target: Target,
         /// Start a new generation from a clean copy
         #[arg(long)]
         fresh: bool,
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        target: Target,
     },
     /// Roll back interrupted restores, and retry stranded runs once
     Recover(Restoring),
     /// Drop a run, with its sandbox and its saved data
     Discard {
-        #[command(flatten)]
-        target: Target,
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        target: Target,
     },
     /// Drop finished runs and undo data that are past their retention
     Gc {
@@ -218,7 +225,6 @@ Examples:
     /// Print the JSON Schema of a report or of an event
     Schema {
         /// Which one
-        #[arg(value_parser = ["report", "event"])]
-        of: String,
+        of: Document,
     },
 }

@@ -66,16 +66,17 @@ impl Session<'_> {
         };
         match command {
             Command::Run { staging, restoring, download, keep, program } => {
+                let staging = staging.options(&self.workspace, restoring.waits);
                 let options = download.add_to(restoring.options());
                 options.check()?;
-                let run = engine.stage(staging.options(&self.workspace)).await?;
+                let run = engine.stage(staging).await?;
                 output.staged(&run.status().await?);
                 let report = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await?;
                 output.restored(&report);
                 return Ok(command_status(&report));
             }
-            Command::Stage(staging) => {
-                let report = engine.stage(staging.options(&self.workspace)).await?.status().await?;
+            Command::Stage { staging, waits } => {
+                let report = engine.stage(staging.options(&self.workspace, waits)).await?.status().await?;
                 output.staged(&report);
                 output.value(&report, None, &report.run);
             }
@@ -159,11 +160,7 @@ impl Session<'_> {
                 let _ = clap_mangen::Man::new(Cli::command()).render(&mut page);
                 output.document(&page);
             }
-            Command::Schema { of } => output.json(&if of == "report" {
-                open(schemars::schema_for!(Report))
-            } else {
-                open(schemars::schema_for!(Event))
-            }),
+            Command::Schema { of } => output.json(&of.schema()),
         }
         Ok(0)
     }
@@ -212,19 +209,4 @@ impl Session<'_> {
 fn no_run(reason: Reason, workspace: &Path, finding: String) -> Failure {
     let message = format!("{finding} for the workspace {}; name one from `copyback status`", workspace.display());
     Failure { code: Code::UnknownRun, reason, message, report: None }
-}
-
-/// Every set of names is open, so a schema must let unknown ones pass.
-fn open(schema: schemars::Schema) -> serde_json::Value {
-    let mut schema = schema.to_value();
-    let definitions = schema.get_mut("$defs").and_then(|definitions| definitions.as_object_mut());
-    for definition in
-        definitions.into_iter().flat_map(|all| all.values_mut()).filter_map(|definition| definition.as_object_mut())
-    {
-        if let Some(serde_json::Value::Array(mut names)) = definition.remove("oneOf") {
-            names.push(serde_json::json!({ "description": "A name from a later version.", "type": "string" }));
-            definition.insert("anyOf".into(), names.into());
-        }
-    }
-    schema
 }

@@ -44,7 +44,7 @@ pub(crate) struct Staging {
     #[arg(long)]
     id: Option<String>,
     /// What to do if the sandbox's folder holds files [default: refuse]
-    #[arg(long, value_parser = named::<Existing>(&["refuse", "keep", "replace"]))]
+    #[arg(long, value_name = "CHOICE", value_parser = named::<Existing>(&["refuse", "keep", "replace"]))]
     existing: Option<Existing>,
     /// Leave out untracked paths that match a .gitignore pattern
     #[arg(long, value_name = "PATTERN")]
@@ -71,12 +71,6 @@ pub(crate) struct Restoring {
     /// The waits between attempts, or `none` for one attempt [default: 2s,5s]
     #[arg(long, value_name = "T,T", value_parser = delays)]
     retry_delays: Option<Delays>,
-    /// How long to wait for the workspace's lock [default: 30s]
-    #[arg(long, value_name = "T", value_parser = duration)]
-    lock_timeout: Option<Duration>,
-    /// How long a transfer may move nothing [default: 60s]
-    #[arg(long, value_name = "T", value_parser = duration)]
-    idle_timeout: Option<Duration>,
     /// Run CMD once, after the verified stop and before the restore
     #[arg(long, value_name = "CMD")]
     collect: Option<String>,
@@ -101,6 +95,18 @@ pub(crate) struct Restoring {
     /// Append events to FILE, as JSON Lines
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) waits: Waits,
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub(crate) struct Waits {
+    /// How long to wait for the workspace's lock [default: 30s]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    lock_timeout: Option<Duration>,
+    /// How long a transfer may move nothing [default: 60s]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    idle_timeout: Option<Duration>,
 }
 
 /// The restoring flags that are about one run, and so not for `recover`.
@@ -148,9 +154,11 @@ impl Contact {
 }
 
 impl Staging {
-    pub(crate) fn options(self, workspace: &Path) -> StageOptions {
+    pub(crate) fn options(self, workspace: &Path, waits: Waits) -> StageOptions {
         StageOptions::new(workspace)
             .reach(self.contact.reach())
+            .with(waits.lock_timeout, StageOptions::lock_timeout)
+            .with(waits.idle_timeout, StageOptions::idle_timeout)
             .with(self.id, StageOptions::id)
             .with(self.existing, StageOptions::existing)
             .with(self.exclude, StageOptions::exclude)
@@ -170,8 +178,8 @@ impl Restoring {
         RestoreOptions::new()
             .with(self.on_conflict, RestoreOptions::on_conflict)
             .with(self.retry_delays, |options, delays| options.retry_delays(delays.0))
-            .with(self.lock_timeout, RestoreOptions::lock_timeout)
-            .with(self.idle_timeout, RestoreOptions::idle_timeout)
+            .with(self.waits.lock_timeout, RestoreOptions::lock_timeout)
+            .with(self.waits.idle_timeout, RestoreOptions::idle_timeout)
             .with(hooks, |options, (kind, command)| {
                 options.with(command, |options, command| options.shell_hook(kind, command))
             })

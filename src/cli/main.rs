@@ -6,6 +6,7 @@ mod flags;
 mod human;
 mod output;
 mod progress;
+mod schema;
 mod signals;
 
 use std::io::IsTerminal;

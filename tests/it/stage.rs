@@ -172,6 +172,19 @@ fn a_missing_program_is_named_and_nothing_is_made() {
 }
 
 #[test]
+fn staging_waits_for_the_lock_and_for_a_transport_only_so_long() {
+    let world = World::new(Way::Local);
+    assert_eq!(
+        world.json(1, &["stage", "--via", "sh -c 'exec sleep 600'", "--idle-timeout", "50ms"])["reason"],
+        "transfer_stalled"
+    );
+    let _held = copyback::testing::LockHolder::hold(&world.host).unwrap();
+    assert_eq!(world.json(11, &["stage", "--lock-timeout", "50ms"])["reason"], "workspace_locked");
+    assert_eq!(world.json(125, &["run", "--lock-timeout", "50ms", "--", "true"])["reason"], "workspace_locked");
+    assert_no_run(&world);
+}
+
+#[test]
 fn an_unknown_run_names_the_state_folder() {
     let world = World::new(Way::Local);
     let failure = world.json(1, &["restore", "nothing"]);

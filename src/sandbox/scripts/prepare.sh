@@ -5,8 +5,9 @@
 #   workspace        the workspace's path on the host
 #   workspace_stat   its device, inode and mtime, which show whether this side sees the same folder
 need $tools
+mode=755
 case $dir in
-  "") dir=${TMPDIR:-/tmp}/$default_name ;;
+  "") dir=${TMPDIR:-/tmp}/$default_name mode=700 ;;
   "~/"*) dir=$HOME/${dir#"~/"} ;;
   /*) ;;
   *) dir=$PWD/$dir ;;
@@ -44,7 +45,7 @@ if [ -d "$dir" ]; then
     esac
   fi
 else
-  mkdir -p "${dir%/*}/" && mkdir -m 700 "$dir" || refuse path unwritable
+  mkdir -p "${dir%/*}/" && mkdir -m $mode "$dir" || refuse path unwritable
   enter
   claim=folder
 fi

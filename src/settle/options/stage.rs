@@ -1,9 +1,10 @@
 //! What to stage, and where.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::sandbox::{CommandTransport, SharedTransport, Transport};
-use crate::store::{Existing, History, Route, SandboxRecord, Scope, StoredPath};
+use crate::store::{Existing, History, Route, SandboxRecord, Scope, Settings, StoredPath};
 
 const DEFAULT_DEPTH: u32 = 20;
 
@@ -76,6 +77,7 @@ pub struct StageOptions {
     pub(crate) reach: Reach,
     pub(crate) id: Option<String>,
     pub(crate) scope: Scope,
+    pub(crate) settings: Settings,
 }
 
 impl StageOptions {
@@ -83,7 +85,7 @@ impl StageOptions {
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
         let (exclude, include, existing) = Default::default();
         let scope = Scope { exclude, include, existing, history: History::Depth(DEFAULT_DEPTH) };
-        Self { workspace: workspace.into(), reach: Reach::new(), id: None, scope }
+        Self { workspace: workspace.into(), reach: Reach::new(), id: None, scope, settings: Settings::default() }
     }
 
     /// Where the sandbox is.
@@ -119,6 +121,18 @@ impl StageOptions {
     /// How many commits of each branch the sandbox gets: 20 by default, and all for 0.
     pub fn depth(mut self, commits: u32) -> Self {
         self.scope.history = History::Depth(if commits == 0 { u32::MAX } else { commits });
+        self
+    }
+
+    /// How long to wait for the workspace's lock: 30 s by default.
+    pub fn lock_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.lock_timeout = Some(timeout);
+        self
+    }
+
+    /// How long a transfer may move nothing: 60 s by default.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout = Some(timeout);
         self
     }
 

@@ -32,6 +32,7 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
         Err(_) => (new_record(job, options, &workspace), true),
     };
     job.reach.apply_to(&mut record.sandbox);
+    record.settings = options.settings.clone();
     let staged = job
         .dir
         .write(&record)
