@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 use tokio::io::AsyncWrite;
 
 use super::launch::{Terminal, spawn};
 use super::script::{self, Script};
+use super::terminal::{Loan, owns_terminal};
 use super::{Call, CommandTransport, Purpose, Shell};
 use crate::error::{Error, Reason, Result};
 use crate::report::{CommandEnding, CommandOutcome};
@@ -38,33 +38,11 @@ pub(crate) struct Command {
     pub(crate) records: Option<PathBuf>,
 }
 
-/// Whether standard input is a terminal, and this process is in its foreground.
-pub(super) fn owns_terminal() -> bool {
-    io::stdin().is_terminal() && tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
-}
-
 impl Streams {
     /// A command gets the terminal only if it both reads and writes there. In a pipeline, others may need it.
     fn terminal(&self) -> Terminal {
         let is_shown = self.output.as_ref().map_or_else(|| io::stdout().is_terminal(), OwnedFd::is_terminal);
         if self.input.is_none() && is_shown && owns_terminal() { Terminal::Wanted } else { Terminal::None }
-    }
-}
-
-/// Puts the terminal's modes back, which a killed program or transport leaves raw.
-struct TerminalModes(Termios);
-
-impl TerminalModes {
-    fn save() -> Option<Self> {
-        tcgetattr(io::stdin()).ok().map(Self)
-    }
-}
-
-impl Drop for TerminalModes {
-    fn drop(&mut self) {
-        if owns_terminal() {
-            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
-        }
     }
 }
 
@@ -77,7 +55,7 @@ impl Command {
     /// Runs until the way to the command closes, which is no proof that it has stopped. Fails only if nothing started.
     pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Result<()> {
         let terminal = streams.terminal();
-        let _modes = (terminal == Terminal::Wanted).then(TerminalModes::save);
+        let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
         let script = script.arguments(words.iter().map(|word| word.as_bytes())).text();
         let Some(launcher) = &self.launcher else {

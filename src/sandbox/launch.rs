@@ -86,7 +86,7 @@ impl Transport for CommandTransport {
         let mut command = self.command(&call.script, Terminal::None);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         // Only the terminal's own process group can ask for a password there.
-        let own_group = !super::command::owns_terminal();
+        let own_group = !super::terminal::owns_terminal();
         if own_group {
             command.process_group(0);
         }

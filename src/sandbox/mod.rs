@@ -9,6 +9,7 @@ mod remote;
 mod reply;
 mod script;
 mod shell;
+mod terminal;
 mod transport;
 
 use std::io::Read;

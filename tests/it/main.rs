@@ -17,6 +17,8 @@ mod recover;
 mod retry;
 mod scope;
 mod stage;
+#[cfg(feature = "system-tests")]
+mod terminal;
 mod transports;
 mod turns;
 mod users;

@@ -43,21 +43,29 @@ start='exec 2>&9 9>&-
 echo "$$ $2 $(sed "s/.*) //" /proc/$$/stat 2>/dev/null | cut -d" " -f20)" >"$1.group" || exit 125
 shift 2
 exec "$@"'
-$launcher sh -c "$start" copyback "$base" "$(world)" "$@" 7<&- 8<&-
-status=$?
-read -r group rest <&8
+
+finish() {
+  exec 2>/dev/null
+  kill -s KILL $watcher
+  [ -n "$group" ] || read -r group rest <&8
+  [ -z "$group" ] || end_group "$group" || exit 125
+  if [ -e "$base.stop" ]; then record stopped $status; else record exited $status; fi
+  exit $status
+}
 
 # There is no shell to return to after Ctrl-Z, so the command goes on. Bash would leave a loop here.
 resume() {
   [ $status -gt 128 ] && kill -0 "$group" 2>/dev/null || return 0
+  status=130
   fg >/dev/null
   status=$?
   resume
 }
-[ -n "$launcher" ] || resume
-exec 2>/dev/null
-kill -s KILL $watcher
 
-[ -z "$group" ] || end_group "$group" || exit 125
-if [ -e "$base.stop" ]; then record stopped $status; else record exited $status; fi
-exit $status
+# When Ctrl-C kills its job, bash drops the rest of the script. That leaves this trap, and this status.
+status=130 group=
+trap finish EXIT
+$launcher sh -c "$start" copyback "$base" "$(world)" "$@" 7<&- 8<&-
+status=$?
+read -r group rest <&8
+[ -n "$launcher" ] || resume

@@ -10,9 +10,10 @@ nap() { sleep 0.05 2>/dev/null || sleep 1; }
 world() { echo "$(cat /proc/sys/kernel/random/boot_id 2>/dev/null || uname -n)/$(readlink /proc/$$/ns/pid 2>/dev/null)"; }
 
 # Whether group $1 has a process that is not a zombie. Containers often reap none.
+# It also runs in a trap, where a bare `return` gives the status from before the trap.
 alive() {
-  [ -r /proc/$$/stat ] || { kill -0 "-$1" || kill -0 "$1"; return; }
-  kill -0 "-$1" || [ -d "/proc/$1" ] || return
+  [ -r /proc/$$/stat ] || { kill -0 "-$1" || kill -0 "$1"; return $?; }
+  kill -0 "-$1" || [ -d "/proc/$1" ] || return 1
   wanted=$1
   for file in /proc/[0-9]*/stat; do
     read -r line <"$file" || continue
