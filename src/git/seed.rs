@@ -29,10 +29,20 @@ pub(crate) struct Shipped {
     pub(crate) staged: BTreeMap<RelPath, Option<Entry>>,
     /// The base for the next merge, while the last restore's commits are not on the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
-    /// Whether its history reaches the host only as squashed commits.
-    pub(crate) is_squashed: bool,
+    pub(crate) arrival: Arrival,
     /// Whether we laid out its `.git`, and so can add to it.
     pub(crate) is_seeded: bool,
+}
+
+/// How the commits that the sandbox has checked out last reached the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Arrival {
+    #[default]
+    Whole,
+    /// As one commit, since the histories have nothing in common.
+    Squashed,
+    /// Under the run's refs only: neither their branch nor the host's files have them.
+    KeptAside,
 }
 
 pub(crate) enum Source {

@@ -6,8 +6,8 @@ use std::fmt::Write as _;
 use fastrand::Rng;
 
 use super::memory::{Files, Item, Memory};
+use crate::merge::Policy;
 use crate::merge::text::tests::Git;
-use crate::merge::{Clash, ConflictKind, Policy};
 use crate::tree::{Digest, Mode};
 
 const BATCH: u64 = 500;
@@ -21,9 +21,12 @@ fn path(rng: &mut Rng) -> String {
     folder(rng) + if rng.u8(..20) == 0 { "d" } else { ["a", "b", "c", "k", "m"][rng.usize(..5)] }
 }
 
+/// Half of the files share most or all of their lines, which makes renames ambiguous.
 fn new_file(rng: &mut Rng) -> Item {
     let (name, start) = (rng.u32(..), if rng.u8(..12) == 0 { "\0" } else { "" });
-    Item::File((0..12).map(|line| format!("{start}line {line} of {name}\n")).collect(), Mode::Plain)
+    let own_lines = if rng.bool() { 12 } else { rng.usize(..5) };
+    let line = |line| format!("{start}line {line} of {}\n", if line < own_lines { name } else { u32::MAX });
+    Item::File((0..12).map(line).collect(), Mode::Plain)
 }
 
 fn put(files: &mut Files, path: String, item: Item) {
@@ -112,8 +115,6 @@ fn judge(git: &Git, pairs: &[String]) -> Vec<Option<String>> {
 enum Verdict {
     SameTree,
     BothConflict,
-    /// Git lets a deletion below a new link pass, which the planner does not.
-    BelowLink,
     GitCrashed,
     OnlyGitIsClean,
     OnlyGitConflicts,
@@ -131,10 +132,7 @@ fn compare(seeds: std::ops::Range<u64>) -> Vec<Verdict> {
         let (result, plan) = Memory::default().merge(trees.each_ref(), Policy::Hold);
         let named = ["base", "host", "sandbox", "result"].into_iter().zip(trees.iter().chain([&result]));
         named.for_each(|(name, files)| import(&mut stream, seed, name, files));
-        let is_link = |path: String| matches!(trees[1].get(&path), Some(Item::Link(_)));
-        let mut conflicts = plan.conflicts.iter();
-        let stricter = |clash: &Clash| clash.kind == ConflictKind::FileAndFolder && is_link(clash.path.to_string());
-        plans.push((plan.conflicts.is_empty(), conflicts.all(stricter)));
+        plans.push(plan.conflicts.is_empty());
     }
     let run = |arguments, input: String| String::from_utf8(git.run(arguments, input.as_bytes())).unwrap();
     let commits = run("-c core.compression=0 fast-import --quiet --force --depth=0", stream);
@@ -143,14 +141,13 @@ fn compare(seeds: std::ops::Range<u64>) -> Vec<Verdict> {
     let merges = judge(&git, &pairs);
     let ours = run("cat-file --batch-check", commits.chunks(4).map(|ids| format!("{}^{{tree}}\n", ids[3])).collect());
     assert_eq!(merges.len(), plans.len());
-    let verdicts = plans.into_iter().zip(merges).zip(ours.lines()).map(|(((is_clean, is_below_link), merge), ours)| {
+    let verdicts = plans.into_iter().zip(merges).zip(ours.lines()).map(|((is_clean, merge), ours)| {
         let Some(merge) = merge else { return Verdict::GitCrashed };
         match (is_clean, merge.strip_prefix("1\0")) {
             (true, Some(tree)) if ours.starts_with(tree) => Verdict::SameTree,
             (true, Some(_)) => Verdict::OtherTree,
             (true, None) => Verdict::OnlyGitConflicts,
             (false, None) => Verdict::BothConflict,
-            (false, Some(_)) if is_below_link => Verdict::BelowLink,
             (false, Some(_)) => Verdict::OnlyGitIsClean,
         }
     });

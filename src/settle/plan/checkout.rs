@@ -6,13 +6,26 @@ use bstr::ByteSlice;
 
 use super::integrate::Integration;
 use super::trees::Lookup;
+use crate::apply::RepoEdit;
 use crate::error::Result;
-use crate::merge::{Policy, file};
+use crate::merge::{Policy, Sides, file};
 use crate::tree::{Change, Digest, Entry, Record, RelPath, Snapshot, Stamp};
 
 /// The entry, if it is one that a working file can hold.
 fn on_disk(entry: Option<Entry>) -> Option<Entry> {
     entry.filter(|entry| entry.content().is_some())
+}
+
+/// Deletes the `.git` file of each submodule that `edit` and `changes` both remove. Its history is kept elsewhere.
+pub(super) fn unlink_submodules(edit: &RepoEdit, sides: &dyn Sides, changes: &mut Vec<Change>) -> Result<()> {
+    for gone in edit.index.iter().filter(|change| matches!(change.old, Some(Entry::Submodule(_)))) {
+        let folder = edit.work_dir.join(&gone.path);
+        if changes.iter().any(|change| change.path == folder && change.old == Some(Entry::Dir)) {
+            let path = folder.join(".git");
+            changes.extend(file(sides.host(&path)?).map(|old| Change { path, old: Some(old), new: None }));
+        }
+    }
+    Ok(())
 }
 
 impl Integration<'_> {

@@ -8,7 +8,7 @@ use super::{Contents, Planning};
 use crate::apply::RepoEdit;
 use crate::error::Result;
 use crate::git::index::State;
-use crate::git::{Head, Repo, RepoState, Shipped};
+use crate::git::{Arrival, Head, Repo, Shipped};
 use crate::limits::Limits;
 use crate::merge::{self, Choices, Clash, ConflictKind, Policy, Sides, file};
 use crate::report::{RefAction, RefChange};
@@ -38,8 +38,7 @@ pub(crate) struct RepoPlan {
     pub(super) unfinished: Option<String>,
     /// The base that the next merge must use, if the commits did not reach the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
-    /// Whether the sandbox's history has nothing in common with the host's.
-    pub(crate) is_squashed: bool,
+    pub(crate) arrival: Arrival,
     /// Whether some ref could not be kept, because part of its history is on neither side.
     pub(super) is_incomplete: bool,
 }
@@ -79,6 +78,11 @@ impl Integration<'_> {
         let base = self.base(shipped, &host);
         let landing = self.landing(shipped, &host, base, &refs)?;
         let mut plan = RepoPlan { head: host.commit, unmerged_base: shipped.unmerged_base, ..RepoPlan::default() };
+        plan.arrival = match landing {
+            Landing::Squash(_) => Arrival::Squashed,
+            Landing::Nothing | Landing::Aside if *sandbox == shipped.state.head => shipped.arrival,
+            _ => Arrival::Whole,
+        };
         let message = |verb| format!("{verb} the sandbox's commits from run {}", self.planning.record.id);
         match landing {
             Landing::Nothing => {}
@@ -109,12 +113,11 @@ impl Integration<'_> {
                 plan.files = Files::UncommittedOnly;
                 if sandbox != &shipped.state.head && !refs.land_aside()? {
                     plan.conflicts.push(self.clash(&RelPath::ROOT, ConflictKind::Branch));
+                    plan.arrival = Arrival::KeptAside;
                 }
             }
         }
-        plan.is_squashed =
-            matches!(landing, Landing::Squash(_)) || (landing == Landing::Nothing && shipped.is_squashed);
-        if let (Some(staged), Some(base)) = (shipped.state.head.commit, self.last(&shipped.state, &host))
+        if let (Some(staged), Some(base)) = (shipped.state.head.commit, self.last(shipped, &host))
             && staged != base
             && repo.has(staged)
             && repo.has(base)
@@ -144,14 +147,20 @@ impl Integration<'_> {
     }
 
     /// Where the sandbox last had the branch that it shares with the host, or else what it had checked out.
-    fn last(&self, staged: &RepoState, host: &Head) -> Option<Digest> {
+    fn last(&self, shipped: &Shipped, host: &Head) -> Option<Digest> {
+        let staged = &shipped.state;
         let shared = self.result.state.head.branch.as_ref().filter(|branch| Some(*branch) == host.branch.as_ref());
-        shared.and_then(|branch| staged.refs.get(branch).copied()).or(staged.head.commit)
+        let Some(&tip) = shared.and_then(|branch| staged.refs.get(branch)) else { return staged.head.commit };
+        if staged.head.branch == host.branch && shipped.arrival != Arrival::KeptAside {
+            return Some(tip);
+        }
+        // An earlier restore may have kept that tip aside. Only what the host's branch has of it is common ground.
+        host.commit.and_then(|ours| self.repo.merge_base(ours, tip)).or(Some(tip))
     }
 
     /// The commit that the sandbox's work is measured from.
     fn base(&self, shipped: &Shipped, host: &Head) -> Option<Digest> {
-        let last = self.last(&shipped.state, host);
+        let last = self.last(shipped, host);
         let is_merged = || host.commit.zip(last).is_some_and(|(tip, last)| self.repo.contains(tip, last));
         let base = shipped.unmerged_base.filter(|_| !is_merged()).or(last).filter(|base| self.repo.has(*base));
         base.or_else(|| self.repo.merge_base(host.commit?, self.result.state.head.commit?))
@@ -173,12 +182,12 @@ impl Integration<'_> {
             let follows = !is_same_branch && is_still && host.commit.is_none() && sandbox != staged;
             return Ok(if follows { Landing::Switch } else { Landing::Nothing });
         };
-        let has_commits = Some(tip) != self.last(&shipped.state, host) && Some(tip) != host.commit;
+        let has_commits = Some(tip) != self.last(shipped, host) && Some(tip) != host.commit;
         if repo.is_busy() {
             return Ok(if has_commits { Landing::Blocked } else { Landing::Nothing });
         }
         // A squashed history goes on standing for the host's branch, whatever the sandbox calls it.
-        if !has_commits && (is_same_branch || (shipped.is_squashed && sandbox == staged)) {
+        if !has_commits && (is_same_branch || (shipped.arrival == Arrival::Squashed && sandbox == staged)) {
             return Ok(Landing::Nothing);
         }
         if has_commits && (!repo.is_whole(tip, &self.result.inspection)? || self.is_unrelated(host, tip)?) {

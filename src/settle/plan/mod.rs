@@ -159,6 +159,7 @@ impl<'a> Planning<'a> {
                             integration.measure_from(staged, base, tree, &mut changes)
                         }
                     }
+                    .and_then(|()| checkout::unlink_submodules(&plan.edit, &sides, &mut changes))
                     .map_err(|error| error.at(Step::GitIntegration))?;
                     withheld
                         .extend(plan.is_incomplete.then(|| (result.path.join(".git"), SkipReason::CommitsNotRestored)));

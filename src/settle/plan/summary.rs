@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::integrate::RepoPlan;
+use crate::git::Arrival;
 use crate::merge::{Clash, Origin, Plan, Policy, file};
 use crate::report::{
     Action, Conflict, FileChange, RefAction, RefChange, Skipped, Warning, WarningKind, WorkspacePath, count,
@@ -78,7 +79,7 @@ pub(super) fn summarize(
         let git =
             if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
         let kept = shell_words::quote(kept);
-        let unrelated = if plan.is_squashed { " --allow-unrelated-histories" } else { "" };
+        let unrelated = if plan.arrival == Arrival::Squashed { " --allow-unrelated-histories" } else { "" };
         let finish = format!("{git} merge -s ours --no-commit{unrelated} {kept} && {git} add -A && {git} commit");
         warn(
             WarningKind::MergeUnfinished,

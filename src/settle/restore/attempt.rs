@@ -290,7 +290,7 @@ fn intend(
         for (path, plan) in &planned.repos {
             let shipped = next.facts.repos.entry(path.clone()).or_default();
             plan.edit.index.iter().for_each(|change| _ = shipped.staged.remove(&change.path));
-            (shipped.unmerged_base, shipped.is_squashed) = (plan.unmerged_base, plan.is_squashed);
+            (shipped.unmerged_base, shipped.arrival) = (plan.unmerged_base, plan.arrival);
         }
         baseline = super::outcome::adopt(dir, record, next, planning.baseline, &planning.folder.join(RESULT_BLOBS))?;
     }

@@ -139,6 +139,28 @@ fn work_that_landed_aside_reaches_the_files_once_the_sandbox_merges_it() {
 }
 
 #[test]
+fn commits_that_were_kept_aside_are_merged_once_both_sides_are_on_their_branch() {
+    let leave_main = "edit a 1 box; commit; git checkout -qb topic";
+    let on_side = "git checkout -q side; edit b 1 host; commit; git checkout -q main";
+    for (first, then) in [
+        (["edit b 1 host; commit", leave_main], ["", "git checkout -q main"]),
+        ([on_side, "git checkout -q side; edit a 1 box; commit"], ["git checkout -q side", "commit"]),
+    ] {
+        both_ways(|w| {
+            w.diverge(&format!("{PROJECT}; git branch side"), first[0], first[1]);
+            w.restore(0, &["--on-conflict", "host"]);
+            w.on_host(then[0]);
+            w.in_sandbox(then[1]);
+            w.restore(0, &[]);
+            assert_eq!(
+                w.on_host("clean; head -qn1 a b; git rev-parse HEAD^2"),
+                w.in_sandbox("echo box; echo host; git rev-parse HEAD")
+            );
+        });
+    }
+}
+
+#[test]
 fn both_sides_can_move_to_the_same_other_branch() {
     both_ways(|w| {
         let setup = format!("{PROJECT}; git checkout -qb dev; edit a 1 dev; fill n; commit; git checkout -q main");

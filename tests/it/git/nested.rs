@@ -45,6 +45,19 @@ fn a_submodule_added_in_the_sandbox_arrives() {
 }
 
 #[test]
+fn a_submodule_can_be_removed_or_moved() {
+    for change in ["git rm -q sub", "git mv sub moved"] {
+        both_ways(|w| {
+            w.diverge(&format!("{PROJECT}; {ADD_SUBMODULE}"), "", &format!("git submodule update; {change}; commit"));
+            w.restore(0, &[]);
+            w.assert_followed();
+            w.json(0, &["undo", "r1"]);
+            w.on_host("clean; git -C sub cat-file -e HEAD:l");
+        });
+    }
+}
+
+#[test]
 fn a_conflict_in_a_nested_repository_holds_everything() {
     both_ways(|w| {
         let setup = format!("{PROJECT}; mkdir inner; cd inner; fill i; repo");
