@@ -23,6 +23,8 @@ open_names! {
         DeltaSize,
         /// Bytes of content in one restore, after decompression.
         TotalBytes,
+        /// How many times its own size an archive may hold, beyond its first 2 GiB of content.
+        Expansion,
         /// Bytes that must stay free on a disk that a restore fills.
         DiskReserve,
         /// Bytes in a file that is merged by line. A larger one counts as binary.
@@ -66,6 +68,7 @@ impl Limits {
             Limit::HeaderSize => 16 << 20,
             Limit::DeltaSize => 64 << 20,
             Limit::TotalBytes => 32 << 30,
+            Limit::Expansion => 100,
             Limit::DiskReserve => 64 << 20,
             Limit::TextMergeSize => 16 << 20,
             Limit::StderrSize => 64 << 10,

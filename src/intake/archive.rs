@@ -60,7 +60,9 @@ impl Archive {
         keep: impl Fn(&[u8]) -> bool,
     ) -> Result<Self> {
         let file = open(file)?;
-        let catalog = Catalog::read(members(&file, limits)?, limits, |path| keep(path.name()) || is_marker(path))?;
+        let size = file.metadata().map_err(unreadable)?.len();
+        let catalog =
+            Catalog::read(members(&file, limits)?, size, limits, |path| keep(path.name()) || is_marker(path))?;
         let root = root::locate(&catalog, root, staged)?;
         let Catalog { nodes, contents, small_files, .. } = catalog;
         let mut archive = Self {

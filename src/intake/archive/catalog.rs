@@ -16,6 +16,8 @@ const ALL_SMALL_FILES: u64 = 32 << 20;
 const NAME_BYTES_PER_ENTRY: u64 = 160;
 /// Keeps a low `Limit::Entries` from tripping over a few long names.
 const FREE_NAME_BYTES: u64 = 1 << 20;
+/// Keeps `Limit::Expansion` from tripping over a few sparse or blank files.
+const FREE_CONTENT: u64 = 2 << 30;
 
 /// The body of one file member.
 #[derive(Clone, Copy, Debug)]
@@ -69,11 +71,15 @@ pub(super) struct Catalog {
 impl Catalog {
     pub(super) fn read(
         mut reader: TarReader<impl Read>,
+        archive_size: u64,
         limits: &Limits,
         keep: impl Fn(&RelPath) -> bool,
     ) -> Result<Self> {
         let mut catalog = Self::default();
         while let Some(Member { path, mode, size, kind }) = reader.next()? {
+            // Without this, a small archive could keep the host hashing for as long as `TotalBytes` allows.
+            let charged = catalog.total_bytes.saturating_add(size).saturating_sub(FREE_CONTENT);
+            limits.check(Limit::Expansion, charged / archive_size.max(1))?;
             let node = match kind {
                 MemberKind::File if keep(&path) && catalog.room.admit(size) => {
                     let bytes = read_all(&mut reader.body())?;

@@ -39,6 +39,7 @@ fn an_archive_is_refused_on_what_its_headers_claim() {
     let (world, tar) = (staged(Way::Local), Crafted::default);
     let cases = [
         (tar().header(EntryType::Regular, "huge", "", 1 << 40), "total_bytes"),
+        (tar().header(EntryType::Regular, "bomb", "", 3 << 30), "expansion"),
         (tar().header(EntryType::GNULongName, "long", "", 1 << 32), "header_size"),
         (tar().header(EntryType::XHeader, "pax", "", 1 << 32), "header_size"),
         (tar().file(&"d/".repeat(4_000_000), "x"), "path_length"),
