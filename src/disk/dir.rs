@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, OFlags};
 use rustix::io::Errno;
 
-use super::system::{At, FOLDER, Flush, Handle, Owner, Rename, if_present, is_any, is_unsupported};
+use super::system::{Admit, At, FOLDER, Flush, Handle, Owner, Rename, if_present, is_any, is_unsupported};
 use super::{Disk, identity_of};
 use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, Stat};
 
@@ -74,7 +74,11 @@ impl Dir {
 
     /// The names in the folder, sorted.
     pub(crate) fn names(&self) -> io::Result<Vec<Vec<u8>>> {
-        let mut names = self.disk.system().names(&self.handle)?;
+        self.admitted_names(&|_| Ok(()))
+    }
+
+    pub(super) fn admitted_names(&self, admit: Admit) -> io::Result<Vec<Vec<u8>>> {
+        let mut names = self.disk.system().names(&self.handle, admit)?;
         names.sort_unstable();
         Ok(names)
     }

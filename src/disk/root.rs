@@ -116,8 +116,17 @@ impl Root {
 
     /// A folder's entries, sorted by name, without those that vanish meanwhile.
     pub(crate) fn list(&self, path: &RelPath) -> io::Result<Vec<(Vec<u8>, Stat)>> {
+        self.list_admitted(path, |_| Ok(()))
+    }
+
+    /// As [`Self::list`], but given up at the first name that `admit` refuses.
+    pub(crate) fn list_admitted(
+        &self,
+        path: &RelPath,
+        admit: impl Fn(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Vec<(Vec<u8>, Stat)>> {
         let dir = self.dir(path)?;
-        let names = dir.names()?;
+        let names = dir.admitted_names(&admit)?;
         let mut entries = Vec::with_capacity(names.len());
         for name in names {
             if let Some(stat) = dir.stat(&name)? {

@@ -75,7 +75,7 @@ pub(super) trait System: Debug + Send + Sync {
     fn open(&self, at: At, flags: OFlags, mode: u32) -> io::Result<Handle>;
     fn stat(&self, at: At) -> io::Result<Stat>;
     fn read_link(&self, at: At) -> io::Result<Vec<u8>>;
-    fn names(&self, folder: &Handle) -> io::Result<Vec<Vec<u8>>>;
+    fn names(&self, folder: &Handle, admit: Admit) -> io::Result<Vec<Vec<u8>>>;
     fn make_dir(&self, at: At, mode: u32) -> io::Result<()>;
     fn symlink(&self, target: &[u8], at: At) -> io::Result<()>;
     fn hard_link(&self, from: At, to: At) -> io::Result<()>;
@@ -88,6 +88,9 @@ pub(super) trait System: Debug + Send + Sync {
     fn set_link_owner(&self, at: At, owner: Owner) -> io::Result<()>;
     fn sync(&self, file: &Handle, flush: Flush) -> io::Result<()>;
 }
+
+/// Sees each name as a folder is read. Its error ends the reading, before a huge folder has filled the memory.
+pub(super) type Admit<'a> = &'a dyn Fn(&[u8]) -> io::Result<()>;
 
 /// The operating system itself.
 #[derive(Debug)]
@@ -127,7 +130,7 @@ impl System for Real {
         Ok(fs::readlinkat(&at.0.file, at.1, Vec::new())?.into_bytes())
     }
 
-    fn names(&self, folder: &Handle) -> io::Result<Vec<Vec<u8>>> {
+    fn names(&self, folder: &Handle, admit: Admit) -> io::Result<Vec<Vec<u8>>> {
         #[cfg(target_os = "linux")]
         let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
         #[cfg(target_os = "linux")]
@@ -143,7 +146,7 @@ impl System for Real {
             let Some(entry) = entries.next() else { return Ok(names) };
             match entry?.file_name().to_bytes() {
                 b"." | b".." => {}
-                name => names.push(name.to_vec()),
+                name => admit(name).map(|()| names.push(name.to_vec()))?,
             }
         }
     }

@@ -8,14 +8,15 @@ use rustix::io::Errno;
 
 use super::{Quirk, Simulator, Verb};
 use crate::disk::fold_name;
-use crate::disk::system::{At, FOLDER, Flush, Handle, Owner, Real, Rename, System};
+use crate::disk::system::{Admit, At, FOLDER, Flush, Handle, Owner, Real, Rename, System};
 use crate::tree::{RelPath, Stat};
 
 impl Simulator {
     /// The name under which the real file system knows the entry.
     fn spell(&self, at: At) -> Vec<u8> {
         let listed = || {
-            let (names, key) = (Real.names(&Real.open(At(at.0, b"."), FOLDER, 0).ok()?).ok()?, fold_name(at.1));
+            let (names, key) =
+                (Real.names(&Real.open(At(at.0, b"."), FOLDER, 0).ok()?, &|_| Ok(())).ok()?, fold_name(at.1));
             names.into_iter().find(|name| fold_name(name) == key)
         };
         (self.has(&Quirk::Folding) && Real.stat(at).is_err()).then(listed).flatten().unwrap_or_else(|| at.1.to_vec())
@@ -67,9 +68,9 @@ impl System for Simulator {
         self.on(Verb::Read, at, |at| Real.read_link(at))
     }
 
-    fn names(&self, folder: &Handle) -> io::Result<Vec<Vec<u8>>> {
+    fn names(&self, folder: &Handle, admit: Admit) -> io::Result<Vec<Vec<u8>>> {
         self.announce(Verb::Read, folder.path.clone(), None)?;
-        Real.names(folder)
+        Real.names(folder, admit)
     }
 
     fn make_dir(&self, at: At, mode: u32) -> io::Result<()> {

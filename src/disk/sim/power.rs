@@ -92,7 +92,7 @@ impl Unsynced {
 
     pub(super) fn remove(&mut self, at: At, flags: AtFlags) -> io::Result<()> {
         let stat = Real.stat(at)?;
-        let is_full = stat.is_dir() && !Real.names(&Real.open(at, FOLDER, 0)?)?.is_empty();
+        let is_full = stat.is_dir() && !Real.names(&Real.open(at, FOLDER, 0)?, &|_| Ok(()))?.is_empty();
         if is_full || stat.is_dir() != flags.contains(AtFlags::REMOVEDIR) {
             return Real.remove(at, flags);
         }

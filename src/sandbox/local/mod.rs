@@ -68,7 +68,11 @@ impl<'a> Local<'a> {
         let findings = Mutex::new(findings);
         folders.par_iter().try_for_each(|folder| {
             let lock = || findings.lock().unwrap_or_else(PoisonError::into_inner);
-            let listing = match root.list(folder) {
+            let staged = staged(folder);
+            let is_staged = |name: &[u8]| staged.binary_search_by(|(staged, _)| (*staged).cmp(name)).is_ok();
+            let count = |path: &RelPath| self.tally.lock().unwrap_or_else(PoisonError::into_inner).count(path);
+            let admit = |name: &[u8]| if is_staged(name) { Ok(()) } else { Ok(count(&folder.join(name))?) };
+            let listing = match root.list_admitted(folder, admit) {
                 // Its parent's listing tells what became of it.
                 Err(error) if is_absent(&error) && !folder.is_root() => return Ok(()),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied || is_absent(&error) => {
@@ -77,7 +81,7 @@ impl<'a> Local<'a> {
                 }
                 listing => listing.doing("list", root.path().join(folder.as_path()))?,
             };
-            let mut staged = staged(folder).into_iter().peekable();
+            let mut staged = staged.iter().copied().peekable();
             let mut differences = Vec::new();
             for (name, stat) in &listing {
                 while let Some((gone, _)) = staged.next_if(|(staged, _)| *staged < &name[..]) {
@@ -91,8 +95,6 @@ impl<'a> Local<'a> {
                 }
             }
             differences.extend(staged.map(|(gone, _)| (folder.join(gone), None)));
-            let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
-            differences.iter().try_for_each(|(path, _)| tally.count(path))?;
             lock().entries.extend(differences);
             lock().opened.insert(folder.clone());
             self.shell.line.control.check()
