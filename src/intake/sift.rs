@@ -121,11 +121,14 @@ impl Sieve<'_> {
         for folder in tags.map(|(path, _)| path.parent()).filter(|folder| !folder.is_root()) {
             self.rules.iter_mut().for_each(|[_, present]| present.add_cache(folder.clone()));
             self.caches.insert(folder);
+            self.standings.clear();
         }
         for (path, text) in &findings.rule_files {
             self.rules.iter_mut().for_each(|[_, present]| present.add_file(path.clone(), text.clone()));
         }
-        self.standings.clear();
+        if !findings.rule_files.is_empty() {
+            self.standings.clear();
+        }
         self.out.saved.rule_files.append(&mut findings.rule_files);
         self.known.entries.append(&mut findings.entries);
         self.known.opened.append(&mut findings.opened);
@@ -240,17 +243,28 @@ impl Sieve<'_> {
         if path.is_root() || self.committed.contains_key(path) || beneath(&self.committed, path).next().is_some() {
             return true;
         }
-        let folder = path.parent();
-        let cached = self.standings.get(&folder).copied();
+        let above = self.standing(&path.parent());
+        !self.judge_by_rules(above, path, is_dir).contains(&Standing::Ignored)
+    }
+
+    /// A folder's standing under both sets of rules. It is kept, since judging from the root is costly in a deep tree.
+    fn standing(&mut self, folder: &RelPath) -> [Standing; 2] {
+        let (mut unknown, mut folder) = (Vec::new(), folder.clone());
+        while !folder.is_root() && !self.standings.contains_key(&folder) {
+            let parent = folder.parent();
+            unknown.push(std::mem::replace(&mut folder, parent));
+        }
+        let mut standing = self.standings.get(&folder).copied().unwrap_or([Standing::InScope; 2]);
+        for folder in unknown.into_iter().rev() {
+            standing = self.judge_by_rules(standing, &folder, true);
+            self.standings.insert(folder, standing);
+        }
+        standing
+    }
+
+    fn judge_by_rules(&mut self, above: [Standing; 2], path: &RelPath, is_dir: bool) -> [Standing; 2] {
         let rules = self.rules();
-        let root = [Standing::InScope; 2];
-        let above = cached.unwrap_or_else(|| {
-            if folder.is_root() { root } else { rules.each_ref().map(|r| r.standing(&folder, true)) }
-        });
-        let wanted =
-            rules.iter().zip(above).all(|(rules, above)| rules.judge(above, path, is_dir) != Standing::Ignored);
-        self.standings.insert(folder, above);
-        wanted
+        [0, 1].map(|side| rules[side].judge(above[side], path, is_dir))
     }
 
     fn rules(&mut self) -> &[Rules; 2] {

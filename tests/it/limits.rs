@@ -82,7 +82,7 @@ fn a_path_near_the_default_limits_comes_back() {
     both_ways(|world| {
         world.on_host("fill a");
         world.stage(&[]);
-        let path = format!("{}file", "fifteen-bytes-x/".repeat(200));
+        let path = format!("{}file", "thirty-one-bytes-in-each-folder/".repeat(100));
         world.in_sandbox(&format!("fill {path}"));
         world.restore(0, &[]);
         world.on_host(&format!("cmp {path} ../box/{path}"));
