@@ -57,7 +57,8 @@ impl Command {
         let terminal = streams.terminal();
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
-        let script = script.arguments(words.iter().map(|word| word.as_bytes())).text();
+        let script =
+            Script::new(script::INHERIT).text() + &script.arguments(words.iter().map(|word| word.as_bytes())).text();
         let Some(launcher) = &self.launcher else {
             let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
             let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
@@ -74,6 +75,10 @@ impl Command {
             return Ok(());
         };
         let mut command = launcher.command(&script, terminal);
+        // Whatever kills this process's group must spare the wrapper, or the command's end goes unrecorded.
+        if !owns_terminal() {
+            command.process_group(0);
+        }
         streams.input.map(|fd| command.stdin(fd));
         streams.output.map(|fd| command.stdout(fd));
         streams.errors.map(|fd| command.stderr(fd));

@@ -17,6 +17,7 @@ pub(super) const SURVEY: Files = files!("common", "listing", "repos", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "explore");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
 pub(super) const RECEIPT: Files = files!("common", "group", "receipt");
+pub(super) const INHERIT: Files = files!("inherit");
 pub(super) const EXEC: Files = files!("group", "exec");
 
 /// One shell word that stands for exactly these bytes.

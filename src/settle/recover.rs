@@ -7,7 +7,7 @@ use super::restore::{self, Kind, commit, hold};
 use super::{RestoreOptions, fence, hooks, workspace};
 use crate::apply::{self, Access};
 use crate::error::{Code, Error, Reason, Result, Step};
-use crate::report::{Effect, Report, State};
+use crate::report::{Effect, Event, Report, State};
 use crate::store::{Intent, Owner, Route, RunDir, RunRecord};
 
 fn died() -> Error {
@@ -95,8 +95,6 @@ fn examine(job: &Job, options: &RestoreOptions) -> Result<Finding> {
         record = job.dir.change(|record| hold(record, &died()))?;
     }
     let is_changed = record.state != before.state || before.mark.is_some();
-    let leave =
-        |record: RunRecord| Ok(if is_changed { Finding::Settled(Box::new(record.report())) } else { Finding::Nothing });
 
     let code = record.outcome.failure.as_ref().map(|failure| failure.code);
     let is_lock_free = || {
@@ -120,7 +118,13 @@ fn examine(job: &Job, options: &RestoreOptions) -> Result<Finding> {
         || !record.is_fenced_off() || fence::look_for_receipt(job, &record).is_ok_and(|receipt| receipt.is_some());
     if is_due && root.is_some() && hooks::check_supplied(&merged, options).is_ok() && is_reachable() && has_stopped() {
         Ok(Finding::Stranded(owner))
+    } else if is_changed && !options.dry_run {
+        // The dead process never told of its end.
+        let (job, report) = (job.clone().logging(&merged.settings).unwrap_or_else(|_| job.clone()), record.report());
+        report.notice.iter().for_each(|notice| job.control.emit(Event::Notice(notice.clone())));
+        job.control.emit(Event::Finished { state: report.state, code: report.code });
+        Ok(Finding::Settled(Box::new(report)))
     } else {
-        leave(record)
+        Ok(Finding::Nothing)
     }
 }

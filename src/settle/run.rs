@@ -74,7 +74,9 @@ impl Run {
         options.check()?;
         self.task(|job| async move {
             let is_kept = command.keep || options.dry_run;
-            let (owner, record) = start(&job, &command, Some(options.clone())).await?;
+            // Work that was only to be previewed must not land through `recover`.
+            let stored = if options.dry_run { options.clone().review() } else { options.clone() };
+            let (owner, record) = start(&job, &command, Some(stored)).await?;
             match fence::exec(&job, record, command).await {
                 // The restore meets the fence too, and records the hold.
                 Err(error) if error.reason() != Reason::NoReceipt => return Err(error),

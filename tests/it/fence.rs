@@ -3,9 +3,11 @@
 #[cfg(feature = "system-tests")]
 mod remote;
 
+use std::os::unix::process::CommandExt;
+
 use serde_json::{Value, json};
 
-use crate::support::runs::is_alive;
+use crate::support::runs::{Background, is_alive};
 use crate::support::{RUN, Way, World, both_ways, wait_until};
 
 fn ending(report: &Value) -> Value {
@@ -61,6 +63,14 @@ fn any_end_of_the_command_is_a_receipt() {
 }
 
 #[test]
+fn the_wrappers_own_variables_do_not_reach_the_command() {
+    let world = World::new(Way::Local);
+    world.stage_repo(&[]);
+    let show = "copyback exec r1 -- sh -c 'echo \"$token|${dir-unset}|$status|${base-unset}\"'";
+    assert_eq!(world.on_host(&format!("token='a  $b' dir= status=ok {show}")), "a  $b||ok|unset");
+}
+
+#[test]
 fn stop_and_a_timeout_end_the_command() {
     both_ways(|world| {
         world.stage_repo(&[]);
@@ -95,9 +105,11 @@ fn stop_outlasts_a_command_that_ignores_it_and_a_short_idle_timeout() {
 fn a_later_process_finds_the_receipt_of_a_dead_owner() {
     both_ways(|world| {
         world.stage_repo(&[]);
-        let exec = world.start(&["exec", RUN, "--", "sh", "-c", &format!("{}; echo BOX >a; exit 4", world.gate())]);
+        let mut exec = world.copyback(&["exec", RUN, "--", "sh", "-c"]);
+        exec.arg(format!("{}; echo BOX >a; exit 4", world.gate())).process_group(0);
+        let exec = Background::spawn(exec);
         world.at_gate();
-        exec.kill();
+        exec.kill_group();
         let held = world.restore(15, &[]);
         assert_eq!((&held["code"], ending(&held)), (&json!("stop_unverified"), json!(["unknown", null])));
 
@@ -145,6 +157,19 @@ fn a_transport_that_fails_is_no_receipt_and_makes_the_one_before_stale() {
     world.restore(15, &[]);
     assert_eq!(ending(&world.json(0, &["stop", RUN])), json!(["stopped", null]));
     world.restore(0, &[]);
+}
+
+#[test]
+fn a_command_that_is_stopped_on_its_way_never_starts() {
+    let world = World::new(Way::Shell);
+    std::fs::write(world.path("slow"), format!("{}; exec \"$@\"", world.gate())).unwrap();
+    world.stage_repo(&["--exec-via", "sh ../slow"]);
+    let exec = world.start(&["exec", RUN, "--json", "--", "touch", "ran"]);
+    world.at_gate();
+    world.json(0, &["stop", RUN]);
+    world.touch("go");
+    assert_eq!(ending(&exec.report(125)), json!(["stopped", null]));
+    assert!(!world.sandbox.join("ran").exists());
 }
 
 #[test]
@@ -231,7 +256,7 @@ fn under_nohup_a_hangup_is_ignored() {
     let world = World::new(Way::Local);
     let mut nohup = world.command("nohup");
     nohup.args(["copyback", "run", "--", "sh", "-c", &format!("{}; sleep 0.3", world.gate())]);
-    let run = crate::support::runs::Background::spawn(nohup);
+    let run = Background::spawn(nohup);
     world.at_gate();
     run.signal("HUP");
     world.touch("go");

@@ -58,7 +58,8 @@ fn a_run_with_a_recorded_host_write_is_left_for_repair() {
         let world = World::new(Way::Local);
         world.stage_repo(&[]);
         world.exec(0, "echo BOX >a");
-        world.cli(&["restore", RUN, "--before-apply", &format!("echo hook >>../log; [ -e ../go ] || {hook}")]);
+        let hook = format!("echo hook >>../log; [ -e ../go ] || {hook}");
+        world.cli(&["restore", RUN, "--before-apply", &hook, "--events", "../events"]);
         world.touch("go");
         for _ in 0..2 {
             let status = world.status();
@@ -66,6 +67,7 @@ fn a_run_with_a_recorded_host_write_is_left_for_repair() {
             sweep(&world);
         }
         assert!(!world.has("a", "BOX") && world.lines("log").len() == 1);
+        assert_eq!(world.lines("events").iter().filter(|event| event.contains("\"notice\"")).count(), 1);
         world.follow_notice("try again");
         assert!(world.has("a", "BOX") && world.lines("log").len() == 2);
     }
@@ -184,6 +186,14 @@ fn a_dry_sweep_changes_nothing_and_flags_about_one_run_are_refused() {
         world.json(2, &["recover", flag]);
     }
     assert!(world.status() == before && !world.has("a", "BOX"));
+}
+
+#[test]
+fn the_work_of_a_dry_run_is_parked_and_not_applied() {
+    let world = World::new(Way::Local);
+    world.json(0, &["run", "--dry-run", "--", "touch", "new"]);
+    assert_eq!(sweep(&world), ["review"]);
+    assert!(!world.host.join("new").exists());
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ use copyback::{
 use tokio::time::Instant;
 use tracing::instrument::WithSubscriber;
 
+use crate::support::runs::Background;
 use crate::support::{RUN, Way, World, contents};
 
 const MOMENT: Duration = Duration::from_millis(1);
@@ -113,7 +114,7 @@ async fn the_delays_set_the_number_of_attempts() {
 #[tokio::test]
 async fn a_lock_that_another_process_gives_up_is_taken_on_the_next_attempt() {
     let world = World::new(Way::Shell);
-    let (holder, go) = (Arc::new(Mutex::new(None::<crate::support::runs::Background>)), world.path("go"));
+    let (holder, go) = (Arc::new(Mutex::new(None::<Background>)), world.path("go"));
     let released = holder.clone();
     let engine = world.engine().on_event(move |_, event| {
         if matches!(event, Event::RetryScheduled { .. }) {

@@ -12,7 +12,8 @@ base=$records/$token
 # The command may delete the folder, as `git clean` does.
 keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/.gitignore"; }; }
 record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
-keep_records && : >"$base.begun" && [ ! -e "$base.stop" ] || exit 125
+keep_records && : >"$base.begun" || exit 125
+[ ! -e "$base.stop" ] || { record stopped none; exit 125; }
 # The group's id is read from open files, which the command cannot take away.
 : >"$base.group" && exec 7<"$base.group" 8<"$base.group" || exit 125
 
@@ -65,7 +66,7 @@ resume() {
 # When Ctrl-C kills its job, bash drops the rest of the script. That leaves this trap, and this status.
 status=130 group=
 trap finish EXIT
-$launcher sh -c "$start" copyback "$base" "$(world)" "$@" 7<&- 8<&-
+eval "$copyback_inherited"' $launcher sh -c "$start" copyback "$base" "$(world)" "$@" 7<&- 8<&-'
 status=$?
 read -r group rest <&8
 [ -n "$launcher" ] || resume

@@ -126,6 +126,12 @@ impl Background {
     /// `kill -9`, for this process alone.
     pub fn kill(self) {}
 
+    /// `kill -9`, for the process group that it leads.
+    pub fn kill_group(self) {
+        let group = format!("-{}", self.0.as_ref().unwrap().id());
+        assert!(Command::new("sh").args(["-c", "kill -s KILL -- $0", &group]).status().unwrap().success());
+    }
+
     /// Waits for it, checks its exit status, and gives what it printed.
     #[track_caller]
     pub fn finish(mut self, status: i32) -> Ran {
