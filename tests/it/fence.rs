@@ -17,7 +17,7 @@ fn ending(report: &Value) -> Value {
 /// Every way to end leaves a receipt with the command's own status, and the wrapper adds nothing to its output.
 fn check_endings(world: &World) {
     assert_eq!(ending(&world.exec(255, "exit 255")), json!(["exited", 255]));
-    assert_eq!(ending(&world.json(127, &["exec", RUN, "--", "no-such-program"])), json!(["exited", 127]));
+    assert_eq!(ending(&world.json(127, &["exec", RUN, "--", "./no-such-program"])), json!(["exited", 127]));
     let ran = world.cli(&["exec", RUN, "--", "sh", "-c", "echo \"$0\"; echo err >&2; kill -9 $$", "it's \"$x\"\n*"]);
     assert_eq!((ran.status, &*ran.stdout, &*ran.stderr), (137, "it's \"$x\"\n*\n", "err\n"));
     assert_eq!(world.on_host("echo in | copyback exec r1 -- cat"), "in");
@@ -92,13 +92,12 @@ fn a_receipt_covers_what_the_command_left_running() {
 fn stop_outlasts_a_command_that_ignores_it_and_a_short_idle_timeout() {
     let world = World::new(Way::Shell);
     world.stage_repo(&[]);
-    // Whether or not this restore beats the timeout, the run remembers it.
-    world.cli(&["restore", RUN, "--idle-timeout", "2s", "--retry-delays", "1ms,1ms"]);
     let exec = world.start(&["exec", RUN, "--", "sh", "-c", &lingering(&world, true)]);
     let child = world.at_gate();
+    exec.kill();
+    world.restore(15, &["--idle-timeout", "500ms"]);
     world.json(0, &["stop", RUN]);
     assert!(!is_alive(&child));
-    exec.kill();
 }
 
 #[test]

@@ -172,7 +172,9 @@ fn sweeps_at_once_restore_each_run_once() {
     let world = World::new(Way::Local);
     world.on_host("fill a; repo; for id in x y z; do copyback stage --id $id; copyback exec $id -- touch $id; done");
     let sweeps = [(); 3].map(|()| world.start(&["recover", "--before-apply", "echo $COPYBACK_RUN >>../log"]));
-    sweeps.map(|sweep| sweep.finish(0));
+    for sweep in sweeps {
+        sweep.finish(0);
+    }
     assert_eq!(world.on_host("sort ../log | xargs; ls | xargs"), "x y z\na x y z");
 }
 
