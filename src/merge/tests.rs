@@ -97,6 +97,7 @@ const TABLE: &[Row] = &[
     (["d/a=A",         "d->x",             "d/a=A d/n=N"],      Markers, "d->x d.beside/n=N",    "d file_and_folder"),
     (["d/a=A d/b=B",   "d->x",             "d/b=B"],            Hold,    HELD,                   "d file_and_folder"),
     (["",              "d=D",              "d/n=N"],            Sandbox, "d/n=N",                "d file_and_folder"),
+    (["",              "d/",               "d=D"],              Hold,    HELD,                   "d file_and_folder"),
 ];
 
 fn content(text: &str) -> Item {
