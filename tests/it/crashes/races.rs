@@ -20,7 +20,7 @@ fn thirty_two_processes_each_land_their_line() {
     let restore = |n| {
         let mut command = world.copyback(&["--json", "restore", &format!("run{n}"), "--lock-timeout", "10m"]);
         command.env("COPYBACK_HOME", world.path(&format!("state{}", n % 2))).stdout(std::process::Stdio::piped());
-        command.spawn().unwrap()
+        command.stderr(std::process::Stdio::null()).spawn().unwrap()
     };
     for child in (1..=32).map(restore).collect::<Vec<_>>() {
         let ran = Ran::from(child.wait_with_output().unwrap());
