@@ -82,6 +82,9 @@ fn refs(report: &Report, detail: Detail) -> String {
         let what = match (change.action, &change.kept_as) {
             (_, Some(kept)) => format!("kept as {}", safe(kept)),
             (RefAction::Spared, _) => "deleted in the sandbox, and kept here".into(),
+            (action, _) if change.new.is_none() && change.old.is_none() => {
+                format!("{}, with no commit yet", words(action))
+            }
             (RefAction::Created | RefAction::CheckedOut, _) => {
                 format!("{} at {}", words(change.action), short(&change.new))
             }

@@ -27,17 +27,17 @@ pub(super) fn configs(config: Option<git2::Config>) -> impl Iterator<Item = git2
 }
 
 /// The file that `key` names, or else `git/<default>` in the user's configuration folder.
-pub(super) fn user_file(config: Option<git2::Config>, key: &str, default: &str) -> Vec<u8> {
+pub(super) fn user_file(config: Option<git2::Config>, work_dir: &Path, key: &str, default: &str) -> Vec<u8> {
     let path = configs(config).find_map(|config| config.get_path(key).ok()).or_else(|| {
         let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
     });
-    path.map(|path| read_small(&path)).unwrap_or_default()
+    path.map(|path| read_small(&work_dir.join(path))).unwrap_or_default()
 }
 
 /// The user's ignore rules, for a folder whose repository cannot be opened.
-pub(crate) fn global_ignore() -> Vec<u8> {
-    user_file(git2::Config::open_default().ok(), "core.excludesFile", "ignore")
+pub(crate) fn global_ignore(work_dir: &Path) -> Vec<u8> {
+    user_file(git2::Config::open_default().ok(), work_dir, "core.excludesFile", "ignore")
 }
 
 /// The host's `git`, aimed at one repository, with nothing that starts a program or a fetch.

@@ -55,6 +55,12 @@ impl Repo {
         git_dir.canonicalize().ok().filter(|_| complete)
     }
 
+    /// A Git folder and, for a linked worktree's, the one that it shares.
+    pub(crate) fn folders(git_dir: &Path) -> [PathBuf; 2] {
+        let common = outside::read_small(&git_dir.join("commondir"));
+        [git_dir.into(), git_dir.join(OsStr::from_bytes(common.trim_ascii()))]
+    }
+
     pub(super) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
         // Opened as bare: the working files are never libgit2's business, and it then runs no filter.
         let raw = git2::Repository::open_bare(git_dir).map_err(|error| {
@@ -187,6 +193,10 @@ impl Repo {
         linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| is_on(&folder, branch))
     }
 
+    pub(crate) fn ignores_case(&self) -> bool {
+        self.raw.config().and_then(|config| config.get_bool("core.ignoreCase")).unwrap_or(false)
+    }
+
     pub(crate) fn setting(&self, key: &str) -> Option<String> {
         outside::configs(self.raw.config().ok()).find_map(|config| config.get_string(key).ok())
     }
@@ -212,13 +222,13 @@ impl Repo {
 
     /// The global ignore rules, then `info/exclude`.
     pub(crate) fn outer_ignores(&self) -> [Vec<u8>; 2] {
-        let global = outside::user_file(self.raw.config().ok(), "core.excludesFile", "ignore");
+        let global = outside::user_file(self.raw.config().ok(), &self.work_dir, "core.excludesFile", "ignore");
         [global, outside::read_small(&self.common_dir().join("info/exclude"))]
     }
 
     /// The global attributes, then `info/attributes`.
     pub(crate) fn outer_attributes(&self) -> [Vec<u8>; 2] {
-        let global = outside::user_file(self.raw.config().ok(), "core.attributesFile", "attributes");
+        let global = outside::user_file(self.raw.config().ok(), &self.work_dir, "core.attributesFile", "attributes");
         [global, outside::read_small(&self.common_dir().join("info/attributes"))]
     }
 }

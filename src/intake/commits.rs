@@ -66,10 +66,7 @@ impl Intake<'_> {
                     outcome => outcome,
                 };
                 let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
-                return Ok(Imported {
-                    committed,
-                    exclude: (!is_given && self.staged(path).is_some()).then_some(found.exclude),
-                });
+                return Ok(Imported { committed, exclude: (!is_given).then_some(found.exclude) });
             }
             Export::Missing => SkipReason::RepositoryRemoved,
             Export::Unusable | Export::Worktree if self.staged(path).is_none() => SkipReason::ReservedName,

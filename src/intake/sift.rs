@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::{Ask, Findings, Intake, Source, Witness};
 use crate::error::{Error, Reason, Result, Step};
-use crate::scan::{CACHE_TAG, Rules, Standing, is_rule_file};
+use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
 use crate::store::{History, Saved};
 use crate::tree::{Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stamp, Stat, Time, beneath, is_reserved};
 
@@ -18,7 +18,7 @@ pub(crate) struct Sifted {
     pub(super) removed: Vec<RelPath>,
     pub(super) start: Time,
     pub(crate) witness: Witness,
-    /// Every path met that is not staged, in scope or not.
+    /// Every path met that is not staged, in scope or not. A folder that was not opened has [`Stamp::UNKNOWN`].
     pub(crate) unstaged: BTreeMap<RelPath, Stamp>,
 }
 
@@ -35,7 +35,7 @@ struct Sieve<'a> {
     committed: BTreeMap<RelPath, ()>,
     asked: BTreeSet<RelPath>,
     caches: BTreeSet<RelPath>,
-    excludes: BTreeMap<RelPath, Vec<u8>>,
+    excludes: BTreeMap<RelPath, Vec<Outer>>,
 }
 
 impl Intake<'_> {
@@ -114,7 +114,12 @@ impl Sieve<'_> {
             if path.ancestors().all(|folder| is_folder(&folder)) && is_folder(&path) {
                 let imported = self.intake.import(&path, export, source, &mut self.out.saved)?;
                 self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
-                self.excludes.extend(imported.exclude.map(|text| (path, text)));
+                if let Some(text) = imported.exclude {
+                    let outer = vec![Outer { way_down: RelPath::ROOT, text }];
+                    self.rules.iter_mut().for_each(|[_, present]| present.add_outer(path.clone(), outer.clone()));
+                    self.excludes.insert(path, outer);
+                    self.standings.clear();
+                }
             }
         }
         let tags = findings.entries.iter().filter(|(path, stat)| stat.is_some() && path.name() == CACHE_TAG);
@@ -149,7 +154,8 @@ impl Sieve<'_> {
             if is_rule_file(path.name()) {
                 ask.rule_files.extend((stat.file_type() == FileType::File).then_some(path));
             } else if !self.intake.baseline.facts.foreign.contains_key(&path) && self.is_wanted(&folder, true) {
-                if self.intake.exports(&folder) && !folder.names().any(is_reserved) {
+                let is_private = self.intake.baseline.facts.private.iter().any(|private| folder.starts_with(private));
+                if self.intake.exports(&folder) && !folder.names().any(is_reserved) && !is_private {
                     ask.repos.push((folder.clone(), self.intake.wanted(&folder)));
                 } else {
                     self.out.saved.left_out.insert(path, SkipReason::ReservedName);
@@ -197,7 +203,8 @@ impl Sieve<'_> {
                 }
             }
             if let (None, Some(stat)) = (staged, stat) {
-                self.out.unstaged.insert(path, stat.stamp());
+                let stamp = if self.closed.contains(&path) { Stamp::UNKNOWN } else { stat.stamp() };
+                self.out.unstaged.insert(path, stamp);
             }
         }
         self.known.withheld.clear();
@@ -209,15 +216,20 @@ impl Sieve<'_> {
 
     fn judge(&mut self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Verdict {
         let is_dir = stat.is_some_and(|stat| stat.is_dir());
-        let foreign = self.intake.baseline.facts.foreign.get(path).copied();
+        let facts = &self.intake.baseline.facts;
+        let foreign = facts.foreign.get(path).copied();
         match path.name() {
             b".git" => return Verdict::Silent,
             _ if path.as_bytes() == SANDBOX_MARKER.as_bytes() => return Verdict::Silent,
-            _ if path.as_bytes() == b"lost+found" && staged.is_none() => return Verdict::Silent,
-            name if is_reserved(name) => return Verdict::Leave(SkipReason::ReservedName),
+            name if is_reserved(name) || facts.private.contains(path) => {
+                return Verdict::Leave(SkipReason::ReservedName);
+            }
             _ if self.intake.skips(path) => return Verdict::Leave(SkipReason::Requested),
             _ if foreign.is_some() && !is_dir && stat.map(|stat| stat.stamp()) == foreign => return Verdict::Silent,
-            _ if foreign.is_some_and(|stamp| stamp != Stamp::DIR) => return Verdict::Leave(SkipReason::Preexisting),
+            _ if staged.is_none() && facts.is_opaque(path) && !self.is_committed(path) => return Verdict::Silent,
+            _ if foreign.is_some_and(|stamp| ![Stamp::DIR, Stamp::UNKNOWN].contains(&stamp)) => {
+                return Verdict::Leave(SkipReason::Preexisting);
+            }
             _ => {}
         }
         let in_scope = staged.is_some() || self.is_wanted(path, is_dir);
@@ -238,9 +250,13 @@ impl Sieve<'_> {
         }
     }
 
+    fn is_committed(&self, path: &RelPath) -> bool {
+        self.committed.contains_key(path) || beneath(&self.committed, path).next().is_some()
+    }
+
     /// Whether a path that was not staged is in scope.
     fn is_wanted(&mut self, path: &RelPath, is_dir: bool) -> bool {
-        if path.is_root() || self.committed.contains_key(path) || beneath(&self.committed, path).next().is_some() {
+        if path.is_root() || self.is_committed(path) {
             return true;
         }
         let above = self.standing(&path.parent());
@@ -275,9 +291,7 @@ impl Sieve<'_> {
             present.files.retain(|path, _| baseline.tree.get(path).is_some() && !self.known.entries.contains_key(path));
             present.files.extend(self.out.saved.rule_files.clone());
             present.caches.extend(self.caches.iter().cloned());
-            for (repo, text) in take(&mut self.excludes) {
-                present.outer.insert(repo, vec![crate::scan::Outer { way_down: RelPath::ROOT, text }]);
-            }
+            present.outer.append(&mut self.excludes);
             [Rules::new(baseline.facts.rules.clone()), Rules::new(present)]
         })
     }

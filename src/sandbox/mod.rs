@@ -46,7 +46,7 @@ pub(crate) struct Prepared {
 /// What must go before new files arrive, in this order.
 #[derive(Debug, Default)]
 pub(crate) struct Removal {
-    /// Removed unless they are real folders.
+    /// Removed unless they are real folders, which are made writable; outermost first. No other path leads through a link.
     pub(crate) not_folders: Vec<RelPath>,
     /// Removed, with their content, if they are folders.
     pub(crate) not_files: Vec<RelPath>,

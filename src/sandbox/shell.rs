@@ -61,9 +61,19 @@ impl Shell {
     }
 
     /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing, called `default_name`.
-    pub(crate) fn prepare(&self, workspace: &Path, existing: Existing, default_name: &str) -> Result<Prepared> {
+    pub(crate) fn prepare(
+        &self,
+        workspace: &Path,
+        state: &Path,
+        existing: Existing,
+        default_name: &str,
+    ) -> Result<Prepared> {
         let meta = workspace.metadata().doing("read", workspace)?;
+        let (state_meta, state) =
+            state.metadata().and_then(|meta| Ok((meta, state.canonicalize()?))).doing("read", state)?;
         let script = (self.script(script::PREPARE))
+            .set("state", state.as_os_str().as_bytes())
+            .set("state_stat", format!("{}:{}", state_meta.dev(), state_meta.ino()))
             .set("existing", existing.to_string())
             .set("default_name", default_name)
             .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep tr awk" })

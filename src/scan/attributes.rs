@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use gix_attributes::StateRef;
 use gix_attributes::parse::Kind;
 
-use super::rules::{matches, read_rule_file};
+use super::rules::{Case, matches, read_rule_file};
 use crate::disk::Root;
 use crate::merge::Driver;
 use crate::tree::RelPath;
@@ -68,7 +68,9 @@ impl Reading {
                 });
             match (said.last(), kind) {
                 (Some(driver), Kind::Macro(name)) => _ = self.macros.insert(name.as_str().into(), driver),
-                (Some(driver), Kind::Pattern(pattern)) if matches(&pattern, path, false) => self.driver = driver,
+                (Some(driver), Kind::Pattern(pattern)) if matches(&pattern, path, false, Case::Exact) => {
+                    self.driver = driver
+                }
                 _ => {}
             }
         }

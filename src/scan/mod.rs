@@ -5,5 +5,5 @@ mod rules;
 mod walk;
 
 pub(crate) use attributes::Attributes;
-pub(crate) use rules::{CACHE_TAG, Outer, RuleTexts, Rules, Standing, is_rule_file, read_rule_file};
+pub(crate) use rules::{CACHE_TAG, Case, Outer, RuleTexts, Rules, Standing, is_rule_file, read_rule_file};
 pub(crate) use walk::{Tracked, Walk, walk};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
 
 use bstr::ByteSlice;
-use gix_glob::pattern::{Case, Mode};
+use gix_glob::pattern::{self, Mode};
 use gix_glob::{Pattern, wildmatch};
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,14 @@ pub(crate) struct Outer {
     pub(crate) text: Vec<u8>,
 }
 
+/// Whether Git's rules tell upper from lower case, as `core.ignoreCase` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Case {
+    #[default]
+    Exact,
+    Folded,
+}
+
 /// Everything that decides scope, as the baseline stores it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RuleTexts {
@@ -47,6 +55,7 @@ pub(crate) struct RuleTexts {
     pub(crate) caches: BTreeSet<RelPath>,
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) case: Case,
 }
 
 /// What the rules say about an untracked path.
@@ -74,15 +83,16 @@ impl Patterns {
     }
 
     /// Whether the last pattern that matches is a positive one.
-    fn verdict(&self, path: &[u8], is_dir: bool) -> Option<bool> {
-        self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir)).map(|pattern| !pattern.is_negative())
+    fn verdict(&self, path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
+        self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
     }
 }
 
-pub(super) fn matches(pattern: &Pattern, path: &[u8], is_dir: bool) -> bool {
+pub(super) fn matches(pattern: &Pattern, path: &[u8], is_dir: bool, case: Case) -> bool {
+    let case = if case == Case::Folded { pattern::Case::Fold } else { pattern::Case::Sensitive };
     let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
     let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-    pattern.matches_repo_relative_path(path.as_bstr(), name_at, Some(is_dir), Case::Sensitive, mode)
+    pattern.matches_repo_relative_path(path.as_bstr(), name_at, Some(is_dir), case, mode)
 }
 
 /// The rules, ready to match.
@@ -135,7 +145,7 @@ impl Rules {
 
     /// Judges `path`, given the standing of its folder.
     pub(crate) fn judge(&self, folder: Standing, path: &RelPath, is_dir: bool) -> Standing {
-        let says = |patterns: &Patterns| patterns.verdict(path.as_bytes(), is_dir) == Some(true);
+        let says = |patterns: &Patterns| patterns.verdict(path.as_bytes(), is_dir, self.texts.case) == Some(true);
         if folder == Standing::Included || says(&self.include) {
             return Standing::Included;
         }
@@ -144,19 +154,24 @@ impl Rules {
             || says(&self.exclude)
             || self.texts.caches.contains(path)
             || self.git_ignores(path, is_dir)
-            || folders_above(path).find_map(|f| self.own.get(f)?.verdict(tail(path, f), is_dir)) == Some(true);
+            || folders_above(path).find_map(|f| self.own.get(f)?.verdict(tail(path, f), is_dir, self.texts.case))
+                == Some(true);
         if ignored { Standing::Ignored } else { Standing::InScope }
     }
 
     fn git_ignores(&self, path: &RelPath, is_dir: bool) -> bool {
         for folder in folders_above(path) {
             let rest = tail(path, folder);
-            if let Some(ignored) = self.git.get(folder).and_then(|patterns| patterns.verdict(rest, is_dir)) {
+            if let Some(ignored) =
+                self.git.get(folder).and_then(|patterns| patterns.verdict(rest, is_dir, self.texts.case))
+            {
                 return ignored;
             }
             if let Some(outer) = self.outer.get(folder) {
                 let mut strongest_first = outer.iter().rev();
-                return strongest_first.find_map(|(way, p)| p.verdict(way.join(rest).as_bytes(), is_dir)) == Some(true);
+                return strongest_first
+                    .find_map(|(way, p)| p.verdict(way.join(rest).as_bytes(), is_dir, self.texts.case))
+                    == Some(true);
             }
         }
         false

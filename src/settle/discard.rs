@@ -50,8 +50,11 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> 
     let root = workspace::open(&job.dir.store, &record.workspace)?;
     let (unstaged, foreign) =
         (Exporter::new(job, &files_only, &root, &baseline, &scratch).unstaged()?, &baseline.facts.foreign);
-    let is_own =
-        |path: &RelPath| !foreign.contains_key(path) && path.as_bytes() != crate::tree::SANDBOX_MARKER.as_bytes();
+    let is_own = |path: &RelPath| {
+        !foreign.contains_key(path)
+            && !baseline.facts.is_opaque(path)
+            && path.as_bytes() != crate::tree::SANDBOX_MARKER.as_bytes()
+    };
     let mut removal = Removal { trees: unstaged.into_keys().filter(is_own).collect(), ..Removal::default() };
     // A staged folder that is now a link must not lead the removal elsewhere.
     let (folders, files): (Vec<_>, Vec<_>) =

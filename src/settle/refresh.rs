@@ -38,6 +38,11 @@ pub(super) fn inspect(job: &Job, record: &RunRecord) -> Result<Standing> {
             !changes.is_empty() || has_commits || saved.left_out.values().any(|reason| reason.strands_work());
         let mut baseline = old.clone();
         baseline.advance(saved, |path| covers(&withheld, path));
+        // What stands at a path that could not come back is not what the baseline says, so it is sent again.
+        for path in withheld.keys().chain(saved.left_out.keys()).filter(|path| old.tree.get(path).is_some()) {
+            old.tree.descendants(path).into_iter().for_each(|(below, _)| baseline.set(below, None));
+            baseline.set(path.clone(), None);
+        }
         for (path, shipped) in &mut baseline.facts.repos {
             let is_lost = matches!(
                 saved.left_out.get(&path.join(".git")),

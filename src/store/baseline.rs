@@ -1,6 +1,6 @@
 //! What the sandbox held when host and sandbox last agreed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,10 +26,23 @@ pub(crate) struct Facts {
     pub(crate) newer_rules: BTreeMap<RelPath, Vec<u8>>,
     pub(crate) repos: BTreeMap<RelPath, Shipped>,
     /// What the sandbox's folder held before staging, and never comes back.
+    /// [`Stamp::UNKNOWN`] is a folder that was not opened, and stands for all that is in it.
     pub(crate) foreign: BTreeMap<RelPath, Stamp>,
+    /// The state folder and Git folders that lie in the workspace under another name than `.git`. They never travel.
+    pub(crate) private: BTreeSet<RelPath>,
+    /// Paths that the sandbox added in conflict with a file of the host's, which was never staged and may be ignored.
+    pub(crate) contested: BTreeSet<RelPath>,
     pub(crate) listing: Option<Listing>,
     /// A sandbox whose marker has a lower number is an older copy.
     pub(crate) epoch: u64,
+}
+
+impl Facts {
+    /// Whether `path` is, or lies in, a foreign folder whose content is not known.
+    pub(crate) fn is_opaque(&self, path: &RelPath) -> bool {
+        let is_marked = |path: &RelPath| self.foreign.get(path) == Some(&Stamp::UNKNOWN);
+        !self.foreign.is_empty() && (is_marked(path) || path.ancestors().any(|folder| is_marked(&folder)))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +64,9 @@ impl Baseline {
                 listing.differences.insert(path.clone(), listed);
             }
         }
-        self.facts.foreign.remove(&path);
+        if self.facts.foreign.get(&path) != Some(&Stamp::UNKNOWN) {
+            self.facts.foreign.remove(&path);
+        }
         self.tree.set(path, record);
     }
 

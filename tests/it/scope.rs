@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use copyback::{Call, CommandTransport, Ending, Reach, RestoreOptions, Transport};
 
-use crate::support::{Way, World, both_ways, contents, rows};
+use crate::support::{RUN, Way, World, both_ways, contents, rows};
 
 const FILES: &str =
     "find . -name .git -prune -o -name .copyback-sandbox -prune -o ! -type d -print | cut -c3- | sort | xargs";
@@ -210,4 +210,58 @@ async fn a_restore_takes_three_calls_and_moves_only_what_changed() {
     let report = run.restore(RestoreOptions::new()).await.unwrap();
     assert_eq!((report.changes.len(), report.commits, calls.0.load(Ordering::Relaxed)), (3, 1, 3));
     assert!(report.bytes_received < 32 << 10, "{}", report.bytes_received);
+}
+
+#[test]
+fn a_git_folder_or_state_folder_inside_the_workspace_travels_neither_way() {
+    for way in [Way::Local, Way::Shell] {
+        let mut world = World::new(way);
+        world.state = world.host.join("state");
+        world.on_host("git init -q --separate-git-dir .bare; fill a; git add a; git -c user.name=T -c user.email=t@example.com commit -qm a");
+        world.stage(&[]);
+        assert_eq!(world.in_sandbox(FILES), "a");
+        world.in_sandbox("fill .bare/hooks/pre-commit state/runs/planted/run.json");
+        let report = world.restore(0, &[]);
+        assert_eq!(rows(&report["skipped"], "reason"), [".bare reserved_name", "state reserved_name"]);
+        assert_eq!(report["changes"], serde_json::json!([]));
+    }
+}
+
+#[test]
+fn a_conflict_does_not_bring_an_ignored_host_file_into_scope() {
+    both_ways(|world| {
+        world.on_host("fill a");
+        world.stage(&[]);
+        world.on_host("echo .env >.copybackignore; echo secret >.env");
+        world.in_sandbox("echo theirs >.env");
+        world.restore(0, &["--on-conflict", "host"]);
+        world.json(0, &["refresh", RUN]);
+        assert_eq!(world.in_sandbox(FILES), ".copybackignore a");
+        world.restore(0, &[]);
+        assert_eq!(world.on_host("cat .env"), "secret");
+    });
+}
+
+#[test]
+fn a_repositorys_settings_and_its_rules_above_the_workspace_count() {
+    let world = World::new(Way::Local);
+    world.on_host(
+        "fill sub/a; repo; git config core.ignoreCase true; git config core.excludesFile my-rules; echo by-setting >my-rules
+        echo .env >.gitignore; echo sub/by-own >.copybackignore; fill sub/.ENV sub/by-setting sub/by-own",
+    );
+    world.json(0, &["stage", "-C", "sub", "--sandbox", world.sandbox.to_str().unwrap()]);
+    assert_eq!(world.in_sandbox(FILES), "a");
+}
+
+#[test]
+fn a_new_repositorys_own_excludes_count_and_a_new_lost_and_found_does_not() {
+    both_ways(|world| {
+        world.stage(&[]);
+        world.in_sandbox(
+            "fill lost+found/made app/a; cd app; repo; mkdir -p .git/info; echo junk >.git/info/exclude; fill junk",
+        );
+        assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["app/a added", "lost+found/made added"]);
+        world.json(0, &["discard", RUN]);
+        assert!(!world.sandbox.exists());
+    });
 }

@@ -193,15 +193,6 @@ fn an_unknown_run_names_the_state_folder() {
 }
 
 #[test]
-fn a_state_folder_inside_the_workspace_does_not_travel() {
-    let mut world = World::new(Way::Local);
-    world.state = world.host.join("state");
-    world.on_host("fill a");
-    world.stage(&[]);
-    assert_eq!(world.in_sandbox("ls"), "a");
-}
-
-#[test]
 fn runs_share_base_bytes_and_each_keeps_them_alive() {
     let world = World::new(Way::Local);
     world.on_host("fill a b");
@@ -214,4 +205,57 @@ fn runs_share_base_bytes_and_each_keeps_them_alive() {
     assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["a merged"]);
     world.json(0, &["discard", RUN]);
     assert_eq!(world.on_host(r#"ls "$COPYBACK_HOME/blobs""#), "");
+}
+
+#[test]
+fn a_sandbox_never_replaces_the_state_folder() {
+    both_ways(|world| {
+        world.json(0, &["stage", "--id", "earlier"]);
+        assert_eq!(
+            stage_at(world, 1, world.state.to_str().unwrap(), &["--existing", "replace"])["reason"],
+            "bad_sandbox_path"
+        );
+        assert_eq!(world.json(0, &["status", "earlier"])["state"], "staged");
+    });
+}
+
+#[test]
+fn keep_spares_an_ignored_folder_that_was_there_whatever_the_rules_become() {
+    both_ways(|world| {
+        world.on_host(r#"echo out >.gitignore; repo; fill "$TOP/box/out/theirs""#);
+        world.stage(&["--existing", "keep"]);
+        world.in_sandbox("fill out/made; git add -f out/made; git commit -qm made; : >.gitignore");
+        assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), [".gitignore modified", "out/made added"]);
+        world.json(0, &["refresh", RUN]);
+        assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
+        world.json(0, &["discard", RUN]);
+        assert_eq!(world.in_sandbox("find . ! -type d"), "./out/theirs");
+    });
+}
+
+#[test]
+fn a_refresh_keeps_a_link_to_a_folder() {
+    both_ways(|world| {
+        world.on_host("fill d/a");
+        world.stage(&[]);
+        world.in_sandbox("ln -s d link");
+        world.restore(0, &[]);
+        world.json(0, &["refresh", RUN]);
+        assert_eq!(contents(&world.sandbox), contents(&world.host));
+    });
+}
+
+#[test]
+fn a_refresh_replaces_what_could_not_come_back_and_follows_no_link() {
+    both_ways(|world| {
+        world.on_host(r#"fill d/a d/b pipe locked/c "$TOP/out/a" "$TOP/out/b""#);
+        world.stage(&[]);
+        world.in_sandbox(r#"rm -r d pipe; ln -s "$TOP/out" d; mkfifo pipe; chmod 555 locked"#);
+        world.restore(0, &[]);
+        let outside = contents(&world.path("out"));
+        world.on_host("rm d/a; edit d/b 1 host; fill locked/new");
+        world.json(0, &["refresh", RUN]);
+        assert_eq!((contents(&world.path("out")), contents(&world.sandbox)), (outside, contents(&world.host)));
+        assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
+    });
 }

@@ -23,6 +23,13 @@ pub(super) struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub(super) fn new(root: Root, marker: &'a Marker, removal: &Removal) -> Result<Self> {
         let delivery = Self { root, marker };
+        for path in &removal.not_folders {
+            let stat =
+                delivery.root.stat(path).ok().flatten().filter(|stat| stat.is_dir() && stat.mode & 0o700 != 0o700);
+            if let (Some(stat), Ok(folder)) = (stat, delivery.root.dir(path)) {
+                let _ = folder.set_access(Owner::default(), Some(stat.mode & 0o7777 | 0o700));
+            }
+        }
         // Whatever else is in the way goes when its path is written.
         for path in &removal.trees {
             delivery

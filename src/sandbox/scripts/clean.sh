@@ -5,6 +5,7 @@ if [ -z "$ours" ]; then
   case $found in "copyback-1 "*) answer unproved ;; esac
   case $identity in *:*) [ "$(identity)" = "$identity" ] || answer unproved ;; *) answer unproved ;; esac
 fi
+[ "$claim" != folder ] || spared=$marker
 [ "$claim" = staged_paths ] || empty || refuse failed rm
 rm -rf $marker || refuse failed rm
 cd /

@@ -4,6 +4,8 @@
 #   tools            the utilities that the run will need
 #   workspace        the workspace's path on the host
 #   workspace_stat   its device, inode and mtime, which show whether this side sees the same folder
+#   state            the state folder's path on the host
+#   state_stat       its device and inode
 need $tools
 mode=755
 case $dir in
@@ -24,6 +26,7 @@ dir=${dir%/}$rest
 
 is_workspace() { [ "$(stat -c %d:%i:%Y "$1" 2>/dev/null || stat -f %d:%i:%m "$1" 2>/dev/null)" = "$workspace_stat" ]; }
 case $workspace/ in "$dir"/*) ! is_workspace "$workspace" || refuse path overlap ;; esac
+case $state/ in "$dir"/*) [ "$(stat -c %d:%i "$state" 2>/dev/null || stat -f %d:%i "$state" 2>/dev/null)" != "$state_stat" ] || refuse path state ;; esac
 above=$dir
 while [ -n "$above" ]; do
   ! is_workspace "$above" || refuse path overlap

@@ -287,6 +287,8 @@ fn intend(
     if is_current {
         let mut next = planning.baseline.clone();
         next.advance(saved, |path: &RelPath| covers(&planned.withheld, path));
+        let clashes = planned.files.conflicts.iter().map(|clash| &clash.path);
+        next.facts.contested.extend(clashes.filter(|path| planning.baseline.tree.get(path).is_none()).cloned());
         for (path, plan) in &planned.repos {
             let shipped = next.facts.repos.entry(path.clone()).or_default();
             plan.edit.index.iter().for_each(|change| _ = shipped.staged.remove(&change.path));

@@ -93,21 +93,7 @@ pub(super) fn fill(job: &Job, mut record: RunRecord, kind: HistoryKind) -> Resul
     }
     let (existing, default_name) =
         (record.scope.existing, format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]));
-    let shell = job.shell(&record, 0)?;
-    if shell.is_local
-        && store
-            .home()
-            .canonicalize()
-            .ok()
-            .zip(shell.place.path.canonicalize().ok())
-            .is_some_and(|(home, sandbox)| home.starts_with(sandbox))
-    {
-        return Err(Error::new(
-            Reason::BadSandboxPath,
-            "the sandbox's folder holds the state folder; choose another with --sandbox",
-        ));
-    }
-    let prepared = shell.prepare(&record.workspace, existing, &default_name)?;
+    let prepared = job.shell(&record, 0)?.prepare(&record.workspace, store.home(), existing, &default_name)?;
     let unknown = if existing == Existing::Keep { Claim::StagedPaths } else { Claim::Contents };
     record.sandbox.claim = Some(prepared.claim.or(record.sandbox.claim).unwrap_or(unknown));
     (record.sandbox.path, record.sandbox.identity) = (StoredPath(prepared.path), prepared.identity);

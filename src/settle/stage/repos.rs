@@ -1,15 +1,15 @@
 //! The repositories that a walk of the host meets, and the paths that they track.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::Index;
 use crate::git::{self, Repo};
-use crate::scan::{Outer, RuleTexts, Rules, Standing, Tracked};
-use crate::store::History;
-use crate::tree::{Entry, RelPath, Snapshot, beneath};
+use crate::scan::{Case, Outer, RuleTexts, Rules, Standing, Tracked};
+use crate::store::{Baseline, History};
+use crate::tree::{Entry, RelPath, beneath};
 
 /// What one repository tracks.
 pub(super) enum Listed {
@@ -21,10 +21,10 @@ pub(super) enum Listed {
 
 pub(super) struct Repos<'a> {
     root: &'a Root,
-    staged: &'a Snapshot,
+    baseline: &'a Baseline,
     history: History,
-    /// The state folder, if it lies in the workspace.
-    private: Option<RelPath>,
+    /// The state folder and Git folders that lie in the workspace under another name than `.git`.
+    pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, Listed>,
 }
 
@@ -39,22 +39,34 @@ fn files_only(git_dir: &Path, work_dir: &Path) -> (Vec<RelPath>, [Vec<u8>; 2]) {
         Some(index) => index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect(),
         None => git::tracked_by_git(git_dir, work_dir),
     };
-    let by_hand = || [git::global_ignore(), std::fs::read(git_dir.join("info/exclude")).unwrap_or_default()];
+    let by_hand = || [git::global_ignore(work_dir), std::fs::read(git_dir.join("info/exclude")).unwrap_or_default()];
     (paths, repo.map_or_else(by_hand, |repo| repo.outer_ignores()))
 }
 
 impl<'a> Repos<'a> {
-    pub(super) fn new(root: &'a Root, staged: &'a Snapshot, history: History, state_folder: &Path) -> Self {
+    pub(super) fn new(root: &'a Root, baseline: &'a Baseline, history: History, state_folder: &Path) -> Self {
+        let mut repos = Self { root, baseline, history, private: BTreeSet::new(), found: BTreeMap::new() };
+        repos.keep_private(state_folder);
+        repos
+    }
+
+    fn keep_private(&mut self, folder: &Path) {
         let inside =
-            state_folder.canonicalize().ok().and_then(|home| Some(home.strip_prefix(root.path()).ok()?.to_owned()));
-        let private = inside.and_then(|path| RelPath::new(path.as_os_str().as_encoded_bytes()).ok());
-        Self { root, staged, history, private, found: BTreeMap::new() }
+            folder.canonicalize().ok().and_then(|full| Some(full.strip_prefix(self.root.path()).ok()?.to_owned()));
+        let path = inside.and_then(|path| RelPath::new(path.as_os_str().as_encoded_bytes()).ok());
+        self.private.extend(path.filter(|path| !path.is_root() && path.names().all(|name| name != b".git")));
+    }
+
+    /// How the workspace's repository matches names.
+    pub(super) fn case(&self) -> Case {
+        let repo = self.root.path().ancestors().find_map(|top| Repo::open(top).ok().flatten());
+        if repo.is_some_and(|repo| repo.ignores_case()) { Case::Folded } else { Case::Exact }
     }
 
     /// The rules from above a workspace that is no repository itself. If it is part of one, that one's paths are tracked.
     pub(super) fn surroundings(&mut self) -> Vec<Outer> {
         let workspace = self.root.path();
-        let alone = || outer(&RelPath::ROOT, [git::global_ignore()]);
+        let alone = || outer(&RelPath::ROOT, [git::global_ignore(workspace)]);
         let way_from = |top: &Path| RelPath::new(workspace.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes()).ok();
         let found = workspace.ancestors().find_map(|top| Some((top, Repo::locate(top)?, way_from(top)?)));
         let Some((top, git_dir, way)) = found.filter(|(.., way)| !way.is_root()) else { return alone() };
@@ -68,6 +80,10 @@ impl<'a> Repos<'a> {
             let text = std::fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
             rules.extend(outer(&way.strip_prefix(&folder).unwrap_or_default(), [text.clone()]));
             above.files.insert(folder.join(".gitignore"), text);
+        }
+        for folder in [RelPath::ROOT].into_iter().chain(way.ancestors()) {
+            let text = std::fs::read(top.join(folder.as_path()).join(".copybackignore")).ok();
+            rules.extend(outer(&way.strip_prefix(&folder).unwrap_or_default(), text));
         }
         // A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
         if paths.is_empty() && Rules::new(above).standing(&way, true) == Standing::Ignored {
@@ -88,6 +104,7 @@ impl Tracked for Repos<'_> {
     fn enter(&mut self, folder: &RelPath) -> Result<Option<Vec<Outer>>> {
         let work_dir = self.root.path().join(folder.as_path());
         let Some(git_dir) = Repo::locate(&work_dir) else { return Ok(None) };
+        Repo::folders(&git_dir).iter().for_each(|folder| self.keep_private(folder));
         let repo = if self.history == History::None { None } else { Repo::open(&work_dir)? };
         let (listed, texts) = match repo {
             Some(repo) => (Listed::Whole(repo.index()?), repo.outer_ignores()),
@@ -101,7 +118,7 @@ impl Tracked for Repos<'_> {
     }
 
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
-        self.staged.entry(path).is_some()
+        (self.baseline.tree.entry(path).is_some() && !self.baseline.facts.contested.contains(path))
             || self.owner(path).is_some_and(|(_, listed, path)| match listed {
                 Listed::Whole(index) if is_dir => {
                     index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_)))
@@ -112,6 +129,6 @@ impl Tracked for Repos<'_> {
     }
 
     fn is_private(&self, path: &RelPath) -> bool {
-        self.private.as_ref() == Some(path)
+        self.private.contains(path)
     }
 }

@@ -1,6 +1,6 @@
 //! Making a sandbox equal to the host. Staging and refreshing are the same work, from different baselines.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rayon::prelude::*;
 use tracing::debug_span;
@@ -53,11 +53,15 @@ pub(super) fn ship(
     let mut sandbox = shell.open(&scratch);
 
     let lock = workspace::lock(job, &root, Access::Shared, record.settings.lock_wait())?;
-    let mut repos = Repos::new(&root, &old.tree, record.scope.history, store.home());
+    let mut repos = Repos::new(&root, &old, record.scope.history, store.home());
     let (exclude, include) = (record.scope.exclude.clone(), record.scope.include.clone());
-    let mut rules = Rules::new(RuleTexts { exclude, include, ..RuleTexts::default() });
+    let case = repos.case();
+    let mut rules = Rules::new(RuleTexts { exclude, include, case, ..RuleTexts::default() });
     rules.add_outer(RelPath::ROOT, repos.surroundings());
-    let walk = debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
+    let mut walk = debug_span!("scan").in_scope(|| scan::walk(&root, &RelPath::ROOT, &mut rules, &mut repos))?;
+    // A Git folder is known for one only once the `.git` file that points to it is met.
+    walk.entries.retain(|(path, _)| !repos.private.iter().any(|private| path.starts_with(private)));
+    new.facts.private.extend(repos.private.iter().cloned());
     let difference = debug_span!("compare").in_scope(|| Difference::between(&walk, &old.tree));
     let histories =
         debug_span!("history").in_scope(|| Histories::choose(job, record, &root, &repos, &old.facts.repos))?;
@@ -82,7 +86,7 @@ pub(super) fn ship(
     let paths: Vec<_> = sent.iter().map(|(path, _)| *path).chain(&difference.gone).cloned().collect();
     let stock = if histories.are_current() && state == Sandboxed::Used { Stock::Of(&paths) } else { Stock::All };
     let survey = debug_span!("take_stock").in_scope(|| sandbox.take_stock(&new, stock))?;
-    confirm(&sent, &difference.gone, &survey, &mut new)?;
+    confirm(&sent, &difference.gone, &survey, state, &mut new)?;
 
     if !histories.are_current() {
         let _span = debug_span!("index").entered();
@@ -126,7 +130,10 @@ impl<'a> Difference<'a> {
         let (empty_folders, files): (_, Vec<_>) =
             self.gone.iter().rev().cloned().partition(|path| staged.entry(path) == Some(Entry::Dir));
         trees.extend(files);
-        Removal { not_folders: paths(&self.folders), not_files: paths(&self.files), trees, empty_folders }
+        let (folders, not_files): (Vec<_>, Vec<_>) = (paths(&self.folders), paths(&self.files));
+        let touched = [&folders, &not_files, &trees, &empty_folders].into_iter().flatten();
+        let passed: BTreeSet<_> = touched.flat_map(RelPath::ancestors).chain(folders.iter().cloned()).collect();
+        Removal { not_folders: passed.into_iter().collect(), not_files, trees, empty_folders }
     }
 
     /// Makes the baseline describe the bytes that were shipped.
@@ -139,6 +146,8 @@ impl<'a> Difference<'a> {
     ) -> Sent<'a> {
         let mut sent = Vec::new();
         self.gone.iter().for_each(|path| baseline.set(path.clone(), None));
+        // Each has now been sent, or dropped as ignored.
+        baseline.facts.contested.clear();
         for (path, _) in &self.folders {
             baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
             sent.push((path, None));
@@ -166,7 +175,7 @@ impl<'a> Difference<'a> {
 }
 
 /// Checks that everything arrived, and notes the stamps that it has in the sandbox.
-fn confirm(sent: &Sent, gone: &[RelPath], survey: &Survey, baseline: &mut Baseline) -> Result<()> {
+fn confirm(sent: &Sent, gone: &[RelPath], survey: &Survey, state: Sandboxed, baseline: &mut Baseline) -> Result<()> {
     (baseline.facts.listing, baseline.facts.epoch) = (survey.listing.clone(), survey.epoch);
     let found = |path: &RelPath| survey.findings.entries.get(path).copied();
     for (path, size) in sent {
@@ -180,6 +189,10 @@ fn confirm(sent: &Sent, gone: &[RelPath], survey: &Survey, baseline: &mut Baseli
                 return Err(Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox")));
             }
         }
+    }
+    let volume = RelPath::ROOT.join("lost+found");
+    if state != Sandboxed::Used && found(&volume).is_some() && baseline.tree.get(&volume).is_none() {
+        baseline.facts.foreign.insert(volume, Stamp::UNKNOWN);
     }
     // A folder that ignored files keep alive must not come back as new.
     let kept = gone.iter().filter(|path| found(path).flatten().is_some_and(|stat| stat.is_dir()));
