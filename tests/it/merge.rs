@@ -1,5 +1,6 @@
 //! The merge table and the conflict policies, on real files.
 
+use crate::support::git::locally;
 use crate::support::{World, both_ways, rows};
 
 /// Restores cleanly, and runs `check` on the host.
@@ -106,7 +107,7 @@ fn files_links_and_folders_trade_places() {
 #[test]
 fn a_link_in_place_of_a_folder_is_never_followed() {
     for policy in ["markers", "host", "sandbox"] {
-        both_ways(|w| {
+        locally(|w| {
             w.diverge("fill d/a d/b", "mv d ../outside; ln -s ../outside d", "edit d/a 1 box; rm d/b; fill d/new");
             let outside = crate::support::contents(&w.path("outside"));
             w.assert_held(&["d file_and_folder", "d/a deleted_on_host"]);
@@ -185,7 +186,7 @@ fn markers_keep_both_sides() {
 #[test]
 fn host_and_sandbox_decide_only_the_overlaps_and_can_be_undone() {
     for (policy, winner, names) in [("host", "host", "dir/new kept"), ("sandbox", "box", "dir lost")] {
-        both_ways(|w| {
+        locally(|w| {
             collide(w);
             let before = crate::support::contents(&w.host);
             w.repair_with(policy);

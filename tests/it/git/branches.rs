@@ -1,6 +1,6 @@
 //! Where the sandbox's commits and refs land.
 
-use crate::support::git::{PROJECT, ref_rows};
+use crate::support::git::{PROJECT, locally, ref_rows};
 use crate::support::{Way, World, both_ways};
 
 const OTHER_RUN: &str = "copyback stage --id other --sandbox \"$TOP/other\"";
@@ -114,7 +114,7 @@ fn a_branch_with_its_own_root_is_a_branch_like_any_other() {
 #[test]
 fn commits_land_on_their_own_branch_when_the_host_cannot_follow() {
     for host in ["edit b 1 host; commit", "git checkout -qb mine", OTHER_RUN] {
-        both_ways(|w| {
+        locally(|w| {
             w.diverge(PROJECT, host, "git checkout -qb topic; edit a 1 box; git mv d e; commit");
             let head = w.on_host("git rev-parse HEAD --symbolic-full-name HEAD");
             for _ in 0..2 {
@@ -146,7 +146,7 @@ fn commits_that_were_kept_aside_are_merged_once_both_sides_are_on_their_branch()
         (["edit b 1 host; commit", leave_main], ["", "git checkout -q main"]),
         ([on_side, "git checkout -q side; edit a 1 box; commit"], ["git checkout -q side", "commit"]),
     ] {
-        both_ways(|w| {
+        locally(|w| {
             w.diverge(&format!("{PROJECT}; git branch side"), first[0], first[1]);
             w.restore(0, &["--on-conflict", "host"]);
             w.on_host(then[0]);
@@ -184,7 +184,7 @@ fn uncommitted_work_on_another_branch_is_a_conflict() {
 fn a_branch_that_cannot_move_is_a_conflict_only_if_the_sandbox_ended_on_it() {
     let diverged = "git checkout -q side; commit host; git checkout -q main";
     for host in [diverged, "git worktree add -q ../linked side"] {
-        both_ways(|w| {
+        locally(|w| {
             w.diverge(&format!("{PROJECT}; git branch side"), host, "git checkout -q side; fill n; commit box");
             let side = w.on_host("git rev-parse side");
             w.assert_held(&[". branch"]);

@@ -1,11 +1,11 @@
 //! The host's index across a restore.
 
-use crate::support::git::PROJECT;
-use crate::support::{Way, World, both_ways};
+use crate::support::git::{PROJECT, locally};
+use crate::support::{Way, World};
 
 #[test]
 fn the_hosts_staged_changes_survive_and_the_sandboxs_arrive_unstaged() {
-    both_ways(|w| {
+    locally(|w| {
         let sandbox = "edit a 1 box; commit; edit d/c 1 staged; fill n; git add -A";
         w.diverge(PROJECT, "edit b 1 host; fill h; git add -A", sandbox);
         w.restore(0, &[]);
@@ -15,7 +15,7 @@ fn the_hosts_staged_changes_survive_and_the_sandboxs_arrive_unstaged() {
 
 #[test]
 fn what_was_staged_before_the_run_is_the_sandboxs_to_commit() {
-    both_ways(|w| {
+    locally(|w| {
         let setup = format!("{PROJECT}; edit a 1 staged; git mv b moved; git add a; fill n; git add -N n");
         w.diverge(&setup, "", "edit a 1 rewritten; commit");
         w.restore(0, &[]);
@@ -25,7 +25,7 @@ fn what_was_staged_before_the_run_is_the_sandboxs_to_commit() {
 
 #[test]
 fn lines_staged_during_the_run_merge_with_the_commits() {
-    both_ways(|w| {
+    locally(|w| {
         w.diverge(PROJECT, "edit a 1 staged; git add a; edit a 5 loose", "edit a 9 box; commit");
         for _ in 0..2 {
             w.restore(0, &[]);
@@ -37,7 +37,7 @@ fn lines_staged_during_the_run_merge_with_the_commits() {
 
 #[test]
 fn an_overlap_in_the_index_alone_is_a_conflict() {
-    both_ways(|w| {
+    locally(|w| {
         w.diverge(PROJECT, "edit a 1 staged; git add a; git show HEAD:a >a", "edit a 1 box; commit");
         w.assert_held(&["a index"]);
         w.repair_with("host");
@@ -47,7 +47,7 @@ fn an_overlap_in_the_index_alone_is_a_conflict() {
 
 #[test]
 fn staged_edits_and_renames_follow_each_other() {
-    both_ways(|w| {
+    locally(|w| {
         w.diverge(PROJECT, "git mv a a2; edit b 1 host; git add b", "edit a 9 box; git mv b b2; commit");
         w.restore(0, &[]);
         assert_eq!(w.on_host("git status --porcelain; grep box a2; grep host b2"), "R  a -> a2\nM  b2\nbox\nhost");

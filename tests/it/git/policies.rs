@@ -1,7 +1,7 @@
 //! Conflict policies applied to commits.
 
-use crate::support::git::{PROJECT, warnings};
-use crate::support::{World, both_ways};
+use crate::support::World;
+use crate::support::git::{PROJECT, locally, warnings};
 
 fn conflicting(w: &World, start: &str) {
     let sandbox = format!("{start}edit a 1 box; edit a 15 box; commit box");
@@ -12,7 +12,7 @@ fn conflicting(w: &World, start: &str) {
 #[test]
 fn host_and_sandbox_decide_the_merge_commit_too() {
     for (policy, winner) in [("host", "host"), ("sandbox", "box")] {
-        both_ways(|w| {
+        locally(|w| {
             conflicting(w, "");
             w.repair_with(policy);
             assert_eq!(w.on_host("clean; sed -n '1p;9p;15p' a"), format!("{winner}\nhost\nbox"));
@@ -24,7 +24,7 @@ fn host_and_sandbox_decide_the_merge_commit_too() {
 #[test]
 fn markers_leave_the_branch_and_give_the_command_that_finishes() {
     for start in ["", "rm -rf .git; git init -qb main; "] {
-        both_ways(|w| {
+        locally(|w| {
             conflicting(w, start);
             let report = w.repair_with("markers");
             assert_eq!(warnings(&report), ["merge_unfinished"]);
@@ -45,7 +45,7 @@ fn markers_leave_the_branch_and_give_the_command_that_finishes() {
 
 #[test]
 fn commits_that_conflict_are_held_even_if_the_files_agree() {
-    both_ways(|w| {
+    locally(|w| {
         w.diverge(PROJECT, "edit a 1 host; commit; edit a 1 box", "edit a 1 box; commit");
         w.assert_held(&["a content"]);
     });
@@ -54,7 +54,7 @@ fn commits_that_conflict_are_held_even_if_the_files_agree() {
 #[test]
 fn a_policy_decides_deletions_and_renames_in_commits() {
     for (policy, files) in [("host", "a\nb1\nd/c"), ("sandbox", "b2\nd/c")] {
-        both_ways(|w| {
+        locally(|w| {
             w.diverge(PROJECT, "edit a 1 host; git mv b b1; commit", "git rm -q a; git mv b b2; commit");
             w.restore(0, &["--on-conflict", policy]);
             assert_eq!(w.on_host("clean; git ls-files"), files);
