@@ -9,8 +9,10 @@ mod progress;
 mod schema;
 mod signals;
 
-use std::io::IsTerminal;
-use std::process::ExitCode;
+use std::io::{ErrorKind, IsTerminal};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
@@ -24,6 +26,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return output::usage(&error),
     };
+    shed_unreadable_home();
     start_logging(cli.verbose);
     let output = Output::new(&cli);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -35,6 +38,20 @@ fn main() -> ExitCode {
     // All work has been awaited; a read of standard input must not hold the exit up.
     runtime.shutdown_background();
     ExitCode::from(status)
+}
+
+/// `sudo -u` can leave another user's home in the environment. Git shrugs at that, but libgit2 then opens no repository.
+fn shed_unreadable_home() {
+    let is_off_limits = |name: &&str| {
+        let probe = std::env::var_os(name).map(|folder| Path::new(&folder).join(".").metadata());
+        probe.is_some_and(|probe| probe.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied))
+    };
+    if let (Some(name), Ok(program)) =
+        (["HOME", "XDG_CONFIG_HOME"].into_iter().find(is_off_limits), std::env::current_exe())
+    {
+        // This returns only if it fails, and then the library's own error names the cause.
+        let _ = Command::new(program).args(std::env::args_os().skip(1)).env_remove(name).exec();
+    }
 }
 
 fn start_logging(verbosity: u8) {

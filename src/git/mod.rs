@@ -32,18 +32,20 @@ trait GitContext<T> {
 
 impl<T> GitContext<T> for Result<T, git2::Error> {
     fn git(self, action: &str) -> Result<T> {
-        self.map_err(|error| {
-            let action = format!("{action} ({})", printable(error.message().as_bytes()));
-            let of_system = matches!(error.class(), git2::ErrorClass::Os | git2::ErrorClass::Filesystem)
-                .then(|| system_error(&error).map_or(Reason::Io, |cause| Error::io("", cause).reason()));
-            let reason = match of_system {
-                // A file that may not be opened also counts as locked in libgit2.
-                None | Some(Reason::Io) if error.code() == git2::ErrorCode::Locked => Reason::GitLocked,
-                reason => reason.unwrap_or(Reason::Git),
-            };
-            Error::new(reason, format!("cannot {action}"))
-        })
+        self.map_err(|error| classify(&error, action))
     }
+}
+
+fn classify(error: &git2::Error, action: &str) -> Error {
+    let action = format!("{action} ({})", printable(error.message().as_bytes()));
+    let of_system = matches!(error.class(), git2::ErrorClass::Os | git2::ErrorClass::Filesystem)
+        .then(|| system_error(error).map_or(Reason::Io, |cause| Error::io("", cause).reason()));
+    let reason = match of_system {
+        // A file that may not be opened also counts as locked in libgit2.
+        None | Some(Reason::Io) if error.code() == git2::ErrorCode::Locked => Reason::GitLocked,
+        reason => reason.unwrap_or(Reason::Git),
+    };
+    Error::new(reason, format!("cannot {action}"))
 }
 
 /// libgit2 appends the C library's own words for `errno` to its message, and then clears it. This gets the type back.

@@ -67,6 +67,9 @@ impl Repo {
             let config = outside::read_small(&git_dir.join("config")).to_ascii_lowercase();
             let says = |word: &str| memchr::memmem::find(&config, word.as_bytes()).is_some();
             match () {
+                () if super::system_error(&error).is_some() => {
+                    super::classify(&error, "open the repository; it and $HOME must be readable")
+                }
                 () if says("reftable") => unsupported(work_dir, "stores its refs in a reftable"),
                 () if says("sha256") => unsupported(work_dir, "uses SHA-256 object names"),
                 () => unsupported(work_dir, &format!("cannot be opened ({})", error.message())),

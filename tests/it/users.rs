@@ -180,3 +180,12 @@ fn what_cannot_be_read_on_the_host_is_left_out_and_never_overwritten() {
         );
     });
 }
+
+#[test]
+fn a_home_folder_that_cannot_be_read_does_not_stop_git() {
+    let world = World::new(Way::Local);
+    let user = User::staging(&world, "fill a; repo");
+    user.in_sandbox("edit a 1 new; commit");
+    user.sh("chmod 000 \"$HOME\"");
+    assert_eq!(user.json(0, &format!("restore {RUN}"))["commits"], 1);
+}
