@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
+use std::time::{Duration, SystemTime};
 
 use bstr::BString;
 use tempfile::TempDir;
@@ -170,6 +171,10 @@ fn write_tree<'a>(top: &Path, tree: impl Iterator<Item = (&'a PathBuf, &'a (u32,
             _ => fs::write(&path, content).and_then(set_mode),
         }
         .unwrap();
+        // Entries as new as their index cost extra reads, and every scene must make the same operations.
+        if path.ends_with(".git/index") {
+            fs::File::open(&path).unwrap().set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+        }
     }
 }
 
