@@ -9,6 +9,9 @@ use super::{GitContext, RefName, Repo, RepoState, outside};
 use crate::error::{IoContext, Result};
 use crate::tree::Digest;
 
+/// From this many objects on, as in a cloned project, deltas save enough space to be worth their search.
+const LONG_HISTORY: usize = 20_000;
+
 /// What to leave out of a repository's bundle.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
@@ -69,18 +72,20 @@ pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &
     if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
         return Ok(Export::Found(found));
     }
-    let Ok(mut packer) = select(&repo, &state, wanted).and_then(|ids| repo.packer(&ids)) else {
-        return Ok(Export::Unusable);
-    };
+    let Ok(ids) = select(&repo, &state, wanted) else { return Ok(Export::Unusable) };
     let mut out = BufWriter::new(File::create(bundle).doing("create", bundle)?);
     let mut written = write!(out, "# v2 git bundle\n{}\n", state.ref_lines());
-    let packed = packer.foreach(|bytes| {
+    let emit = |bytes: &[u8]| {
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
         written.is_ok()
-    });
+    };
+    let packed = match ids.len() {
+        ..LONG_HISTORY => repo.plain_pack(&ids, emit),
+        _ => repo.packer(&ids).and_then(|mut packer| packer.foreach(emit).git("pack the sandbox's commits")),
+    };
     written.and_then(|()| out.flush()).doing("write", bundle)?;
     found.bundle = Some(bundle.into());
-    Ok(packed.git("pack the sandbox's commits").map_or(Export::Unusable, |()| Export::Found(found)))
+    Ok(packed.map_or(Export::Unusable, |()| Export::Found(found)))
 }
 
 fn select(repo: &Repo, state: &RepoState, wanted: &Wanted) -> Result<Vec<Digest>> {

@@ -7,6 +7,7 @@ pub(crate) mod lfs;
 mod objects;
 mod outside;
 mod patch;
+mod plain_pack;
 mod quarantine;
 mod repo;
 mod seed;

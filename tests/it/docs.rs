@@ -47,6 +47,7 @@ fn every_future_is_send() {
 #[cfg(feature = "system-tests")]
 mod system {
     use super::{project, snippet};
+    use crate::support::sshd::Sshd;
 
     #[test]
     fn the_python_and_node_snippets_restore() {
@@ -55,6 +56,15 @@ mod system {
             std::fs::write(world.path("snippet"), snippet("doc/embedding.md", heading)).unwrap();
             assert_eq!(world.on_host(&format!(r#"{program} "$TOP/snippet""#)), "added hello.txt");
         }
+    }
+
+    #[test]
+    fn the_ssh_recipe_brings_a_file_back() {
+        let world = project();
+        let _sshd = Sshd::start(&world);
+        let recipe = snippet("doc/sandboxes.md", "### ssh");
+        world.on_host(&format!("HOST=box SSH_CONFIG=../sshd/config\n{recipe}"));
+        assert_eq!(world.on_host("cat built-on.txt"), world.on_host("uname -n"));
     }
 
     #[test]

@@ -13,6 +13,7 @@ use super::{Removal, Sandbox, Shell, Sink, Stock};
 use crate::control::random_name;
 use crate::disk::{Dir, Disk, Root, is_absent};
 use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::git::Export;
 use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want, Witness};
 use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
@@ -101,8 +102,23 @@ impl<'a> Local<'a> {
         })
     }
 
-    /// Adds the rule files and repositories.
-    fn complete(&self, root: &Root, ask: &Ask, findings: &mut Findings) -> Result<()> {
+    /// Lists `folders` as [`Self::list`] does, and adds the rule files and the repositories.
+    fn find<'b>(
+        &self,
+        root: &Root,
+        folders: &[RelPath],
+        staged: impl Fn(&RelPath) -> Vec<(&'b [u8], Record)> + Send + Sync,
+        ask: &Ask,
+    ) -> Result<Findings> {
+        let mut findings = Findings::default();
+        let (repos, listed) =
+            rayon::join(|| self.export_repos(root, ask), || self.list(root, folders, staged, &mut findings));
+        listed.and_then(|()| self.read_rules(root, ask, &mut findings)).map_err(transfer)?;
+        findings.repos.extend(repos.map_err(transfer)?);
+        Ok(findings)
+    }
+
+    fn read_rules(&self, root: &Root, ask: &Ask, findings: &mut Findings) -> Result<()> {
         let listed = findings.entries.iter().filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()));
         let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
         for path in listed.map(|(path, _)| path).chain(&ask.rule_files) {
@@ -110,14 +126,18 @@ impl<'a> Local<'a> {
             tally.count_rules(&text)?;
             findings.rule_files.insert(path.clone(), text);
         }
-        let sandbox = root.path().canonicalize().doing("find", root.path())?;
+        Ok(())
+    }
+
+    fn export_repos(&self, root: &Root, ask: &Ask) -> Result<Vec<(RelPath, Export)>> {
+        let (sandbox, mut repos) = (root.path().canonicalize().doing("find", root.path())?, Vec::new());
         for (path, wanted) in &ask.repos {
             let bundle = self.scratch.path().join(format!("bundle-{}", random_name(8)));
             let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle);
-            findings.repos.insert(path.clone(), export.map_err(|error| error.at(Step::GitExport))?);
+            repos.push((path.clone(), export.map_err(|error| error.at(Step::GitExport))?));
             self.shell.line.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
         }
-        Ok(())
+        Ok(repos)
     }
 
     fn copy(&self, root: &Root, want: &Want, pack: &mut PackWriter, meter: &crate::control::Meter) -> Result<Fetched> {
@@ -168,18 +188,13 @@ impl Source for Local<'_> {
         self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
         let root = self.root()?;
         let mut survey = self.begin(&root)?;
-        self.list(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), &mut survey.findings)
-            .map_err(transfer)?;
+        survey.findings = self.find(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), ask)?;
         survey.findings.opened.clear();
-        self.complete(&root, ask, &mut survey.findings).map_err(transfer)?;
         Ok(survey)
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
-        let (root, mut findings) = (self.root()?, Findings::default());
-        self.list(&root, &ask.folders, |_| Vec::new(), &mut findings).map_err(transfer)?;
-        self.complete(&root, ask, &mut findings).map_err(transfer)?;
-        Ok(findings)
+        self.find(&self.root()?, &ask.folders, |_| Vec::new(), ask)
     }
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {

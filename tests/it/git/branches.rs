@@ -236,3 +236,14 @@ fn a_host_in_the_middle_of_a_merge_takes_files_but_no_commits() {
         w.on_host("clean; grep box a; grep side b");
     });
 }
+
+#[test]
+fn a_history_long_enough_to_be_packed_with_deltas_arrives() {
+    locally(|w| {
+        let commit = r"commit refs/heads/long\ncommitter T <t@example.com> 0 +0000\ndata 0\n";
+        let import = format!(r#"seq 20000 | awk '{{ print "{commit}" }}' | git fast-import --quiet"#);
+        w.diverge(PROJECT, "", &import);
+        w.restore(0, &[]);
+        assert_eq!(w.on_host("git rev-list --count long"), "20000");
+    });
+}
