@@ -88,7 +88,7 @@ impl Error {
     }
 }
 
-/// Lets an `Error` cross a `Read` or `Write`; [`Error::io`] takes it out again.
+// Lets an `Error` cross a `Read` or `Write`; `Error::io` takes it out again.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
