@@ -1,6 +1,6 @@
 //! Bundling a local sandbox's commits. Nothing of the sandbox's runs: no `git`, so none of its hooks or settings.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -89,9 +89,8 @@ pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &
 }
 
 fn select(repo: &Repo, state: &RepoState, wanted: &Wanted) -> Result<Vec<Digest>> {
-    let have = wanted.have.iter().filter_map(|tip| repo.peel(*tip).ok()).map(|(_, target)| target);
-    let history = repo.commits_from(have.filter(|tip| repo.is_commit(*tip)), &state.shallow, |id| !repo.has(id))?;
-    let known: HashSet<_> = history.into_iter().chain(wanted.have.iter().copied()).collect();
+    let mut known = repo.history_of(wanted.have.iter().copied(), &state.shallow)?;
+    known.extend(&wanted.have);
     // The staged commit is the base of any merge, so it comes along if the host lost it.
     let staged = wanted.known.as_ref().and_then(|known| known.head.commit).filter(|commit| repo.has(*commit));
     Ok(repo.select_from(state.tips().into_iter().chain(staged), |id| known.contains(&id))?.ids)

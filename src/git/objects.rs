@@ -131,6 +131,17 @@ impl Repo {
         Ok(tips.contains(&id) || (commit == id && tips.iter().any(|tip| self.contains(*tip, commit))))
     }
 
+    /// The commits that are here of those that `tips`, which may be tags, lead to.
+    pub(super) fn history_of(
+        &self,
+        tips: impl IntoIterator<Item = Digest>,
+        shallow: &BTreeSet<Digest>,
+    ) -> Result<HashSet<Digest>> {
+        let targets = tips.into_iter().filter_map(|tip| Some(self.peel(tip).ok()?.1));
+        let commits = self.commits_from(targets.filter(|id| self.is_commit(*id)), shallow, |id| !self.has(id))?;
+        Ok(commits.into_iter().collect())
+    }
+
     /// The commits that `tips` lead to, stopping before those that are `known`, and at `shallow` ones.
     pub(super) fn commits_from(
         &self,

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use git2::ObjectType;
 use serde::{Deserialize, Serialize};
 
-use super::history::pack_files;
+use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
 use super::objects::{Commit, tag_target};
-use super::{GitContext, Repo, digest, trees};
+use super::{GitContext, Repo, RepoState, digest, trees};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, Entry, is_git_alias, printable};
 
@@ -30,12 +30,13 @@ pub(crate) struct Inspection {
 impl Repo {
     /// Completes a thin pack into the object folder `quarantine`, and checks every object in it.
     ///
-    /// Only commits in `shallow` may lack their parents.
+    /// Only commits in `shallow` may lack their parents. `staged` is what the sandbox started from.
     pub(crate) fn receive(
         &self,
         pack: &mut dyn Read,
         quarantine: &Path,
         shallow: &BTreeSet<Digest>,
+        staged: &RepoState,
     ) -> Result<Inspection> {
         let folder = quarantine.join("pack");
         fs::create_dir_all(&folder).doing("create", &folder)?;
@@ -56,12 +57,27 @@ impl Repo {
             true
         };
         alone.foreach(note).git("list the quarantine")?;
-        ids.retain(|id| !self.has(*id));
+        let (had, mut ids): (BTreeSet<_>, BTreeSet<_>) = ids.into_iter().partition(|id| self.has(*id));
+        // It fails where the host has pruned part of them, and the checks below then tell what is missing.
+        ids.extend(self.imported_before(&had, staged).unwrap_or_default());
         self.borrow_objects(quarantine)?;
         let mut inspection = Inspection::default();
         ids.iter().try_for_each(|id| self.inspect(*id, shallow, &mut inspection))?;
         inspection.prerequisites.retain(|id| !ids.contains(id));
         Ok(inspection)
+    }
+
+    /// Those of `had` that are the sandbox's own work all the same, as an earlier attempt leaves them on the host.
+    fn imported_before(&self, had: &BTreeSet<Digest>, staged: &RepoState) -> Result<Vec<Digest>> {
+        let is_complete = |id| self.commit(id).is_ok_and(|commit| commit.parents.iter().all(|up| self.has(*up)));
+        let mut commits: Vec<_> = had.iter().copied().filter(|id| self.is_commit(*id) && is_complete(*id)).collect();
+        if !commits.is_empty() {
+            let history = self.history_of(staged.tips(), &staged.shallow)?;
+            commits.retain(|id| !history.contains(id));
+        }
+        let mut objects = Selection::default();
+        self.select(&commits, |id| self.has(id), None, &mut objects)?;
+        Ok(objects.ids.into_iter().filter(|id| had.contains(id)).collect())
     }
 
     /// Lets this handle, and nothing else, read the objects in `quarantine`.

@@ -102,9 +102,10 @@ impl Intake<'_> {
             let size = input.stream_position().and_then(|size| input.seek(SeekFrom::Start(pack_start)).map(|_| size));
             ensure_room(&self.folder(), size.doing("read", bundle)?, self.limits)?;
             let quarantine = self.folder().join(&name);
-            result.inspection = repo.receive(&mut input, &quarantine, &result.state.shallow).inspect_err(|_| {
-                let _ = std::fs::remove_dir_all(&quarantine);
-            })?;
+            result.inspection =
+                repo.receive(&mut input, &quarantine, &result.state.shallow, &staged).inspect_err(|_| {
+                    let _ = std::fs::remove_dir_all(&quarantine);
+                })?;
             result.objects = Some(name);
         }
         // A branch that has lost all its commits means that the refs are damaged, or were made anew.

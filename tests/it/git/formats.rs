@@ -3,6 +3,7 @@
 use crate::support::git::{PROJECT, warnings};
 use crate::support::{Way, World, both_ways};
 
+const LOST_POINTER: &str = r"printf 'version https://git-lfs.github.com/spec/v1\noid sha256:%064d\nsize 5000\n' 7 >big";
 const PARTIAL: &str =
     "(mkdir ../up; cd ../up; fill a b d/c; repo; edit a 1 newer; commit; git config uploadpack.allowFilter true)
     git clone -q --filter=blob:none \"file://$TOP/up\" .";
@@ -25,9 +26,18 @@ fn converted_files_keep_their_real_bytes() {
 #[test]
 fn a_commit_whose_lfs_content_is_nowhere_is_not_reported_as_whole() {
     both_ways(|w| {
-        let pointer = "printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:%064d\\nsize 5000\\n' 7 >big";
-        w.diverge(PROJECT, "", &format!("{pointer}; commit"));
+        w.diverge(PROJECT, "", &format!("{LOST_POINTER}; commit"));
         assert_eq!(warnings(&w.restore(0, &[])), ["lfs_incomplete"]);
+    });
+}
+
+#[test]
+fn commits_that_a_failed_restore_imported_are_still_counted_and_checked() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "edit a 1 host", &format!("{LOST_POINTER}; commit; edit b 1 box; commit; edit a 1 box"));
+        w.restore(14, &[]);
+        let report = w.restore(0, &["--on-conflict", "host"]);
+        assert_eq!((warnings(&report), &report["commits"]), (vec!["lfs_incomplete"], &2.into()));
     });
 }
 
