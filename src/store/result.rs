@@ -59,6 +59,15 @@ impl Saved {
         self.changes.iter().filter(|change| file(change.old) != file(change.new)).count() as u64
     }
 
+    /// Whether this holds all the work that `earlier`, an export against the same baseline, does.
+    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
+        let has = |old: &RepoResult| {
+            let same = self.repos.iter().find(|new| (&new.path, &new.state) == (&old.path, &old.state));
+            same.is_some_and(|new| old.lfs.keys().all(|pointer| new.lfs.contains_key(pointer)))
+        };
+        (self.proof, &self.changes) == (earlier.proof, &earlier.changes) && earlier.repos.iter().all(has)
+    }
+
     pub(crate) fn commit_count(&self) -> u64 {
         self.repos.iter().map(|repo| repo.inspection.commits.len() as u64).sum()
     }

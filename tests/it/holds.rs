@@ -142,6 +142,20 @@ fn a_hold_never_names_an_older_result() {
 }
 
 #[test]
+fn failing_again_keeps_no_second_copy_of_the_same_work() {
+    both_ways(|world| {
+        world.diverge("fill a b; repo", "edit a 5 HOST", "edit b 1 BOX; commit; edit a 5 BOX");
+        let saved_after_a_failure = || {
+            world.restore(14, &[]);
+            world.sh(&world.state, "ls -d runs/r1/result-*").lines().count()
+        };
+        assert_eq!([(); 3].map(|()| saved_after_a_failure()), [1; 3]);
+        world.in_sandbox("edit a 5 OTHER");
+        assert_eq!(saved_after_a_failure(), 2, "other work is kept");
+    });
+}
+
+#[test]
 fn repair_finds_a_sandbox_that_has_moved() {
     both_ways(|world| {
         world.stage_repo(&[]);

@@ -1,5 +1,6 @@
 //! Recording how a restore ended.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use crate::intake::RESULT_BLOBS;
 use crate::report::{Effect, Event, HistoryKind, HookKind, Report, State};
 use crate::settle::job::Job;
 use crate::settle::{hooks, workspace};
-use crate::store::{Baseline, Failure, Intent, Outcome, Packs, RunDir, RunRecord, now};
+use crate::store::{Baseline, Failure, Intent, Outcome, Packs, ResultRef, RunDir, RunRecord, now};
 
 /// After this many failed restores in a row with one code, `recover` stops.
 const STREAK: usize = 3;
@@ -113,6 +114,16 @@ pub(crate) fn resolve(job: &Job, note: String) -> Result<RunRecord> {
 }
 
 impl Progress {
+    /// The earlier results that the newest one makes needless. Kept, they would fill a disk one failure at a time.
+    fn repeated(&self) -> Vec<&ResultRef> {
+        let Some(new) = &self.result else { return Vec::new() };
+        let load = |result: &ResultRef| self.job.dir.result(&result.name).ok();
+        let saved = LazyCell::new(|| load(new));
+        let alike =
+            self.record.earlier_results.iter().filter(|old| (old.baseline, old.files) == (new.baseline, new.files));
+        alike.filter(|old| saved.as_ref().zip(load(old)).is_some_and(|(new, old)| new.repeats(&old))).collect()
+    }
+
     /// Records the end of the restore in one step. `failures` is empty if it succeeded.
     pub(super) fn finish(self, failures: &[Error]) -> Result<Report> {
         let (job, mut is_news) = (&self.job, false);
@@ -121,6 +132,8 @@ impl Progress {
             let Some(error) = failures.last() else { return commit(record) };
             // The mark of an apply whose fate is open stays, for the next owner to settle.
             record.mark.take_if(|_| self.outcome.effect != Effect::Interrupted);
+            let repeated = self.repeated();
+            record.earlier_results.retain(|earlier| !repeated.contains(&earlier));
             hold(record, error);
             is_news = note_delivery(record);
         };

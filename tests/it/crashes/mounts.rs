@@ -43,6 +43,7 @@ fn restore_on_a_growing_disk(world: &World, disk: &Path, step: u64) {
             assert!(round > 1);
             break;
         }
+        assert!(round < 100, "the failures use up the space that comes free");
         let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
         assert_eq!((ran.status, &report["reason"]), (10, &"disk_full".into()), "round {round}: {}", report["message"]);
         assert_eq!(contents(&world.host), before, "round {round}");
