@@ -3,8 +3,6 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use tempfile::TempDir;
-
 use super::sim::{Fault, Loss, Quirk, Simulator};
 use super::*;
 use crate::tree::{Digest, Entry, Mode, RelPath};
@@ -20,7 +18,7 @@ fn both_disks() -> [Disk; 2] {
 
 #[test]
 fn a_root_follows_no_link() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     fs::create_dir_all(top.path().join("real/inner")).unwrap();
     fs::write(top.path().join("real/inner/file"), "text").unwrap();
     symlink("real", top.path().join("link")).unwrap();
@@ -39,7 +37,7 @@ fn a_root_follows_no_link() {
 
 #[test]
 fn a_listing_is_sorted_and_its_entries_hash_as_git_blobs() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     fs::write(top.path().join("tool"), "#!/bin/sh\n").unwrap();
     fs::set_permissions(top.path().join("tool"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::create_dir(top.path().join("folder")).unwrap();
@@ -57,7 +55,7 @@ fn a_listing_is_sorted_and_its_entries_hash_as_git_blobs() {
 
 #[test]
 fn paths_may_be_longer_than_the_system_allows() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     let disk = Disk::default();
     let (mut dir, mut path) = (disk.dir(top.path()).unwrap(), RelPath::ROOT);
     for _ in 0..1500 {
@@ -72,7 +70,7 @@ fn paths_may_be_longer_than_the_system_allows() {
 
 #[test]
 fn removing_a_tree_enters_closed_folders_and_no_links() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     for folder in ["tree/read-only", "tree/closed", "outside"] {
         fs::create_dir_all(top.path().join(folder)).unwrap();
         fs::write(top.path().join(folder).join("file"), "").unwrap();
@@ -88,7 +86,7 @@ fn removing_a_tree_enters_closed_folders_and_no_links() {
 
 #[test]
 fn a_folding_file_system_is_asked_for_the_exact_spelling() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     fs::create_dir(top.path().join("Docs")).unwrap();
     fs::write(top.path().join("Docs/caf\u{e9}"), "").unwrap();
     let root = Simulator::new().with(Quirk::Folding).disk().root(top.path()).unwrap();
@@ -104,7 +102,7 @@ fn a_folding_file_system_is_asked_for_the_exact_spelling() {
 
 #[test]
 fn folding_is_detected_in_an_empty_folder_too() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     let empty = top.path().join("empty");
     fs::create_dir(&empty).unwrap();
     assert!(Simulator::new().with(Quirk::Folding).disk().root(&empty).unwrap().folds());
@@ -125,7 +123,7 @@ fn a_replaced_file_is_old_or_new_wherever_the_power_fails() {
     for first in 0.. {
         let mut outcomes = Vec::new();
         for loss in (0..8).map(Loss::Random).chain([Loss::Everything]) {
-            let (top, sim) = (TempDir::new().unwrap(), Simulator::new());
+            let (top, sim) = (super::sim::folder(), Simulator::new());
             let path = top.path().join("record");
             fs::write(&path, "old").unwrap();
             sim.inject(Fault::From(first));
@@ -143,7 +141,7 @@ fn a_replaced_file_is_old_or_new_wherever_the_power_fails() {
 
 #[test]
 fn a_power_cut_takes_only_what_was_not_synced() {
-    let (top, sim) = (TempDir::new().unwrap(), Simulator::new());
+    let (top, sim) = (super::sim::folder(), Simulator::new());
     let (disk, folder) = (sim.disk(), top.path().join("a/b"));
     disk.create_dir_all(&folder).unwrap();
     let mut file = disk.create(&folder.join("log")).unwrap();
@@ -161,7 +159,7 @@ fn a_power_cut_takes_only_what_was_not_synced() {
 
 #[test]
 fn identity_survives_a_rename_and_is_not_shared() {
-    let top = TempDir::new().unwrap();
+    let top = super::sim::folder();
     let (here, there) = (top.path().join("here"), top.path().join("there"));
     fs::create_dir(&here).unwrap();
     let first = identity(&here).unwrap();

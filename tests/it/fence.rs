@@ -224,8 +224,16 @@ fn no_command_runs_in_another_runs_sandbox() {
     assert!(!world.sandbox.join("ran").exists());
 }
 
+/// Under `nohup`, children would inherit that hangups are ignored. A handler is not inherited.
+fn let_children_hang_up() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let _inside = runtime.enter();
+    drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap());
+}
+
 #[test]
 fn a_signal_ends_the_command_and_its_work_comes_back() {
+    let_children_hang_up();
     for signal in ["INT", "TERM", "HUP"] {
         let world = World::new(Way::Local);
         let run = world.start(&["run", "--", "sh", "-c", &lingering(&world, false)]);
@@ -238,6 +246,7 @@ fn a_signal_ends_the_command_and_its_work_comes_back() {
 
 #[test]
 fn a_second_hangup_does_not_cost_the_restore() {
+    let_children_hang_up();
     let world = World::new(Way::Local);
     let run = world.start(&["run", "--collect", &world.gate(), "--", "sh", "-c", &lingering(&world, false)]);
     for _ in 0..2 {

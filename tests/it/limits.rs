@@ -38,7 +38,9 @@ fn the_limits_hold_for_what_only_the_commits_carry() {
         world.on_host("fill staged; repo");
         world.stage(&[]);
         world.in_sandbox(&format!("{FILES}; commit \"$(seq 1000)\"; edit big 1 delta; commit; rm -r *; fill staged"));
-        for limit in LOW.into_iter().chain(["header_size=3000", "delta_size=1000"]) {
+        // A local sandbox's few commits come without deltas.
+        let deltas = (world.way == Way::Shell).then_some("delta_size=1000");
+        for limit in LOW.into_iter().chain(["header_size=3000"]).chain(deltas) {
             assert_refused(&world.json(13, &["restore", RUN, "--limit", limit]), limit);
             assert_eq!(world.on_host("clean; git rev-list --count --all; ls .git/objects/pack"), "1");
         }

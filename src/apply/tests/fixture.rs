@@ -39,7 +39,7 @@ const SETUP: &str = r#"
 
 /// The workspace and the transaction, made once. Git is too slow to run for each of a thousand cases.
 static TEMPLATE: LazyLock<(Tree, Transaction)> = LazyLock::new(|| {
-    let top = TempDir::new().unwrap();
+    let top = crate::disk::sim::folder();
     let ids = shell(top.path(), SETUP);
     let ids: Vec<_> = ids.lines().map(|id| RefTarget::Commit(Digest::from_hex(id.as_bytes()).unwrap())).collect();
     let [second, first, doomed, nested_first, nested_second] = &ids[..] else { panic!("{ids:?}") };
@@ -195,7 +195,7 @@ impl Scene {
     }
 
     fn empty(mut txn: Transaction) -> Self {
-        let top = TempDir::new().unwrap();
+        let top = crate::disk::sim::folder();
         let (workspace, keep_in) = (top.path().join("workspace"), top.path().join("state/undo"));
         fs::create_dir(&workspace).and_then(|()| fs::create_dir(top.path().join("state"))).unwrap();
         for repo in &mut txn.repos {

@@ -7,7 +7,7 @@
 //! sim.cut_power(Loss::Everything); // ...and takes the machine with it.
 //! ```
 //!
-//! The files must lie on the file system of the temporary folder. What is written by other means counts as durable.
+//! The files must lie in a [`folder`]. What is written by other means counts as durable.
 
 mod calls;
 mod power;
@@ -22,6 +22,11 @@ use rustix::io::Errno;
 use super::Disk;
 pub(crate) use power::Loss;
 use power::Unsynced;
+
+/// A temp folder, in memory where the system offers that: the power cuts are simulated, so a real disk adds only time.
+pub(crate) fn folder() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verb {

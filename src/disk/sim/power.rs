@@ -65,7 +65,7 @@ pub(super) struct Unsynced {
 
 impl Unsynced {
     pub(super) fn new() -> Self {
-        let graveyard = TempDir::new().unwrap();
+        let graveyard = super::folder();
         Self { graveyard, graves: 0, folders: HashMap::new(), edits: Vec::new(), contents: BTreeMap::new() }
     }
 

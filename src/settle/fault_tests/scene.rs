@@ -34,7 +34,7 @@ impl Scene {
     /// Runs `before` on the host, stages it, and then runs `sandbox` and `host`.
     pub(super) fn new(before: &str, sandbox: &str, host: &str) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let scene = Self { top: TempDir::new().unwrap(), runtime };
+        let scene = Self { top: crate::disk::sim::folder(), runtime };
         scene.sh("", &format!("mkdir -p live/host; cd live/host; {before}"));
         let options = StageOptions::new(scene.path("host")).id("r1").reach(Reach::new().path(scene.path("box")));
         scene.runtime.block_on(scene.engine(None).stage(options)).unwrap();
