@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -63,8 +63,10 @@ pub(super) struct Connection<'a> {
     output: DuplexStream,
     task: JoinHandle<io::Result<Ending>>,
     errors: Tail,
-    /// Input that is still going in shows that the far end is alive.
-    sent: &'a AtomicU64,
+    /// Set when input goes in, which shows that the far end is alive.
+    has_fed: &'a AtomicBool,
+    /// Set while the host has no input ready, which is no fault of the far end.
+    is_starved: &'a AtomicBool,
 }
 
 impl Line {
@@ -81,23 +83,30 @@ impl Line {
         let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
         let call =
             Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
-        let (sent, over) = (AtomicU64::new(0), tokio_util::sync::CancellationToken::new());
+        let (has_fed, is_starved) = (&AtomicBool::new(false), &AtomicBool::new(false));
+        let over = tokio_util::sync::CancellationToken::new();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let mut chunk = vec![0; PIPE];
                 let go_on = || if over.is_cancelled() { Err(Error::new(Reason::Cancelled, "")) } else { Ok(()) };
-                while let Ok(count @ 1..) = input.read(&mut chunk) {
-                    // Small writes keep the count moving on a slow link.
+                let mut next = |chunk: &mut [u8]| {
+                    is_starved.store(true, Relaxed);
+                    let count = input.read(chunk);
+                    is_starved.store(false, Relaxed);
+                    count
+                };
+                while let Ok(count @ 1..) = next(&mut chunk) {
+                    // Small writes show life more often on a slow link.
                     for part in chunk[..count].chunks(1 << 15) {
                         let Ok(Ok(())) = block_on(feed.write_all(part), go_on) else { return };
-                        sent.fetch_add(1, Relaxed);
+                        has_fed.store(true, Relaxed);
                     }
                 }
                 drop(feed);
             });
             let _stop_feeding = over.clone().drop_guard();
             let task = self.control.runtime.spawn(self.transport.start(call));
-            read(&mut Connection { line: self, output, task, errors, sent: &sent })
+            read(&mut Connection { line: self, output, task, errors, has_fed, is_starved })
         })
     }
 }
@@ -138,9 +147,9 @@ impl Connection<'_> {
 impl Read for Connection<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.line.control.check()?;
-        let (mut since, mut sent) = (Instant::now(), self.sent.load(Relaxed));
+        let mut since = Instant::now();
         let count = block_on(self.output.read(buffer), || {
-            if std::mem::replace(&mut sent, self.sent.load(Relaxed)) != sent {
+            if self.has_fed.swap(false, Relaxed) || self.is_starved.load(Relaxed) {
                 since = Instant::now();
             }
             if since.elapsed() < self.line.idle {

@@ -62,7 +62,7 @@ pub(crate) trait Sink: Sync {
     /// Fails unless `content` has at least `size` bytes.
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()>;
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()>;
-    /// Completes the delivery and renews the marker. This is the only call that may wait on a transport.
+    /// Completes the delivery and renews the marker. Only this, and a drop, may wait on a transport.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 

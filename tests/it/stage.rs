@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{RUN, Way, World, both_ways, contents, rows};
+use crate::support::{RUN, Way, World, both_ways, contents, rows, wait_until};
 
 fn stage_at(world: &World, status: i32, sandbox: &str, flags: &[&str]) -> serde_json::Value {
     let via: &[&str] = if world.way == Way::Shell { &["--via", "env"] } else { &[] };
@@ -156,6 +156,24 @@ fn a_named_staging_that_was_cut_off_resumes() {
     assert_eq!(world.restore(1, &[])["code"], "wrong_state");
     world.stage(&[]);
     assert_eq!(contents(&world.sandbox), contents(&world.host));
+}
+
+#[test]
+fn a_large_staging_frees_the_lock_while_its_transport_hangs_and_resumes_after_a_cut() {
+    let world = World::new(Way::Shell);
+    world.on_host("fill a dir/b; repo; head -c 40000000 /dev/zero >large");
+    let script = format!(r#"case $3 in *seal=*) {}; head -c 9000000 | "$@" ;; *) "$@" ;; esac"#, world.gate());
+    let via = crate::transports::via(&world, &script);
+    let staging =
+        world.start(&["stage", "--json", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", &via]);
+    world.at_gate();
+    let workspace = std::fs::File::open(&world.host).unwrap();
+    wait_until("the lock is free", || workspace.try_lock().is_ok());
+    workspace.unlock().unwrap();
+    world.touch("go");
+    assert_eq!(staging.report(1)["code"], "stage_failed");
+    world.stage(&[]);
+    world.on_host(&format!("diff -r -x .git -x .copyback-sandbox . '{}'", world.sandbox.display()));
 }
 
 #[test]

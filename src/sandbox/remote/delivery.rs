@@ -1,29 +1,35 @@
-//! Sending files. They gather in a tar on the host first, so that the workspace's lock never waits on a transport.
+//! Sending files. They gather in a tar on the host, so that the workspace's lock never waits on a transport.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read};
-use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::io::{self, BufWriter, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::JoinHandle;
 
 use tar::{EntryType, Header};
 
-use super::request::Request;
+use super::upload::{End, Upload};
 use crate::control::random_name;
 use crate::error::{IoContext, Result};
-use crate::report::Phase;
-use crate::sandbox::shell::{Coding, short};
-use crate::sandbox::{Purpose, Removal, Shell, Sink, script};
+use crate::sandbox::{Removal, Shell, Sink, shrank};
 use crate::store::Scratch;
 use crate::tree::{RelPath, SANDBOX_MARKER};
 
 /// The room for a link's target in a tar header.
 const LINK_FIELD: usize = 100;
+/// A tar with more content than this starts on its way while the rest is being read.
+const HEAD_START: u64 = 32 << 20;
 
-pub(super) struct Delivery<'a> {
-    shell: &'a Shell,
-    removal: Removal,
-    path: PathBuf,
-    archive: Mutex<tar::Builder<BufWriter<File>>>,
+type Archive = tar::Builder<BufWriter<File>>;
+
+pub(super) struct Delivery {
+    upload: Arc<Upload>,
+    spool: Mutex<Spool>,
+}
+
+struct Spool {
+    archive: Archive,
+    content: u64,
+    sender: Option<JoinHandle<Result<()>>>,
 }
 
 pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
@@ -37,36 +43,51 @@ pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     header
 }
 
-impl<'a> Delivery<'a> {
-    pub(super) fn new(shell: &'a Shell, scratch: &Scratch, removal: Removal) -> Result<Self> {
+impl Delivery {
+    pub(super) fn new(shell: &Shell, scratch: &Scratch, removal: Removal) -> Result<Self> {
         let path = scratch.path().join(format!("delivery-{}", random_name(8)));
-        let file = BufWriter::with_capacity(1 << 20, File::create(&path).doing("create", &path)?);
-        Ok(Self { shell, removal, path, archive: Mutex::new(tar::Builder::new(file)) })
+        let archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, File::create(&path).doing("create", &path)?));
+        let upload = Upload { shell: shell.clone(), removal, path, seal: random_name(8), end: OnceLock::new() };
+        Ok(Self { upload: Arc::new(upload), spool: Mutex::new(Spool { archive, content: 0, sender: None }) })
     }
 
-    fn append(&self, write: impl FnOnce(&mut tar::Builder<BufWriter<File>>) -> io::Result<()>) -> Result<()> {
-        write(&mut self.archive.lock().unwrap_or_else(PoisonError::into_inner)).doing("write", &self.path)
+    fn spool(&self) -> MutexGuard<'_, Spool> {
+        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds a member with `size` bytes of content.
+    fn append(&self, size: u64, write: impl FnOnce(&mut Archive) -> io::Result<()>) -> Result<()> {
+        let mut spool = self.spool();
+        spool.content = spool.content.saturating_add(size);
+        if spool.content > HEAD_START && spool.sender.is_none() {
+            let upload = self.upload.clone();
+            // Without a thread, it is sent at the end.
+            spool.sender = std::thread::Builder::new().spawn(move || upload.send()).ok();
+        }
+        write(&mut spool.archive)
+            .inspect_err(|_| _ = self.upload.end.set(End::Abandoned))
+            .doing("write", &self.upload.path)
     }
 }
 
-impl Sink for Delivery<'_> {
+impl Sink for Delivery {
     fn folder(&self, path: &RelPath, mode: u32) -> Result<()> {
-        self.append(|archive| {
+        self.append(0, |archive| {
             archive.append_data(&mut header(EntryType::Directory, mode, 0), path.as_path(), io::empty())
         })
     }
 
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()> {
         let mut content = content.take(size);
-        self.append(|archive| {
-            archive.append_data(&mut header(EntryType::Regular, mode, size), path.as_path(), &mut content)
-        })?;
-        if content.limit() == 0 { Ok(()) } else { Err(crate::sandbox::shrank(path)) }
+        self.append(size, |archive| {
+            archive.append_data(&mut header(EntryType::Regular, mode, size), path.as_path(), &mut content)?;
+            if content.limit() == 0 { Ok(()) } else { Err(shrank(path).into()) }
+        })
     }
 
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()> {
         // The builder would tidy the target's slashes and dots.
-        self.append(|archive| {
+        self.append(0, |archive| {
             if target.len() > LINK_FIELD {
                 let mut long = header(EntryType::GNULongLink, 0o644, target.len() as u64 + 1);
                 archive.append_data(&mut long, "LongLink", target.chain(&[0][..]))?;
@@ -78,27 +99,26 @@ impl Sink for Delivery<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let seal = random_name(8);
-        self.file(&RelPath::ROOT.join(SANDBOX_MARKER).join(&seal), 0o600, 0, &mut io::empty())?;
-        let Self { shell, removal, path, archive } = *self;
-        let written = archive.into_inner().unwrap_or_else(PoisonError::into_inner).into_inner();
-        written.and_then(|file| Ok(file.into_inner()?)).doing("write", &path)?;
-
-        let Removal { not_folders, not_files, trees, empty_folders } = &removal;
-        let lists = [
-            ("not-folders", not_folders),
-            ("not-files", not_files),
-            ("trees", trees),
-            ("empty-folders", empty_folders),
-        ];
-        let how = (Purpose::Stage, Coding::Plain);
-        if lists.iter().any(|(_, paths)| !paths.is_empty()) {
-            let request = lists.iter().fold(Request::default(), |request, (name, paths)| request.paths(name, paths));
-            shell.run(shell.script(script::REMOVE), how, &request.finish()?[..], |reply| short(reply))?;
+        let Upload { path, seal, end, .. } = &*self.upload;
+        self.file(&RelPath::ROOT.join(SANDBOX_MARKER).join(seal), 0o600, 0, &mut io::empty())?;
+        self.append(0, |archive| archive.finish().and_then(|()| archive.get_mut().flush()))?;
+        let _ = end.set(End::Complete);
+        let sender = self.spool().sender.take();
+        match sender {
+            Some(sender) => sender.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            None => self.upload.send()?,
         }
-        let file = File::open(&path).doing("read", &path)?;
-        let meter = shell.line.control.meter(Phase::Sending, file.metadata().doing("read", &path)?.len());
-        shell.run(shell.script(script::UNPACK).set("seal", seal), how, meter.reading(file), |reply| short(reply))?;
-        std::fs::remove_file(&path).doing("remove", &path)
+        std::fs::remove_file(path).doing("remove", path)
     }
 }
+
+impl Drop for Delivery {
+    /// Waits, so that nothing is still unpacking when the sandbox is cleaned up.
+    fn drop(&mut self) {
+        let _ = self.upload.end.set(End::Abandoned);
+        self.spool().sender.take().map(JoinHandle::join);
+    }
+}
+
+#[cfg(test)]
+mod tests;

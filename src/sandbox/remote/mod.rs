@@ -3,6 +3,7 @@
 mod delivery;
 mod parts;
 mod request;
+mod upload;
 
 use std::collections::HashMap;
 use std::io::BufRead;

@@ -118,14 +118,14 @@ impl Tracked for Repos<'_> {
     }
 
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
-        (self.baseline.tree.entry(path).is_some() && !self.baseline.facts.contested.contains(path))
-            || self.owner(path).is_some_and(|(_, listed, path)| match listed {
-                Listed::Whole(index) if is_dir => {
-                    index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_)))
-                }
-                Listed::Whole(index) => index.find(&path).is_some(),
-                Listed::Paths(paths) => paths.contains_key(&path) || (is_dir && beneath(paths, &path).next().is_some()),
-            })
+        let is_listed = self.owner(path).is_some_and(|(_, listed, path)| match listed {
+            Listed::Whole(index) if is_dir => {
+                index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_)))
+            }
+            Listed::Whole(index) => index.find(&path).is_some(),
+            Listed::Paths(paths) => paths.contains_key(&path) || (is_dir && beneath(paths, &path).next().is_some()),
+        });
+        is_listed || (self.baseline.tree.entry(path).is_some() && !self.baseline.facts.contested.contains(path))
     }
 
     fn is_private(&self, path: &RelPath) -> bool {

@@ -1,8 +1,7 @@
 //! Making a sandbox equal to the host. Staging and refreshing are the same work, from different baselines.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use rayon::prelude::*;
 use tracing::debug_span;
 
 use super::cargo::{BaseBytes, Loaded, Loader};
@@ -76,8 +75,10 @@ pub(super) fn ship(
     let loader =
         Loader { root: &root, sink: &*sink, base: &base, meter: &meter, histories: &histories, staged: &old.tree };
     let loaded =
-        debug_span!("copy").in_scope(|| loader.load_all(&difference.files, || histories.send(&*sink, &scratch)))?;
+        debug_span!("copy").in_scope(|| loader.load_all(&difference.files, || histories.send(&*sink, &scratch)));
+    // Also on a failure, since dropping the sink may wait on the transport.
     drop(lock);
+    let loaded = loaded?;
     base.finish(&job.dir)?;
     debug_span!("deliver").in_scope(|| sink.finish())?;
 
@@ -111,17 +112,13 @@ type Sent<'a> = Vec<(&'a RelPath, Option<u64>)>;
 impl<'a> Difference<'a> {
     fn between(walk: &'a Walk, staged: &Snapshot) -> Self {
         let stamp = |record: Record| if record.entry == Entry::Dir { Stamp::DIR } else { record.host };
-        let known: Vec<_> = walk.entries.par_iter().map(|(path, _)| staged.get(path).map(stamp)).collect();
-        let changed = walk.entries.iter().zip(&known).filter(|((_, stat), known)| **known != Some(stat.stamp()));
-        let (folders, files) = changed.map(|(entry, _)| entry).partition(|(_, stat)| stat.is_dir());
-        let mut gone = Vec::new();
-        if known.iter().flatten().count() != staged.iter().count() {
-            let present: HashSet<_> = walk.entries.iter().map(|(path, _)| path.as_bytes()).collect();
-            let absent = staged.iter().filter(|(path, _)| !present.contains(path));
-            gone.extend(absent.filter_map(|(path, _)| RelPath::new(path).ok()));
-            gone.retain(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown)));
-            gone.sort();
-        }
+        let mut unseen = HashMap::with_capacity(staged.size_hint());
+        unseen.extend(staged.iter().map(|(path, record)| (path, stamp(record))));
+        let changed = walk.entries.iter().filter(|(path, stat)| unseen.remove(path.as_bytes()) != Some(stat.stamp()));
+        let (folders, files) = changed.partition(|(_, stat)| stat.is_dir());
+        let mut gone: Vec<_> = unseen.into_keys().filter_map(|path| RelPath::new(path).ok()).collect();
+        gone.retain(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown)));
+        gone.sort();
         Self { folders, files, gone }
     }
 
