@@ -205,6 +205,8 @@ fn main() {
     let (sandbox, state) = (top.path().join("box"), top.path().join("state"));
     let mut race = Race { tree, sandbox, state, rows: Vec::new(), edits: 0 };
     let is_wanted = |name: &&str| options.only.is_empty() || options.only.iter().any(|only| only == name);
+    // The first large copy pays for cold caches, whoever makes it.
+    sh(top.path(), "cp -R host box; sync; rm -rf box");
     // Contenders take turns, so that a slow minute of the machine falls on all of them.
     for round in 0..options.rounds {
         for name in ["local", "pipe", "rsync", "unison"].into_iter().filter(is_wanted) {
