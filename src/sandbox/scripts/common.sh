@@ -39,9 +39,12 @@ need() {
 
 need "$sum" cat mkdir rm mv
 
+# Takes a path, and one format as GNU and as BSD spell it.
+stat_of() { stat -c "$2" "$1" 2>/dev/null || stat -f "$3" "$1" 2>/dev/null; }
+
 # Prints a folder's inode and, where there is one, its birth time.
 identity() {
-  set -- $(stat -c '%i %.9W' . 2>/dev/null || stat -f '%i %FB' . 2>/dev/null)
+  set -- $(stat_of . '%i %.9W' '%i %FB')
   case $2 in [1-9]*.*) echo "$1:$2" ;; *) echo "$1" ;; esac
 }
 

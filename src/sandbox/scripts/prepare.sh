@@ -24,9 +24,9 @@ done
 dir=$(cd -- "$above" && pwd -P) || refuse path not-a-folder
 dir=${dir%/}$rest
 
-is_workspace() { [ "$(stat -c %d:%i:%Y "$1" 2>/dev/null || stat -f %d:%i:%m "$1" 2>/dev/null)" = "$workspace_stat" ]; }
+is_workspace() { [ "$(stat_of "$1" %d:%i:%Y %d:%i:%m)" = "$workspace_stat" ]; }
 case $workspace/ in "$dir"/*) ! is_workspace "$workspace" || refuse path overlap ;; esac
-case $state/ in "$dir"/*) [ "$(stat -c %d:%i "$state" 2>/dev/null || stat -f %d:%i "$state" 2>/dev/null)" != "$state_stat" ] || refuse path state ;; esac
+case $state/ in "$dir"/*) [ "$(stat_of "$state" %d:%i %d:%i)" != "$state_stat" ] || refuse path state ;; esac
 above=$dir
 while [ -n "$above" ]; do
   ! is_workspace "$above" || refuse path overlap
