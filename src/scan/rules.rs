@@ -145,7 +145,8 @@ impl Rules {
 
     /// Judges `path`, given the standing of its folder.
     pub(crate) fn judge(&self, folder: Standing, path: &RelPath, is_dir: bool) -> Standing {
-        let says = |patterns: &Patterns| patterns.verdict(path.as_bytes(), is_dir, self.texts.case) == Some(true);
+        let verdict = |patterns: &Patterns, path: &[u8]| patterns.verdict(path, is_dir, self.texts.case);
+        let says = |patterns| verdict(patterns, path.as_bytes()) == Some(true);
         if folder == Standing::Included || says(&self.include) {
             return Standing::Included;
         }
@@ -153,25 +154,20 @@ impl Rules {
             || says(&self.defaults)
             || says(&self.exclude)
             || self.texts.caches.contains(path)
-            || self.git_ignores(path, is_dir)
-            || folders_above(path).find_map(|f| self.own.get(f)?.verdict(tail(path, f), is_dir, self.texts.case))
-                == Some(true);
+            || self.git_ignores(path, verdict)
+            || folders_above(path).find_map(|f| verdict(self.own.get(f)?, tail(path, f))) == Some(true);
         if ignored { Standing::Ignored } else { Standing::InScope }
     }
 
-    fn git_ignores(&self, path: &RelPath, is_dir: bool) -> bool {
+    fn git_ignores(&self, path: &RelPath, verdict: impl Fn(&Patterns, &[u8]) -> Option<bool>) -> bool {
         for folder in folders_above(path) {
             let rest = tail(path, folder);
-            if let Some(ignored) =
-                self.git.get(folder).and_then(|patterns| patterns.verdict(rest, is_dir, self.texts.case))
-            {
+            if let Some(ignored) = self.git.get(folder).and_then(|patterns| verdict(patterns, rest)) {
                 return ignored;
             }
             if let Some(outer) = self.outer.get(folder) {
                 let mut strongest_first = outer.iter().rev();
-                return strongest_first
-                    .find_map(|(way, p)| p.verdict(way.join(rest).as_bytes(), is_dir, self.texts.case))
-                    == Some(true);
+                return strongest_first.find_map(|(way, p)| verdict(p, way.join(rest).as_bytes())) == Some(true);
             }
         }
         false
