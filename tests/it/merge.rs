@@ -1,7 +1,6 @@
 //! The merge table and the conflict policies, on real files.
 
-use crate::support::git::locally;
-use crate::support::{World, both_ways, rows};
+use crate::support::{World, both_ways, locally, rows};
 
 /// Restores cleanly, and runs `check` on the host.
 #[track_caller]

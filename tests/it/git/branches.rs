@@ -1,7 +1,7 @@
 //! Where the sandbox's commits and refs land.
 
-use crate::support::git::{PROJECT, locally, ref_rows};
-use crate::support::{Way, World, both_ways};
+use crate::support::git::{PROJECT, ref_rows};
+use crate::support::{Way, World, both_ways, locally};
 
 const OTHER_RUN: &str = "copyback stage --id other --sandbox \"$TOP/other\"";
 

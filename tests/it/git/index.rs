@@ -1,7 +1,7 @@
 //! The host's index across a restore.
 
-use crate::support::git::{PROJECT, locally};
-use crate::support::{Way, World};
+use crate::support::git::PROJECT;
+use crate::support::{Way, World, locally};
 
 #[test]
 fn the_hosts_staged_changes_survive_and_the_sandboxs_arrive_unstaged() {

@@ -1,7 +1,7 @@
 //! Conflict policies applied to commits.
 
-use crate::support::World;
-use crate::support::git::{PROJECT, locally, warnings};
+use crate::support::git::{PROJECT, warnings};
+use crate::support::{World, locally};
 
 fn conflicting(w: &World, start: &str) {
     let sandbox = format!("{start}edit a 1 box; edit a 15 box; commit box");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Way, World, rows};
+use super::{World, rows};
 
 /// Makes a repository of `a`, `b` and `d/c` with two commits, so that the last one can be amended.
 pub const PROJECT: &str = "fill a b d/c; repo; commit second";
@@ -52,9 +52,4 @@ pub fn warnings(report: &Value) -> Vec<&str> {
 pub fn ref_rows(report: &Value) -> Vec<String> {
     let row = |row: &Value| format!("{} {}", row["name"].as_str().unwrap(), row["action"].as_str().unwrap());
     report["refs"].as_array().unwrap().iter().map(row).collect()
-}
-
-/// Runs a test once, for behaviour that begins after the sandbox's work has arrived.
-pub fn locally(test: impl Fn(&World)) {
-    test(&World::new(Way::Local));
 }

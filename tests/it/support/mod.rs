@@ -35,6 +35,11 @@ pub fn both_ways(test: impl Fn(&World)) {
     }
 }
 
+/// Runs a test once, for behaviour that begins after the sandbox's work has arrived.
+pub fn locally(test: impl Fn(&World)) {
+    test(&World::new(Way::Local));
+}
+
 pub struct World {
     temp: tempfile::TempDir,
     pub way: Way,
