@@ -25,20 +25,27 @@
 mod names;
 
 mod apply;
+mod choices;
+mod code;
 mod control;
 mod disk;
+mod engine;
 mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
 mod git;
 mod intake;
+mod job;
 mod limits;
 mod merge;
+mod parse;
+mod plan;
 mod report;
+mod restore;
 mod sandbox;
 mod scan;
-mod settle;
+mod stage;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -48,19 +55,17 @@ mod tree;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+pub use choices::{Existing, OutsideLinks, Policy, Side, Unrestored, WorkSource};
+pub use code::{Code, Reason, Step};
 pub use control::Cancel;
-pub use error::{Code, Error, Reason, Result, Step};
+pub use engine::{Diff, Engine, ExecOptions, FileStat, Reach, RestoreOptions, Run, StageOptions, Sweep};
+pub use error::{Error, Result};
 pub use limits::Limit;
-pub use merge::{ConflictKind, Policy};
 pub use report::{
-    Action, Attempt, CommandEnding, CommandOutcome, Conflict, Effect, Event, FileChange, HistoryKind, HistoryRow,
-    HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone, Warning,
-    WarningKind, WorkspacePath,
+    Action, Attempt, CommandEnding, CommandOutcome, Conflict, ConflictKind, Effect, Event, FileChange, HistoryKind,
+    HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone,
+    Warning, WarningKind, WorkspacePath,
 };
+pub use restore::{HookContext, HookError};
 pub use sandbox::{Call, CommandTransport, Ending, Purpose, Transport};
-pub use settle::{
-    Diff, Engine, ExecOptions, FileStat, HookContext, HookError, Reach, RestoreOptions, Run, Side, StageOptions, Sweep,
-    Unrestored, WorkSource,
-};
-pub use store::{Existing, OutsideLinks};
 pub use tree::SkipReason;

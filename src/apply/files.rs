@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use super::folder::TxnFolder;
 use super::host_changed;
-use super::journal::{Action, Slot, Step};
+use super::journal::{FileAction, FileStep, Slot};
 use super::prepare::Prepared;
 use crate::disk::{Dir, Owner, if_present, is_absent};
 use crate::error::{IoContext, Result};
@@ -20,17 +20,17 @@ pub(super) fn perform(folder: &TxnFolder, prepared: &Prepared) -> Result<()> {
     }
 }
 
-fn change(folder: &TxnFolder, step: &Step, owner: Owner) -> io::Result<()> {
+fn change(folder: &TxnFolder, step: &FileStep, owner: Owner) -> io::Result<()> {
     // Opened anew for each step, so that a folder that was moved away meanwhile is not written to.
     let (parent, name) = (folder.root.dir(&step.path.parent())?, step.path.name());
     let displace = || parent.rename(name, &folder.dir, &step.slot.aside());
     let place = || folder.dir.rename_new(&step.slot.main(), &parent, name);
     match step.action {
-        Action::Remove { .. } => displace(),
-        Action::RemoveDir(_) => parent.remove_dir(name),
-        Action::MakeDir => parent.make_dir(name, 0o777).and_then(|()| parent.dir(name)?.set_access(owner, None)),
-        Action::Create { .. } => place(),
-        Action::Replace { .. } => match folder.dir.exchange(&step.slot.main(), &parent, name) {
+        FileAction::Remove { .. } => displace(),
+        FileAction::RemoveDir(_) => parent.remove_dir(name),
+        FileAction::MakeDir => parent.make_dir(name, 0o777).and_then(|()| parent.dir(name)?.set_access(owner, None)),
+        FileAction::Create { .. } => place(),
+        FileAction::Replace { .. } => match folder.dir.exchange(&step.slot.main(), &parent, name) {
             Err(error) if error.kind() == ErrorKind::Unsupported => displace().and_then(|()| place()),
             other => other,
         },
@@ -38,8 +38,8 @@ fn change(folder: &TxnFolder, step: &Step, owner: Owner) -> io::Result<()> {
 }
 
 /// Editors take no lock, so only a file that is already out of their reach can be compared with the plan.
-pub(super) fn check_displaced(folder: &TxnFolder, steps: &[Step]) -> Result<()> {
-    let check = |step: &Step| {
+pub(super) fn check_displaced(folder: &TxnFolder, steps: &[FileStep]) -> Result<()> {
+    let check = |step: &FileStep| {
         let Some(old) = step.action.outgoing() else { return Ok(()) };
         let is_planned = || match find_displaced(&folder.dir, step.slot)? {
             Some((name, stat)) => holds(&folder.dir, &name, &stat, old),
@@ -69,7 +69,7 @@ pub(super) fn holds(dir: &Dir, name: &[u8], stat: &Stat, entry: Entry) -> io::Re
 }
 
 /// The folders to sync after the steps have run, or have been rolled back.
-pub(super) fn touched_folders(steps: &[Step]) -> impl Iterator<Item = RelPath> {
+pub(super) fn touched_folders(steps: &[FileStep]) -> impl Iterator<Item = RelPath> {
     let folders = steps.iter().filter(|step| step.action.is_on_folder());
     steps.iter().map(|step| step.path.parent()).chain(folders.map(|step| step.path.clone()))
 }

@@ -9,7 +9,7 @@
 
 use std::io::{self, Write};
 
-use super::journal::{Journal, Permissions, Slot, Step};
+use super::journal::{FileStep, Journal, Permissions, Slot};
 use crate::disk::{Dir, Root, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Entry, RelPath, TXN_FOLDER, printable};
@@ -20,7 +20,7 @@ const JOURNAL: &[u8] = b"journal";
 const MOVING_REFS: &[u8] = b"moving-refs";
 pub(super) const RECEIPT: &str = "receipt";
 
-pub(super) enum Progress {
+pub(super) enum JournalState {
     Unstarted,
     Started(Journal),
     Committed(Journal),
@@ -69,18 +69,18 @@ impl<'a> TxnFolder<'a> {
         Ok(format!("{}/{}", identity(&self.top)?, identity(&self.dir)?))
     }
 
-    pub(super) fn progress(&self) -> Result<Progress> {
+    pub(super) fn progress(&self) -> Result<JournalState> {
         if let Some(journal) = self.read(RECEIPT.as_bytes())? {
-            return Ok(Progress::Committed(journal));
+            return Ok(JournalState::Committed(journal));
         }
         if let Some(journal) = self.read(JOURNAL)? {
-            return Ok(Progress::Started(journal));
+            return Ok(JournalState::Started(journal));
         }
         let is_ours = |name: &Vec<u8>| [IGNORE, DRAFT, MOVING_REFS].contains(&&name[..]) || Slot::is_name(name);
         // Hidden names are litter, such as a file browser's.
         match self.dir.names().doing("list", TXN_FOLDER)?.iter().find(|n| !is_ours(n) && !n.starts_with(b".")) {
             Some(name) => Err(foreign(self.root, format!("it holds {} and no journal", printable(name)))),
-            None => Ok(Progress::Unstarted),
+            None => Ok(JournalState::Unstarted),
         }
     }
 
@@ -97,7 +97,7 @@ impl<'a> TxnFolder<'a> {
     /// Makes the prepared files durable, and then the journal.
     pub(super) fn start(&self, journal: &Journal) -> Result<()> {
         let bytes = journal.encode()?;
-        let is_file = |step: &&Step| matches!(step.action.incoming(), Some(Entry::File(..)));
+        let is_file = |step: &&FileStep| matches!(step.action.incoming(), Some(Entry::File(..)));
         let prepared = journal.steps.iter().filter(is_file).map(|step| step.slot.main());
         let start = || {
             self.dir.create(DRAFT, 0o666)?.write_all(&bytes)?;

@@ -22,22 +22,22 @@ pub(crate) struct Journal {
     #[serde(with = "path_bytes")]
     pub(super) keep_in: PathBuf,
     /// In the order of execution.
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<FileStep>,
     pub(super) repos: Vec<RepoRecord>,
 }
 
 /// One change to one name in the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Step {
+pub(super) struct FileStep {
     /// Names this step's files in the transaction folder.
     pub(super) slot: Slot,
     pub(super) path: RelPath,
-    pub(super) action: Action,
+    pub(super) action: FileAction,
 }
 
 /// Each entry here is a file or a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Action {
+pub(super) enum FileAction {
     Remove { old: Entry },
     RemoveDir(Permissions),
     MakeDir,
@@ -45,7 +45,7 @@ pub(super) enum Action {
     Replace { old: Entry, new: Entry },
 }
 
-impl Action {
+impl FileAction {
     pub(super) fn is_on_folder(self) -> bool {
         matches!(self, Self::RemoveDir(_) | Self::MakeDir)
     }

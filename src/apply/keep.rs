@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::files::find_displaced;
-use super::folder::{Progress, RECEIPT, TxnFolder};
+use super::folder::{JournalState, RECEIPT, TxnFolder};
 use super::journal::{Journal, Slot};
 use crate::disk::{Dir, Disk, Root, SyncRound, if_present};
 use crate::error::{IoContext, Result};
@@ -68,7 +68,8 @@ fn has_receipt(id: &str, keep_in: &Path) -> bool {
 pub(crate) fn committed(root: Option<&Root>, id: &str, keep_in: &Path) -> bool {
     let in_workspace = |folder: TxnFolder| {
         // The process may have died between the commit and its sync.
-        matches!(folder.progress(), Ok(Progress::Committed(journal)) if journal.id == id) && folder.dir.sync().is_ok()
+        matches!(folder.progress(), Ok(JournalState::Committed(journal)) if journal.id == id)
+            && folder.dir.sync().is_ok()
     };
     // The receipt moves from the workspace to `keep_in`, so looking in this order cannot miss it.
     root.and_then(|root| TxnFolder::open(root).ok()?).is_some_and(in_workspace) || has_receipt(id, keep_in)

@@ -3,7 +3,7 @@
 //! 1. New contents are written into `.copyback-txn/` and synced, and then the journal is.
 //! 2. Git's locks are taken, and refs and index are compared with the plan.
 //! 3. Each path changes by rename. What it displaces stays in the folder, and is compared with the plan by hash.
-//! 4. Refs, reflogs and index are replaced by rename, and every touched folder is synced.
+//! 4. RefFiles, reflogs and index are replaced by rename, and every touched folder is synced.
 //! 5. One rename turns the journal into a receipt. An error or a crash before it rolls back.
 //! 6. Git's locks are released, and the folder moves to the state folder.
 
@@ -28,7 +28,7 @@ pub(crate) use journal::Journal;
 pub(crate) use keep::{Displaced, committed};
 pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
 #[cfg(test)]
-pub(crate) use recover::{Outcome, Recovered};
+pub(crate) use recover::{Recovered, Recovery};
 pub(crate) use recover::{needs_recovery, recover};
 pub(crate) use transaction::{RefEdit, RefTarget, RepoEdit, Transaction};
 pub(crate) use writable::check_writable;
@@ -38,7 +38,7 @@ use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::Blobs;
 use folder::TxnFolder;
 use prepare::Prepared;
-use repo::Repo;
+use repo::RepoUpdate;
 
 /// An apply that did not commit, as far as its process can tell.
 #[derive(Debug)]
@@ -104,7 +104,7 @@ fn describe(root: &Root, txn: &Transaction, keep_in: &Path) -> Result<Journal> {
 }
 
 fn leave_receipt(root: &Root, journal: &Journal) -> Result<(), Failed> {
-    let compared = Repo::all(root, journal).iter().try_for_each(Repo::compare_refs);
+    let compared = RepoUpdate::all(root, journal).iter().try_for_each(RepoUpdate::compare_refs);
     compared.map_err(|error| Failed { error, effect: Aftermath::RolledBack })?;
     keep::write_receipt(root.disk(), journal).map_err(|error| match root.disk().remove_tree(&journal.keep_in) {
         Err(_) if committed(None, &journal.id, &journal.keep_in) => Failed { error, effect: Aftermath::Interrupted },
@@ -122,8 +122,8 @@ fn start(folder: &TxnFolder, journal: &mut Journal, txn: &Transaction, blobs: &d
 
 /// Counts in `reached` the steps that may have had an effect.
 fn commit(folder: &TxnFolder, journal: &Journal, prepared: &[Prepared], reached: &mut usize) -> Result<()> {
-    let repos = Repo::all(folder.root, journal);
-    let locked = repos.iter().map(Repo::lock_and_compare).collect::<Result<Vec<_>>>()?;
+    let repos = RepoUpdate::all(folder.root, journal);
+    let locked = repos.iter().map(RepoUpdate::lock_and_compare).collect::<Result<Vec<_>>>()?;
     for it in prepared {
         let done = files::perform(folder, it);
         // A folder that came or went by the host's hand looks to a rollback like our work.
@@ -139,7 +139,7 @@ fn commit(folder: &TxnFolder, journal: &Journal, prepared: &[Prepared], reached:
         repo.update(folder.round(), prepared)?;
     }
     let touched = folder.round().folders(folder.root, files::touched_folders(&journal.steps));
-    touched.paths(repos.iter().flat_map(Repo::folders)).run().doing("sync", folder.root.path())?;
+    touched.paths(repos.iter().flat_map(RepoUpdate::folders)).run().doing("sync", folder.root.path())?;
     folder.commit()
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use super::folder::TxnFolder;
 use super::host_changed;
-use super::journal::{Action, Permissions, Slot, Step, may_change};
+use super::journal::{FileAction, FileStep, Permissions, Slot, may_change};
 use crate::disk::{Owner, Root, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Blob, BlobHasher, Blobs, Change, Digest, Entry, FileType, Mode, RelPath, Stat};
@@ -15,7 +15,7 @@ const LINK_CAP: u64 = 64 << 10;
 
 /// A step, with what carrying it out needs and rolling it back does not.
 pub(super) struct Prepared {
-    pub(super) step: Step,
+    pub(super) step: FileStep,
     pub(super) owner: Owner,
     /// The permission bits of the file that this one replaces.
     kept_mode: Option<u32>,
@@ -34,7 +34,7 @@ pub(super) fn prepare(folder: &TxnFolder, changes: &[Change], blobs: &dyn Blobs)
     let written = folder.root.disk().map_files(&steps, |it| writer.write(it).doing("write", it.step.path.as_path()))?;
     for (it, stat) in steps.iter_mut().zip(written) {
         // Some file systems impose their own exec bit, and a rollback must still know the file for ours.
-        if let (Action::Create { new } | Action::Replace { new, .. }, Some(stat)) = (&mut it.step.action, stat)
+        if let (FileAction::Create { new } | FileAction::Replace { new, .. }, Some(stat)) = (&mut it.step.action, stat)
             && let Entry::File(_, mode) = new
         {
             *mode = Mode::from_bits(stat.mode);
@@ -54,23 +54,23 @@ fn order(root: &Root, changes: &[Change]) -> Result<Vec<Prepared>> {
     for (change, stat) in changes.into_iter().zip(stats) {
         let (old, new) = (on_disk(change.old), on_disk(change.new));
         let step = |action, owner, kept_mode| {
-            let step = Step { slot: Slot(0), path: change.path.clone(), action };
+            let step = FileStep { slot: Slot(0), path: change.path.clone(), action };
             Prepared { step, owner, kept_mode, written: None }
         };
         if let Some((old, stat)) = old.zip(stat) {
             let had = Permissions::of(&stat);
             match (old, new) {
-                (Entry::Dir, _) => removals.push(step(Action::RemoveDir(had), had.owner(), None)),
-                (_, None | Some(Entry::Dir)) => removals.push(step(Action::Remove { old }, had.owner(), None)),
+                (Entry::Dir, _) => removals.push(step(FileAction::RemoveDir(had), had.owner(), None)),
+                (_, None | Some(Entry::Dir)) => removals.push(step(FileAction::Remove { old }, had.owner(), None)),
                 (_, Some(new)) => {
                     let kept_mode = matches!(old, Entry::File(..)).then_some(had.mode);
-                    arrivals.push(step(Action::Replace { old, new }, had.owner(), kept_mode));
+                    arrivals.push(step(FileAction::Replace { old, new }, had.owner(), kept_mode));
                     continue;
                 }
             }
         }
         if let Some(new) = new {
-            let action = if new == Entry::Dir { Action::MakeDir } else { Action::Create { new } };
+            let action = if new == Entry::Dir { FileAction::MakeDir } else { FileAction::Create { new } };
             arrivals.push(step(action, heir_of(root, change.path.parent(), &mut heirs)?, None));
         }
     }

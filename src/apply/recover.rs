@@ -1,10 +1,10 @@
 //! The two ways in which an apply ends, whether its own process takes them or the next holder of the lock.
 
 use super::WorkspaceLock;
-use super::folder::{Progress, TxnFolder};
-use super::journal::{Journal, Step};
+use super::folder::{JournalState, TxnFolder};
+use super::journal::{FileStep, Journal};
 use super::keep::keep;
-use super::repo::Repo;
+use super::repo::RepoUpdate;
 use super::rollback::roll_back_files;
 use crate::disk::{Root, SyncRound};
 use crate::error::{Error, IoContext, Reason, Result};
@@ -15,11 +15,11 @@ use crate::tree::{RelPath, TXN_FOLDER};
 pub(crate) struct Recovered {
     pub(crate) run: String,
     pub(crate) id: String,
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: Recovery,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum Recovery {
     RolledBack,
     /// It had committed, and only its clean-up was left.
     Finished,
@@ -50,44 +50,44 @@ fn settle(root: &Root) -> Result<Option<Recovered>> {
     // What the dead process left may not be durable yet, and must be before it is acted on.
     folder.dir.sync().doing("sync", TXN_FOLDER)?;
     let (journal, outcome) = match progress {
-        Progress::Unstarted => return folder.remove().map(|()| None),
-        Progress::Started(journal) => {
+        JournalState::Unstarted => return folder.remove().map(|()| None),
+        JournalState::Started(journal) => {
             roll_back(&folder, &journal, &journal.steps)?;
             folder.remove()?;
-            (journal, Outcome::RolledBack)
+            (journal, Recovery::RolledBack)
         }
-        Progress::Committed(journal) => {
+        JournalState::Committed(journal) => {
             finish(&folder, &journal)?;
-            (journal, Outcome::Finished)
+            (journal, Recovery::Finished)
         }
     };
     Ok(Some(Recovered { run: journal.run, id: journal.id, outcome }))
 }
 
 /// Undoes the repositories' changes and `steps`, which are those that may have run.
-pub(super) fn roll_back(folder: &TxnFolder, journal: &Journal, steps: &[Step]) -> Result<()> {
-    let repos = Repo::all(folder.root, journal);
+pub(super) fn roll_back(folder: &TxnFolder, journal: &Journal, steps: &[FileStep]) -> Result<()> {
+    let repos = RepoUpdate::all(folder.root, journal);
     // On a full disk, the temporary files hold the space that the rollback needs.
-    repos.iter().try_for_each(Repo::sweep)?;
+    repos.iter().try_for_each(RepoUpdate::sweep)?;
     for path in roll_back_files(folder, steps)? {
         tracing::warn!("a path was edited during an unfinished restore and stays; its version from before is {path}");
     }
     if folder.was_moving_refs()? {
-        repos.iter().try_for_each(Repo::roll_back)?;
+        repos.iter().try_for_each(RepoUpdate::roll_back)?;
     }
     release(folder.root, &repos)
 }
 
 /// Everything that follows the commit point.
 pub(super) fn finish(folder: &TxnFolder, journal: &Journal) -> Result<()> {
-    let repos = Repo::all(folder.root, journal);
-    let dropped = repos.iter().try_for_each(Repo::drop_logs_of_deleted_refs);
+    let repos = RepoUpdate::all(folder.root, journal);
+    let dropped = repos.iter().try_for_each(RepoUpdate::drop_logs_of_deleted_refs);
     release(folder.root, &repos).and(dropped)?;
     keep(folder, journal)
 }
 
 /// Only the journal tells our locks from Git's, so their removal must be durable before it goes.
-fn release(root: &Root, repos: &[Repo]) -> Result<()> {
-    repos.iter().map(Repo::release).fold(Ok(()), Result::and)?;
-    SyncRound::new(root.disk()).paths(repos.iter().flat_map(Repo::folders)).run().doing("sync", root.path())
+fn release(root: &Root, repos: &[RepoUpdate]) -> Result<()> {
+    repos.iter().map(RepoUpdate::release).fold(Ok(()), Result::and)?;
+    SyncRound::new(root.disk()).paths(repos.iter().flat_map(RepoUpdate::folders)).run().doing("sync", root.path())
 }

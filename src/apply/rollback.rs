@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 
 use super::files::{holds, touched_folders};
 use super::folder::TxnFolder;
-use super::journal::{Action, Permissions, Step};
+use super::journal::{FileAction, FileStep, Permissions};
 use crate::disk::{Dir, Root, if_present};
 use crate::error::{IoContext, Result};
 use crate::tree::{Entry, RelPath, Stat};
@@ -18,7 +18,7 @@ const UNFINISHED: u32 = 0o1700;
 const STEM_CAP: usize = 200;
 
 /// Rolls `steps` back durably. Returns the files that had to land under another name, because theirs was taken since.
-pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[Step]) -> Result<Vec<RelPath>> {
+pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[FileStep]) -> Result<Vec<RelPath>> {
     let sync = |folders| folder.round().folders(folder.root, folders).run().doing("sync", folder.root.path());
     for step in steps.iter().rev() {
         withdraw(folder, step).doing("take back", step.path.as_path())?;
@@ -27,7 +27,7 @@ pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[Step]) -> Result<Vec<
     let (mut returning, mut folders) = (Vec::new(), Vec::from_iter(touched_folders(steps)));
     for step in steps.iter().rev() {
         let mut find_way = || {
-            if let Action::RemoveDir(permissions) = step.action {
+            if let FileAction::RemoveDir(permissions) = step.action {
                 remake_dir(folder.root, &step.path, permissions)?;
             }
             for name in host_files(&folder.dir, step)? {
@@ -51,21 +51,21 @@ pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[Step]) -> Result<Vec<
 }
 
 /// Takes out what the step brought, unless it has been changed since.
-fn withdraw(folder: &TxnFolder, step: &Step) -> io::Result<()> {
+fn withdraw(folder: &TxnFolder, step: &FileStep) -> io::Result<()> {
     let Some(stat) = folder.root.stat(&step.path)? else { return Ok(()) };
     let Some(parent) = if_present(folder.root.dir(&step.path.parent()))? else { return Ok(()) };
     let (name, slot) = (step.path.name(), step.slot.main());
     let in_slot = stat_after_half_move(&folder.dir, &slot, &stat)?;
     stat_after_half_move(&folder.dir, &step.slot.aside(), &stat)?;
     match (step.action, in_slot) {
-        (Action::MakeDir, _) if stat.is_dir() => match parent.remove_dir(name) {
+        (FileAction::MakeDir, _) if stat.is_dir() => match parent.remove_dir(name) {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
             other => other,
         },
-        (Action::Create { new } | Action::Replace { new, .. }, None) if holds(&parent, name, &stat, new)? => {
+        (FileAction::Create { new } | FileAction::Replace { new, .. }, None) if holds(&parent, name, &stat, new)? => {
             parent.rename(name, &folder.dir, &slot)
         }
-        (Action::Replace { new, .. }, Some(displaced))
+        (FileAction::Replace { new, .. }, Some(displaced))
             if !holds(&folder.dir, &slot, &displaced, new)? && holds(&parent, name, &stat, new)? =>
         {
             folder.dir.exchange(&slot, &parent, name)
@@ -83,7 +83,7 @@ fn stat_after_half_move(dir: &Dir, slot: &[u8], in_workspace: &Stat) -> io::Resu
 }
 
 /// The names in the step's slots that hold something of the host's, the later version first.
-fn host_files(dir: &Dir, step: &Step) -> io::Result<Vec<Vec<u8>>> {
+fn host_files(dir: &Dir, step: &FileStep) -> io::Result<Vec<Vec<u8>>> {
     let mut found = Vec::new();
     for (name, ours) in [(step.slot.main(), step.action.incoming()), (step.slot.aside(), None::<Entry>)] {
         if let Some(stat) = dir.stat(&name)?

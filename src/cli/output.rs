@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::args::Cli;
 use crate::human::{self, Detail, ERROR};
-use crate::progress::Progress;
+use crate::progress::ProgressBars;
 
 const SCHEMA: u32 = 1;
 
@@ -78,7 +78,7 @@ pub(crate) fn usage(error: &clap::Error) -> ExitCode {
 pub(crate) struct Output {
     pub(crate) is_json: bool,
     detail: Detail,
-    pub(crate) progress: Progress,
+    pub(crate) progress: ProgressBars,
 }
 
 impl Output {
@@ -88,7 +88,7 @@ impl Output {
             (false, 0) => Detail::Short,
             (false, _) => Detail::Full,
         };
-        Self { is_json: cli.json, detail, progress: Progress::new(cli.quiet) }
+        Self { is_json: cli.json, detail, progress: ProgressBars::new(cli.quiet) }
     }
 
     /// Text for a person, beside the result. Colour stays only on a terminal that wants it.

@@ -8,12 +8,12 @@ use copyback::{Event, Phase};
 use indicatif::{ProgressBar, ProgressStyle};
 
 #[derive(Clone)]
-pub(crate) struct Progress {
+pub(crate) struct ProgressBars {
     is_quiet: bool,
     bar: Arc<Mutex<Option<(Phase, ProgressBar)>>>,
 }
 
-impl Progress {
+impl ProgressBars {
     pub(crate) fn new(is_quiet: bool) -> Self {
         Self { is_quiet, bar: Arc::default() }
     }

@@ -19,7 +19,7 @@ pub(crate) use outside::{global_ignore, tracked_by_git};
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;
-pub(crate) use seed::{Arrival, GitFile, Seed, Shipped, Source};
+pub(crate) use seed::{Arrival, GitFile, GitFileContent, RepoBaseline, Seed};
 pub(crate) use state::{Head, RefName, RepoState};
 pub(crate) use trees::{Node, Tree};
 

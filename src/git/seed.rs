@@ -22,7 +22,7 @@ const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmu
 
 /// What the baseline remembers of one repository in the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Shipped {
+pub(crate) struct RepoBaseline {
     /// As staged, or as last exported.
     pub(crate) state: RepoState,
     /// The host's staged changes at that time.
@@ -45,18 +45,18 @@ pub(crate) enum Arrival {
     KeptAside,
 }
 
-pub(crate) enum Source {
+pub(crate) enum GitFileContent {
     Folder,
     Bytes(Vec<u8>),
     File(PathBuf),
 }
 
 /// A path below `.git`, and its content.
-pub(crate) type GitFile = (RelPath, Source);
+pub(crate) type GitFile = (RelPath, GitFileContent);
 
 /// How to bring a sandbox's repository up to date with the host's.
 pub(crate) struct Seed {
-    pub(crate) shipped: Shipped,
+    pub(crate) shipped: RepoBaseline,
     /// Empty if it is up to date.
     pub(crate) files: Vec<GitFile>,
     /// What [`Repo::seed_pack`] packs.
@@ -64,13 +64,13 @@ pub(crate) struct Seed {
 }
 
 fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
-    (RelPath::ROOT.join(path), Source::Bytes(content.into()))
+    (RelPath::ROOT.join(path), GitFileContent::Bytes(content.into()))
 }
 
 fn pack_file(pack: PathBuf) -> GitFile {
     (
         RelPath::ROOT.join("objects/pack").join(pack.file_name().unwrap_or_default().as_encoded_bytes()),
-        Source::File(pack),
+        GitFileContent::File(pack),
     )
 }
 
@@ -80,7 +80,8 @@ impl RepoState {
         let listed = self.refs.iter().filter(|(name, _)| !name.as_str().starts_with(super::RefName::STASHES));
         let packed: String = listed.map(|(name, id)| format!("{id} {name}\n")).collect();
         let folders = ["objects", "objects/pack", "refs", "refs/heads", "refs/tags"];
-        let mut files: Vec<_> = folders.into_iter().map(|name| (RelPath::ROOT.join(name), Source::Folder)).collect();
+        let mut files: Vec<_> =
+            folders.into_iter().map(|name| (RelPath::ROOT.join(name), GitFileContent::Folder)).collect();
         files.extend([bytes("HEAD", self.head.file()), bytes("packed-refs", packed)]);
         files.extend((!self.shallow.is_empty()).then(|| bytes("shallow", self.shallow_file())));
         files
@@ -89,7 +90,7 @@ impl RepoState {
 
 impl Repo {
     /// What to send to a sandbox that holds `before`.
-    pub(crate) fn seed(&self, index: &Index, before: Option<&Shipped>, depth: u32) -> Result<Seed> {
+    pub(crate) fn seed(&self, index: &Index, before: Option<&RepoBaseline>, depth: u32) -> Result<Seed> {
         let head = self.head()?;
         let staged = self.staged(index, self.tree_of(head.commit)?)?;
         let mut branches = self.refs("refs/heads/")?;
@@ -147,7 +148,7 @@ impl Repo {
         let state = RepoState { head, refs, shallow };
         let files = state.files();
         Ok(Seed {
-            shipped: Shipped { state, staged, is_seeded: true, ..Shipped::default() },
+            shipped: RepoBaseline { state, staged, is_seeded: true, ..RepoBaseline::default() },
             files,
             objects: objects.ids,
         })
@@ -188,7 +189,7 @@ impl Repo {
         if sandbox_has_lfs && self.common_dir().join("lfs").exists() {
             config.push_str(LFS_CONFIG);
         }
-        let mut files = vec![bytes("config", config), (RelPath::ROOT.join("info"), Source::Folder)];
+        let mut files = vec![bytes("config", config), (RelPath::ROOT.join("info"), GitFileContent::Folder)];
         let unmarked = |text: Vec<u8>| text.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(text);
         files.push(bytes("info/exclude", self.outer_ignores().map(unmarked).join(&b'\n')));
         files.push(bytes("info/attributes", self.outer_attributes()[1].clone()));
@@ -203,7 +204,7 @@ impl Repo {
     pub(crate) fn seed_index(
         &self,
         index: &Index,
-        shipped: &Shipped,
+        shipped: &RepoBaseline,
         file: impl Fn(&RelPath) -> Option<(Entry, Stat)>,
     ) -> Result<Vec<GitFile>> {
         let root = self.tree_of(shipped.state.head.commit)?;
@@ -232,7 +233,7 @@ impl Repo {
                     || item.entry.content().filter(|_| uses_lfs).and_then(|id| self.lfs_pointer(id)).is_some_and(
                         |pointer| {
                             let stored = self.lfs_file(&pointer);
-                            files.extend(stored.is_file().then(|| (pointer.path(), Source::File(stored))));
+                            files.extend(stored.is_file().then(|| (pointer.path(), GitFileContent::File(stored))));
                             std::fs::File::open(self.work_dir.join(path.as_path()))
                                 .is_ok_and(|file| pointer.names(file))
                         },
@@ -241,12 +242,12 @@ impl Repo {
             entries.push((item, stat.map(|(_, stat)| stat)));
         }
         let folders: Vec<_> = files.keys().flat_map(RelPath::ancestors).collect();
-        files.extend(folders.into_iter().map(|folder| (folder, Source::Folder)));
+        files.extend(folders.into_iter().map(|folder| (folder, GitFileContent::Folder)));
         Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees))]).collect())
     }
 
     /// The files of a repository that the sandbox created, whose objects are in `quarantine`.
-    pub(crate) fn newborn_files(
+    pub(crate) fn new_repository_files(
         &self,
         state: &RepoState,
         quarantine: Option<&Path>,

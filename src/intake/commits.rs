@@ -22,7 +22,7 @@ pub(super) struct Imported {
 
 impl Intake<'_> {
     fn staged(&self, path: &RelPath) -> Option<&RepoState> {
-        self.baseline.facts.repos.get(path).map(|shipped| &shipped.state)
+        self.baseline.details.repos.get(path).map(|shipped| &shipped.state)
     }
 
     pub(super) fn wanted(&self, path: &RelPath) -> Wanted {
@@ -47,7 +47,7 @@ impl Intake<'_> {
     ) -> Result<Imported> {
         let is_given = path.is_root() && self.bundle.is_some();
         // A subfolder of a repository takes files only.
-        let outer = self.baseline.facts.rules.outer.get(path);
+        let outer = self.baseline.details.rules.outer.get(path);
         let is_subfolder = outer.is_some_and(|outer| outer.iter().any(|rules| !rules.way_down.is_root()));
         let reason = match export {
             Export::Found(found) if !is_subfolder => {

@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use super::archive::{Archive, Listed};
-use super::{Ask, Fetched, Findings, Source, Survey, Want, Witness};
+use super::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Want};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::Export;
 use crate::limits::{Limit, Limits};
@@ -18,7 +18,7 @@ pub(crate) struct Downloaded {
     archive: Archive,
     /// Whether the caller vouches that what the archive lacks was deleted.
     is_complete: bool,
-    witness: Witness,
+    evidence: IdentityEvidence,
     limits: Limits,
     scratch: std::path::PathBuf,
 }
@@ -54,10 +54,11 @@ impl Downloaded {
         let root = root.map_err(|fault| Error::new(Reason::BadOption, format!("--archive-root {fault}")))?;
         let archive = Archive::survey(&file, root.as_ref(), &baseline.tree, limits, is_rule_file)?;
         // The caller vouches for an archive that has no marker.
-        let witness =
-            marker.witness(archive.marker.as_deref().unwrap_or_default())?.map_or(Witness::Marker, Witness::from);
+        let evidence = marker
+            .age_of(archive.marker.as_deref().unwrap_or_default())?
+            .map_or(IdentityEvidence::Marker, IdentityEvidence::from);
         Ok((
-            Self { archive, is_complete: download.complete, witness, limits: limits.clone(), scratch: scratch.into() },
+            Self { archive, is_complete: download.complete, evidence, limits: limits.clone(), scratch: scratch.into() },
             size,
         ))
     }
@@ -117,14 +118,14 @@ impl Source for Downloaded {
             }
         }
         for folder in &self.archive.repositories {
-            if baseline.facts.repos.contains_key(folder) {
+            if baseline.details.repos.contains_key(folder) {
                 findings.repos.insert(folder.clone(), Export::Unread);
             } else {
                 findings.entries.insert(folder.join(".git"), Some(stat_of(&Listed::Dir)));
             }
         }
-        let epoch = baseline.facts.epoch;
-        Ok(Survey { findings, start: Time::default(), witness: self.witness, listing: None, epoch })
+        let epoch = baseline.details.epoch;
+        Ok(Survey { findings, start: Time::default(), evidence: self.evidence, listing: None, epoch })
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
@@ -157,7 +158,7 @@ impl Source for Downloaded {
     }
 }
 
-impl From<crate::store::Age> for Witness {
+impl From<crate::store::Age> for IdentityEvidence {
     fn from(age: crate::store::Age) -> Self {
         match age {
             crate::store::Age::Current => Self::Marker,

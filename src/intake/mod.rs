@@ -22,14 +22,14 @@ use crate::store::{Baseline, History, PackWriter, Proof, Saved, Scratch, ensure_
 use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp};
 pub(crate) use download::Downloaded;
 pub(crate) use sift::Sifted;
-pub(crate) use source::{Ask, Fetched, Findings, Source, Survey, Tally, Want, Witness};
+pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
 
 /// The file in a result's folder that holds its content.
 pub(crate) const RESULT_BLOBS: &str = "blobs";
 
 /// What to do with a file that changes while it is copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Restless {
+pub(crate) enum OnChangingFile {
     /// Another attempt follows, and may find it at rest.
     Fail,
     Skip,
@@ -46,7 +46,7 @@ pub(crate) struct Intake<'a> {
     pub(crate) skip: &'a [RelPath],
     /// Stands in for the root repository's own export.
     pub(crate) bundle: Option<&'a Path>,
-    pub(crate) restless: Restless,
+    pub(crate) on_changing_file: OnChangingFile,
 }
 
 impl Intake<'_> {
@@ -57,7 +57,7 @@ impl Intake<'_> {
 
     /// Lists the sandbox, and takes the content and commits that differ from the baseline.
     pub(crate) fn export(&self, source: &mut dyn Source) -> Result<Saved> {
-        let Sifted { mut saved, files, folders, removed, start, witness, .. } = self.sift(source)?;
+        let Sifted { mut saved, files, folders, removed, start, evidence, .. } = self.sift(source)?;
         let tree = &self.baseline.tree;
         let total = files.values().fold(0u64, |sum, stat| sum.saturating_add(stat.size));
         let fits = || {
@@ -75,7 +75,7 @@ impl Intake<'_> {
                     saved.stamps.insert(path.clone(), stat.stamp_before(start));
                     entries.insert(path, Some(entry));
                 }
-                Err(SkipReason::StillChanging) if self.restless == Restless::Fail => {
+                Err(SkipReason::StillChanging) if self.on_changing_file == OnChangingFile::Fail => {
                     let message =
                         format!("{path} changed in the sandbox while it was being copied; stop what is writing to it");
                     return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
@@ -101,24 +101,24 @@ impl Intake<'_> {
         }
         let changes = entries.into_iter().map(|(path, new)| Change { old: tree.entry(&path), path, new });
         saved.changes = changes.filter(|change| change.old != change.new).collect();
-        saved.proof = self.proof(witness, &saved);
+        saved.proof = self.proof(evidence, &saved);
         Ok(saved)
     }
 
-    fn proof(&self, witness: Witness, saved: &Saved) -> Proof {
+    fn proof(&self, evidence: IdentityEvidence, saved: &Saved) -> Proof {
         let touched = |path: &[u8]| {
             saved.stamps.contains_key(path)
                 || saved.changes.binary_search_by(|change| change.path.as_bytes().cmp(path)).is_ok()
         };
         let survivor =
             || self.baseline.tree.iter().any(|(path, record)| record.sandbox != Stamp::DIR && !touched(path));
-        let proved = match witness {
-            Witness::Marker => true,
+        let proved = match evidence {
+            IdentityEvidence::Marker => true,
             // A restarted container can show the very folder, emptied.
-            Witness::Identity => saved.changes.is_empty() || !saved.stamps.is_empty() || survivor(),
+            IdentityEvidence::Identity => saved.changes.is_empty() || !saved.stamps.is_empty() || survivor(),
             // A new folder often gets the old one's inode, but its files never get the old stamps.
-            Witness::Inode => survivor(),
-            Witness::OlderMarker | Witness::None => false,
+            IdentityEvidence::Inode => survivor(),
+            IdentityEvidence::OlderMarker | IdentityEvidence::None => false,
         };
         if proved { Proof::Proved } else { Proof::Unproved }
     }

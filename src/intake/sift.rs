@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
 
-use super::{Ask, Findings, Intake, Source, Witness};
+use super::{Ask, Findings, IdentityEvidence, Intake, Source};
 use crate::error::{Error, Reason, Result, Step};
 use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
-use crate::store::{History, Saved};
-use crate::tree::{Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stamp, Stat, Time, beneath, is_reserved};
+use crate::store::{Foreign, History, Saved};
+use crate::tree::{Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time, beneath, is_reserved};
 
 /// What differs from the baseline, before any content is read.
 pub(crate) struct Sifted {
@@ -17,12 +17,12 @@ pub(crate) struct Sifted {
     pub(super) folders: Vec<RelPath>,
     pub(super) removed: Vec<RelPath>,
     pub(super) start: Time,
-    pub(crate) witness: Witness,
-    /// Every path met that is not staged, in scope or not. A folder that was not opened has [`Stamp::UNKNOWN`].
-    pub(crate) unstaged: BTreeMap<RelPath, Stamp>,
+    pub(crate) evidence: IdentityEvidence,
+    /// Every path met that is not staged, in scope or not.
+    pub(crate) unstaged: BTreeMap<RelPath, Foreign>,
 }
 
-struct Sieve<'a> {
+struct ScopeFilter<'a> {
     intake: &'a Intake<'a>,
     out: Sifted,
     /// The rules at staging and the sandbox's present ones. Either can leave a new path out.
@@ -41,9 +41,10 @@ struct Sieve<'a> {
 impl Intake<'_> {
     pub(crate) fn sift(&self, source: &mut dyn Source) -> Result<Sifted> {
         self.make_folder()?;
-        let facts = &self.baseline.facts;
-        let repos = facts.repos.keys().filter(|path| self.exports(path)).map(|path| (path.clone(), self.wanted(path)));
-        let differences = facts.listing.iter().flat_map(|listing| &listing.differences);
+        let details = &self.baseline.details;
+        let repos =
+            details.repos.keys().filter(|path| self.exports(path)).map(|path| (path.clone(), self.wanted(path)));
+        let differences = details.listing.iter().flat_map(|listing| &listing.differences);
         let rule_files = differences
             .filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()))
             .map(|(path, _)| path.clone());
@@ -52,33 +53,43 @@ impl Intake<'_> {
         let saved = Saved { listing: survey.listing, epoch: survey.epoch, ..Saved::default() };
         let (files, folders, removed, unstaged) = Default::default();
         let (standings, known, closed, committed, caches, excludes) = Default::default();
-        let out = Sifted { saved, files, folders, removed, start: survey.start, witness: survey.witness, unstaged };
-        let asked = facts
+        let out = Sifted { saved, files, folders, removed, start: survey.start, evidence: survey.evidence, unstaged };
+        let asked = details
             .repos
             .keys()
             .cloned()
             .chain(self.bundle.map(|_| RelPath::ROOT))
             .map(|path| path.join(".git"))
             .collect();
-        let mut sieve =
-            Sieve { intake: self, out, rules: None, standings, known, closed, committed, asked, caches, excludes };
+        let mut filter = ScopeFilter {
+            intake: self,
+            out,
+            rules: None,
+            standings,
+            known,
+            closed,
+            committed,
+            asked,
+            caches,
+            excludes,
+        };
         let mut findings = survey.findings;
         findings.repos.extend(self.bundle.map(|file| (RelPath::ROOT, self.given(file))));
         loop {
             self.control.check()?;
-            sieve.learn(findings, source)?;
-            let mut ask = sieve.prerequisites();
+            filter.learn(findings, source)?;
+            let mut ask = filter.prerequisites();
             if ask.is_empty() {
-                ask = sieve.decide()?;
+                ask = filter.decide()?;
             }
             if ask.is_empty() {
-                return Ok(sieve.out);
+                return Ok(filter.out);
             }
             findings = source.explore(&ask)?;
             if let Some(folder) =
                 ask.folders.iter().find(|f| !findings.opened.contains(*f) && !findings.withheld.contains_key(*f))
             {
-                if self.restless == super::Restless::Fail {
+                if self.on_changing_file == super::OnChangingFile::Fail {
                     let message = format!(
                         "{folder} changed in the sandbox while it was being listed; stop what is writing to it"
                     );
@@ -101,7 +112,7 @@ impl Intake<'_> {
     }
 }
 
-impl Sieve<'_> {
+impl ScopeFilter<'_> {
     fn learn(&mut self, mut findings: Findings, source: &mut dyn Source) -> Result<()> {
         if findings.withheld.contains_key(&RelPath::ROOT) {
             let message = "the sandbox's folder cannot be read; fix its permissions";
@@ -153,8 +164,8 @@ impl Sieve<'_> {
             let folder = path.parent();
             if is_rule_file(path.name()) {
                 ask.rule_files.extend((stat.file_type() == FileType::File).then_some(path));
-            } else if !self.intake.baseline.facts.foreign.contains_key(&path) && self.is_wanted(&folder, true) {
-                let is_private = self.intake.baseline.facts.private.iter().any(|private| folder.starts_with(private));
+            } else if !self.intake.baseline.details.foreign.contains_key(&path) && self.is_wanted(&folder, true) {
+                let is_private = self.intake.baseline.details.private.iter().any(|private| folder.starts_with(private));
                 if self.intake.exports(&folder) && !folder.names().any(is_reserved) && !is_private {
                     ask.repos.push((folder.clone(), self.intake.wanted(&folder)));
                 } else {
@@ -203,8 +214,12 @@ impl Sieve<'_> {
                 }
             }
             if let (None, Some(stat)) = (staged, stat) {
-                let stamp = if self.closed.contains(&path) { Stamp::UNKNOWN } else { stat.stamp() };
-                self.out.unstaged.insert(path, stamp);
+                let found = match stat.file_type() {
+                    _ if self.closed.contains(&path) => Foreign::Unopened,
+                    FileType::Dir => Foreign::Folder,
+                    _ => Foreign::File(stat.stamp()),
+                };
+                self.out.unstaged.insert(path, found);
             }
         }
         self.known.withheld.clear();
@@ -216,18 +231,20 @@ impl Sieve<'_> {
 
     fn judge(&mut self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Verdict {
         let is_dir = stat.is_some_and(|stat| stat.is_dir());
-        let facts = &self.intake.baseline.facts;
-        let foreign = facts.foreign.get(path).copied();
+        let details = &self.intake.baseline.details;
+        let foreign = details.foreign.get(path).copied();
         match path.name() {
             b".git" => return Verdict::Silent,
             _ if path.as_bytes() == SANDBOX_MARKER.as_bytes() => return Verdict::Silent,
-            name if is_reserved(name) || facts.private.contains(path) => {
+            name if is_reserved(name) || details.private.contains(path) => {
                 return Verdict::Leave(SkipReason::ReservedName);
             }
             _ if self.intake.skips(path) => return Verdict::Leave(SkipReason::Requested),
-            _ if foreign.is_some() && !is_dir && stat.map(|stat| stat.stamp()) == foreign => return Verdict::Silent,
-            _ if staged.is_none() && facts.is_opaque(path) && !self.is_committed(path) => return Verdict::Silent,
-            _ if foreign.is_some_and(|stamp| ![Stamp::DIR, Stamp::UNKNOWN].contains(&stamp)) => {
+            _ if foreign.is_some() && !is_dir && stat.map(|stat| Foreign::File(stat.stamp())) == foreign => {
+                return Verdict::Silent;
+            }
+            _ if staged.is_none() && details.is_opaque(path) && !self.is_committed(path) => return Verdict::Silent,
+            _ if matches!(foreign, Some(Foreign::File(_))) => {
                 return Verdict::Leave(SkipReason::Preexisting);
             }
             _ => {}
@@ -286,13 +303,13 @@ impl Sieve<'_> {
     fn rules(&mut self) -> &[Rules; 2] {
         self.rules.get_or_insert_with(|| {
             let baseline = self.intake.baseline;
-            let mut present = baseline.facts.rules.clone();
-            present.files.extend(baseline.facts.newer_rules.clone());
+            let mut present = baseline.details.rules.clone();
+            present.files.extend(baseline.details.newer_rules.clone());
             present.files.retain(|path, _| baseline.tree.get(path).is_some() && !self.known.entries.contains_key(path));
             present.files.extend(self.out.saved.rule_files.clone());
             present.caches.extend(self.caches.iter().cloned());
             present.outer.append(&mut self.excludes);
-            [Rules::new(baseline.facts.rules.clone()), Rules::new(present)]
+            [Rules::new(baseline.details.rules.clone()), Rules::new(present)]
         })
     }
 }

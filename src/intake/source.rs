@@ -46,7 +46,7 @@ pub(crate) struct Findings {
 
 /// What shows that the sandbox is the one staged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Witness {
+pub(crate) enum IdentityEvidence {
     Marker,
     /// Our marker, from before the last restore or refresh.
     OlderMarker,
@@ -62,7 +62,7 @@ pub(crate) struct Survey {
     pub(crate) findings: Findings,
     /// The sandbox's own time before the listing.
     pub(crate) start: Time,
-    pub(crate) witness: Witness,
+    pub(crate) evidence: IdentityEvidence,
     pub(crate) listing: Option<Listing>,
     /// The number in the marker from now on.
     pub(crate) epoch: u64,

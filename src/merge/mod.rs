@@ -16,61 +16,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use crate::choices::Policy;
 use crate::error::Result;
+pub(crate) use crate::report::ConflictKind;
 use crate::tree::{Change, Digest, Entry, RelPath};
 pub(crate) use links::escaping_links;
-
-open_names! {
-    /// What to do where host and sandbox changed the same thing.
-    #[derive(Default)]
-    pub enum Policy {
-        /// Write nothing, and hold the run.
-        #[default]
-        Hold,
-        /// Write conflict markers. Where they cannot express the conflict, the sandbox's version lands beside the host's.
-        Markers,
-        /// The host's side of each overlap wins.
-        Host,
-        /// The sandbox's side of each overlap wins.
-        Sandbox,
-    }
-}
-
-open_names! {
-    /// How two changes collide.
-    pub enum ConflictKind {
-        /// Both sides edited the same lines.
-        Content,
-        /// Both sides changed a file that is not merged by line.
-        Binary,
-        /// Both sides added the path, differently.
-        BothAdded,
-        /// Both sides changed a link, or one made a link of a file that the other edited.
-        Link,
-        /// Both sides moved a submodule.
-        Submodule,
-        /// The sandbox deleted what the host edited or renamed.
-        DeletedInSandbox,
-        /// The host deleted what the sandbox edited or renamed.
-        DeletedOnHost,
-        /// The sides gave one file different names.
-        Renamed,
-        /// One side added to a folder that the other renamed.
-        FolderRenamed,
-        /// One side has a folder where the other has something else.
-        FileAndFolder,
-        /// Two names are one name on the host's file system.
-        NameCollision,
-        /// The host staged lines that the new commits also change.
-        Index,
-        /// The sandbox left uncommitted work on a branch that the host is not on.
-        OtherBranch,
-        /// The branch that the sandbox ended on cannot move on the host.
-        Branch,
-        /// The host is in the middle of a merge or rebase, and commits must land.
-        HostBusy,
-    }
-}
 
 /// How a path's attributes say to merge it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,7 +101,7 @@ impl Choices {
 
 /// A conflict, and the policy that met it. Under [`Policy::Hold`] it is open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Clash {
+pub(crate) struct PathConflict {
     pub(crate) path: RelPath,
     pub(crate) kind: ConflictKind,
     pub(crate) policy: Policy,
@@ -170,7 +120,7 @@ pub(crate) struct Plan {
     /// From the host's entry to the merged one, sorted by path.
     pub(crate) changes: Vec<Change>,
     pub(crate) origins: BTreeMap<RelPath, Origin>,
-    pub(crate) conflicts: Vec<Clash>,
+    pub(crate) conflicts: Vec<PathConflict>,
     /// The host's own paths inside folders that the sandbox deleted.
     pub(crate) spared: Vec<RelPath>,
 }
@@ -222,7 +172,7 @@ impl Planner<'_> {
     /// Records a conflict, and gives the policy that decides it.
     fn conflict(&mut self, path: &RelPath, kind: ConflictKind) -> Policy {
         let policy = self.choices.policy_for(path);
-        self.plan.conflicts.push(Clash { path: path.clone(), kind, policy });
+        self.plan.conflicts.push(PathConflict { path: path.clone(), kind, policy });
         policy
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{HookKind, Notice, State};
-use crate::error::{Code, Reason, Step};
+use crate::code::{Code, Reason, Step};
 
 open_names! {
     /// The direction of a transfer.

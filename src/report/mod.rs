@@ -1,18 +1,18 @@
 //! What a call tells its caller. These types are also the JSON that the CLI prints.
 
 mod event;
+mod hold;
 mod notice;
 mod parts;
-mod plight;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Reason};
+use crate::code::{Code, Reason};
 pub use event::{Event, Phase};
+pub(crate) use hold::{HoldDetails, Stop};
 pub use notice::{Notice, Suggestion, Tone};
 pub(crate) use notice::{RecentNotices, count};
 pub use parts::*;
-pub(crate) use plight::{Plight, Stop};
 
 open_names! {
     /// Where a run stands.

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Step};
-use crate::merge::{ConflictKind, Policy};
+use crate::choices::Policy;
+use crate::code::{Code, Step};
 use crate::tree::{RelPath, SkipReason, printable};
 
 /// Defines a struct that may grow, and that serializes.
@@ -90,6 +90,42 @@ row! {
         pub path: WorkspacePath,
         /// What happened to it.
         pub action: Action,
+    }
+}
+
+open_names! {
+    /// How two changes collide.
+    pub enum ConflictKind {
+        /// Both sides edited the same lines.
+        Content,
+        /// Both sides changed a file that is not merged by line.
+        Binary,
+        /// Both sides added the path, differently.
+        BothAdded,
+        /// Both sides changed a link, or one made a link of a file that the other edited.
+        Link,
+        /// Both sides moved a submodule.
+        Submodule,
+        /// The sandbox deleted what the host edited or renamed.
+        DeletedInSandbox,
+        /// The host deleted what the sandbox edited or renamed.
+        DeletedOnHost,
+        /// The sides gave one file different names.
+        Renamed,
+        /// One side added to a folder that the other renamed.
+        FolderRenamed,
+        /// One side has a folder where the other has something else.
+        FileAndFolder,
+        /// Two names are one name on the host's file system.
+        NameCollision,
+        /// The host staged lines that the new commits also change.
+        Index,
+        /// The sandbox left uncommitted work on a branch that the host is not on.
+        OtherBranch,
+        /// The branch that the sandbox ended on cannot move on the host.
+        Branch,
+        /// The host is in the middle of a merge or rebase, and commits must land.
+        HostBusy,
     }
 }
 

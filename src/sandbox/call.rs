@@ -24,7 +24,7 @@ const QUOTED: usize = 600;
 
 /// A transport, and the terms on which it is used.
 #[derive(Clone)]
-pub(crate) struct Line {
+pub(crate) struct Channel {
     pub(crate) transport: SharedTransport,
     pub(crate) control: Control,
     pub(crate) limits: Limits,
@@ -59,7 +59,7 @@ impl AsyncWrite for Tail {
 
 /// A call in flight. Reading gives the script's standard output.
 pub(super) struct Connection<'a> {
-    line: &'a Line,
+    channel: &'a Channel,
     output: DuplexStream,
     task: JoinHandle<io::Result<Ending>>,
     errors: Tail,
@@ -69,7 +69,7 @@ pub(super) struct Connection<'a> {
     is_starved: &'a AtomicBool,
 }
 
-impl Line {
+impl Channel {
     /// Starts `script`, feeds it `input`, and lets `read` take its output.
     pub(super) fn call<T>(
         &self,
@@ -106,7 +106,7 @@ impl Line {
             });
             let _stop_feeding = over.clone().drop_guard();
             let task = self.control.runtime.spawn(self.transport.start(call));
-            read(&mut Connection { line: self, output, task, errors, has_fed, is_starved })
+            read(&mut Connection { channel: self, output, task, errors, has_fed, is_starved })
         })
     }
 }
@@ -146,20 +146,20 @@ impl Connection<'_> {
 
 impl Read for Connection<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.line.control.check()?;
+        self.channel.control.check()?;
         let mut since = Instant::now();
         let count = block_on(self.output.read(buffer), || {
             if self.has_fed.swap(false, Relaxed) || self.is_starved.load(Relaxed) {
                 since = Instant::now();
             }
-            if since.elapsed() < self.line.idle {
-                return self.line.control.check();
+            if since.elapsed() < self.channel.idle {
+                return self.channel.control.check();
             }
             let message =
-                format!("nothing came from the sandbox for {:?}; check it, or raise --idle-timeout", self.line.idle);
+                format!("nothing came from the sandbox for {:?}; check it, or raise --idle-timeout", self.channel.idle);
             Err(Error::new(Reason::TransferStalled, message))
         })??;
-        self.line.received.fetch_add(count as u64, Relaxed);
+        self.channel.received.fetch_add(count as u64, Relaxed);
         Ok(count)
     }
 }

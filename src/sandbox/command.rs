@@ -70,7 +70,7 @@ impl Command {
                 purpose: Purpose::Command,
                 attempt: 1,
             };
-            let ending = self.shell.line.transport.start(call).await;
+            let ending = self.shell.channel.transport.start(call).await;
             tracing::debug!(?ending, "the command's call ended");
             return Ok(());
         };
@@ -98,7 +98,7 @@ impl Command {
     /// Ends the command's process group. `None` if its death could not be verified.
     pub(crate) fn stop(&self) -> Result<Option<CommandOutcome>> {
         let mut patient = self.clone();
-        patient.shell.line.idle = self.shell.line.idle.max(STOP_SILENCE);
+        patient.shell.channel.idle = self.shell.channel.idle.max(STOP_SILENCE);
         patient.inquire("yes")
     }
 

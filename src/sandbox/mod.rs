@@ -19,7 +19,7 @@ use crate::error::{Error, Reason, Result};
 use crate::intake::{Source, Survey};
 use crate::store::{Baseline, Claim, Marker, Scratch};
 use crate::tree::RelPath;
-pub(crate) use call::Line;
+pub(crate) use call::Channel;
 pub(crate) use command::{Command, Streams};
 pub use launch::CommandTransport;
 pub(crate) use shell::Shell;
@@ -35,7 +35,7 @@ pub(crate) struct Place {
 }
 
 /// A folder that was claimed for a run.
-pub(crate) struct Prepared {
+pub(crate) struct ClaimedFolder {
     pub(crate) path: PathBuf,
     pub(crate) identity: String,
     /// `None` if the run had claimed it before.
@@ -68,7 +68,7 @@ pub(crate) trait Sink: Sync {
 
 /// Which stats a survey after a delivery must give.
 #[derive(Clone, Copy)]
-pub(crate) enum Stock<'a> {
+pub(crate) enum StatsWanted<'a> {
     /// At least those of these paths.
     Of(&'a [RelPath]),
     /// Those of all staged paths, changed or not.
@@ -78,7 +78,7 @@ pub(crate) enum Stock<'a> {
 /// A sandbox that can be filled as well as read.
 pub(crate) trait Sandbox: Source {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>>;
-    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey>;
+    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey>;
 }
 
 impl Shell {

@@ -8,16 +8,17 @@ use std::path::Path;
 
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
-use super::{Line, Place, Prepared, Purpose};
+use super::{Channel, ClaimedFolder, Place, Purpose};
+use crate::choices::Existing;
 use crate::control::random_name;
 use crate::error::{Error, IoContext, Result};
-use crate::intake::Witness;
-use crate::store::{Claim, Existing};
+use crate::intake::IdentityEvidence;
+use crate::store::Claim;
 
 /// A sandbox's shell.
 #[derive(Clone)]
 pub(crate) struct Shell {
-    pub(crate) line: Line,
+    pub(crate) channel: Channel,
     pub(crate) place: Place,
     /// Whether the folder is the host's own, and can be read directly.
     pub(crate) is_local: bool,
@@ -53,7 +54,7 @@ impl Shell {
         let nonce = random_name(20);
         let script =
             script.set("nonce", &nonce).set("coding", if matches!(coding, Coding::Gzip) { "gzip" } else { "plain" });
-        self.line.call(script.text(), purpose, input, |connection| reply::read(connection, &nonce, parse))
+        self.channel.call(script.text(), purpose, input, |connection| reply::read(connection, &nonce, parse))
     }
 
     pub(super) fn ask(&self, script: Script, purpose: Purpose) -> Result<Vec<u8>> {
@@ -67,7 +68,7 @@ impl Shell {
         state: &Path,
         existing: Existing,
         default_name: &str,
-    ) -> Result<Prepared> {
+    ) -> Result<ClaimedFolder> {
         let meta = workspace.metadata().doing("read", workspace)?;
         let (state_meta, state) =
             state.metadata().and_then(|meta| Ok((meta, state.canonicalize()?))).doing("read", state)?;
@@ -89,7 +90,7 @@ impl Shell {
             "staged_paths" => Some(Claim::StagedPaths),
             _ => None,
         };
-        Ok(Prepared {
+        Ok(ClaimedFolder {
             path: OsStr::from_bytes(&path[1..]).into(),
             identity: identity.into(),
             claim,
@@ -98,21 +99,21 @@ impl Shell {
     }
 
     /// Fails if the folder is gone or another run's.
-    pub(crate) fn witness(&self) -> Result<Witness> {
-        self.judge_witness(&self.ask(self.script(script::WITNESS), Purpose::Control)?)
+    pub(crate) fn identity_evidence(&self) -> Result<IdentityEvidence> {
+        self.judge_identity(&self.ask(self.script(script::WITNESS), Purpose::Control)?)
     }
 
     /// Judges two lines: the marker's, and the folder's identity.
-    pub(super) fn judge_witness(&self, text: &[u8]) -> Result<Witness> {
+    pub(super) fn judge_identity(&self, text: &[u8]) -> Result<IdentityEvidence> {
         let mut lines = text.split(|&b| b == b'\n');
-        let age = self.place.marker.witness(lines.next().unwrap_or_default())?;
+        let age = self.place.marker.age_of(lines.next().unwrap_or_default())?;
         let is_same =
             lines.next().is_some_and(|identity| !identity.is_empty() && identity == self.place.identity.as_bytes());
         Ok(match age {
             Some(age) => age.into(),
-            None if is_same && self.place.identity.contains(':') => Witness::Identity,
-            None if is_same => Witness::Inode,
-            None => Witness::None,
+            None if is_same && self.place.identity.contains(':') => IdentityEvidence::Identity,
+            None if is_same => IdentityEvidence::Inode,
+            None => IdentityEvidence::None,
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Saved;
-use crate::git::Shipped;
+use crate::git::RepoBaseline;
 use crate::scan::RuleTexts;
 use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
 
@@ -17,17 +17,47 @@ pub(crate) struct Listing {
     pub(crate) differences: BTreeMap<RelPath, Option<Stat>>,
 }
 
+/// A path in the sandbox that was not staged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Stamp", into = "Stamp")]
+pub(crate) enum Foreign {
+    File(Stamp),
+    /// A folder whose entries are listed on their own.
+    Folder,
+    /// A folder that was not opened. It stands for all that is in it.
+    Unopened,
+}
+
+impl From<Stamp> for Foreign {
+    fn from(stamp: Stamp) -> Self {
+        match stamp {
+            Stamp::UNKNOWN => Self::Unopened,
+            Stamp::DIR => Self::Folder,
+            stamp => Self::File(stamp),
+        }
+    }
+}
+
+impl From<Foreign> for Stamp {
+    fn from(foreign: Foreign) -> Self {
+        match foreign {
+            Foreign::Unopened => Self::UNKNOWN,
+            Foreign::Folder => Self::DIR,
+            Foreign::File(stamp) => stamp,
+        }
+    }
+}
+
 /// All of a baseline but its paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Facts {
+pub(crate) struct BaselineDetails {
     /// The rules at staging.
     pub(crate) rules: RuleTexts,
     /// The rule files that restores have changed since.
     pub(crate) newer_rules: BTreeMap<RelPath, Vec<u8>>,
-    pub(crate) repos: BTreeMap<RelPath, Shipped>,
+    pub(crate) repos: BTreeMap<RelPath, RepoBaseline>,
     /// What the sandbox's folder held before staging, and never comes back.
-    /// [`Stamp::UNKNOWN`] is a folder that was not opened, and stands for all that is in it.
-    pub(crate) foreign: BTreeMap<RelPath, Stamp>,
+    pub(crate) foreign: BTreeMap<RelPath, Foreign>,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`. They never travel.
     pub(crate) private: BTreeSet<RelPath>,
     /// Paths that the sandbox added in conflict with a file of the host's, which was never staged and may be ignored.
@@ -37,10 +67,10 @@ pub(crate) struct Facts {
     pub(crate) epoch: u64,
 }
 
-impl Facts {
+impl BaselineDetails {
     /// Whether `path` is, or lies in, a foreign folder whose content is not known.
     pub(crate) fn is_opaque(&self, path: &RelPath) -> bool {
-        let is_marked = |path: &RelPath| self.foreign.get(path) == Some(&Stamp::UNKNOWN);
+        let is_marked = |path: &RelPath| self.foreign.get(path) == Some(&Foreign::Unopened);
         !self.foreign.is_empty() && (is_marked(path) || path.ancestors().any(|folder| is_marked(&folder)))
     }
 }
@@ -48,13 +78,13 @@ impl Facts {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Baseline {
     pub(crate) tree: Snapshot,
-    pub(crate) facts: Facts,
+    pub(crate) details: BaselineDetails,
 }
 
 impl Baseline {
     /// Sets one path, keeping the listing's differences true.
     pub(crate) fn set(&mut self, path: RelPath, record: Option<Record>) {
-        if let Some(listing) = &mut self.facts.listing {
+        if let Some(listing) = &mut self.details.listing {
             // With no difference noted, the listing agrees with the old record. If there is one, the listing has a
             // line for the path, and any change to the path will replace that line.
             let listed = listing.differences.remove(&path).or(self.tree.get(&path).is_none().then_some(None));
@@ -64,16 +94,16 @@ impl Baseline {
                 listing.differences.insert(path.clone(), listed);
             }
         }
-        if self.facts.foreign.get(&path) != Some(&Stamp::UNKNOWN) {
-            self.facts.foreign.remove(&path);
+        if self.details.foreign.get(&path) != Some(&Foreign::Unopened) {
+            self.details.foreign.remove(&path);
         }
         self.tree.set(path, record);
     }
 
     /// Takes on the sandbox's bytes and tips as exported. Paths that are `skipped` keep their old entry.
     pub(crate) fn advance(&mut self, saved: &Saved, skipped: impl Fn(&RelPath) -> bool) {
-        self.facts.listing = saved.listing.clone();
-        self.facts.epoch = saved.epoch;
+        self.details.listing = saved.listing.clone();
+        self.details.epoch = saved.epoch;
         let mut entries: BTreeMap<_, _> = saved.changes.iter().map(|change| (&change.path, change.new)).collect();
         entries.retain(|path, _| !skipped(path));
         // A folder stays for as long as it holds a skipped path.
@@ -86,7 +116,7 @@ impl Baseline {
             };
             self.set(path.clone(), entry.map(|entry| Record { entry, sandbox: stamp(entry), host: Stamp::UNKNOWN }));
             if let Some(text) = saved.rule_files.get(path) {
-                self.facts.newer_rules.insert(path.clone(), text.clone());
+                self.details.newer_rules.insert(path.clone(), text.clone());
             }
         }
         for (path, stamp) in &saved.stamps {
@@ -96,7 +126,7 @@ impl Baseline {
             }
         }
         for repo in saved.repos.iter().filter(|repo| !skipped(&repo.path)) {
-            self.facts.repos.entry(repo.path.clone()).or_default().state = repo.state.clone();
+            self.details.repos.entry(repo.path.clone()).or_default().state = repo.state.clone();
         }
     }
 }

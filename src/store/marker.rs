@@ -29,7 +29,7 @@ impl Marker {
     }
 
     /// Judges a marker's text. `None` if it is no marker; an error if it is another run's.
-    pub(crate) fn witness(&self, text: &[u8]) -> Result<Option<Age>> {
+    pub(crate) fn age_of(&self, text: &[u8]) -> Result<Option<Age>> {
         let Some((owner, epoch)) = str::from_utf8(text).ok().and_then(|text| text.trim_end().rsplit_once(' ')) else {
             return Ok(None);
         };

@@ -4,10 +4,12 @@ mod baseline;
 mod blobs;
 mod codec;
 mod marker;
+pub(crate) mod own_refs;
 mod record;
 mod result;
 mod run_dir;
 mod scratch;
+mod settings;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -15,14 +17,14 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::Disk;
 use crate::error::{Error, IoContext, Reason, Result};
-pub(crate) use baseline::{Baseline, Facts, Listing};
+pub(crate) use baseline::{Baseline, BaselineDetails, Foreign, Listing};
 pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
 pub(crate) use marker::{Age, Marker};
 pub(crate) use record::*;
-pub use record::{Existing, OutsideLinks};
 pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
+pub(crate) use settings::{Download, Settings, StoredHook};
 
 const SEARCHED_PACKS: usize = 32;
 

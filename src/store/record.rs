@@ -1,44 +1,14 @@
 //! A run's record: the one file that says where the run stands. Every change to it is atomic.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::RunId;
 pub(crate) use super::codec::StoredPath;
+use super::{RunId, Settings};
+use crate::choices::Existing;
 use crate::error::{Code, Error, Reason, Step};
-use crate::limits::Limits;
-use crate::merge::Policy;
 use crate::report::*;
-
-open_names! {
-    /// What to do with a sandbox folder that already holds files.
-    #[derive(Default)]
-    pub enum Existing {
-        /// Fail, and change nothing.
-        #[default]
-        Refuse,
-        /// Overwrite the staged paths. The rest is neither copied back nor cleaned up.
-        Keep,
-        /// Empty it first.
-        Replace,
-    }
-}
-
-open_names! {
-    /// What to do with a new link that resolves outside the workspace.
-    #[derive(Default)]
-    pub enum OutsideLinks {
-        /// Leave it out and report it.
-        #[default]
-        Skip,
-        /// Restore it.
-        Keep,
-        /// Fail the restore.
-        Refuse,
-    }
-}
 
 /// How the sandbox is reached.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,42 +86,6 @@ pub(crate) struct Invocation {
     pub(crate) receipt: Option<CommandOutcome>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum StoredHook {
-    Shell(String),
-    /// A function of the runtime's, which it must supply again.
-    Function,
-}
-
-/// A restore's options. What is `None` or empty is inherited, or else has its default.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Settings {
-    pub(crate) on_conflict: Option<Policy>,
-    pub(crate) retry_delays: Option<Vec<Duration>>,
-    pub(crate) lock_timeout: Option<Duration>,
-    pub(crate) idle_timeout: Option<Duration>,
-    pub(crate) review: Option<bool>,
-    pub(crate) outside_links: Option<OutsideLinks>,
-    pub(crate) download: Download,
-    pub(crate) limits: Limits,
-    pub(crate) hooks: BTreeMap<HookKind, StoredHook>,
-    pub(crate) take: Vec<(StoredPath, Policy)>,
-    pub(crate) skip: Vec<StoredPath>,
-    pub(crate) events: Option<StoredPath>,
-}
-
-/// Files that stand in for the transport.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Download {
-    pub(crate) archive: Option<StoredPath>,
-    pub(crate) complete: bool,
-    pub(crate) root: Option<StoredPath>,
-    pub(crate) bundle: Option<StoredPath>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub(crate) code: Code,
@@ -210,6 +144,9 @@ pub(crate) struct ApplyRef {
     pub(crate) refreshed_since: bool,
     /// Whether a policy overrode content that exists only in this apply's data.
     pub(crate) overrode: bool,
+    /// Whether it changed a file, a ref or the index. It did not if the host had all of the work already.
+    #[serde(default)]
+    pub(crate) wrote: bool,
     pub(crate) at: u64,
 }
 
@@ -232,10 +169,21 @@ pub(crate) struct Mark {
     pub(crate) intent: Intent,
 }
 
+/// Who named a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum IdOrigin {
+    /// The caller. Such ids often share a prefix, as `job-1` and `job-12` do.
+    #[default]
+    Chosen,
+    Generated,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
     pub(crate) format: u32,
     pub(crate) id: RunId,
+    #[serde(default)]
+    pub(crate) id_origin: IdOrigin,
     pub(crate) workspace: StoredPath,
     pub(crate) scope: Scope,
     pub(crate) sandbox: SandboxRecord,
@@ -247,7 +195,11 @@ pub(crate) struct RunRecord {
     pub(crate) invocation: Option<Invocation>,
     /// How `collect` went, once it has begun in this turn.
     pub(crate) collected: Option<HookOutcome>,
+    /// The options in force: those of the last restore, with what a replay of it added.
     pub(crate) settings: Settings,
+    /// The options without what `repair`, `accept` or `recover` added. The next turn goes back to them.
+    #[serde(default)]
+    pub(crate) settings_before_replay: Option<Settings>,
     pub(crate) outcome: Outcome,
     /// The result that the latest restore saved.
     pub(crate) result: Option<ResultRef>,
@@ -278,6 +230,7 @@ impl RunRecord {
         Self {
             format: Self::FORMAT,
             id,
+            id_origin: IdOrigin::Chosen,
             workspace,
             scope,
             sandbox,
@@ -288,6 +241,7 @@ impl RunRecord {
             invocation: None,
             collected: None,
             settings: Settings::default(),
+            settings_before_replay: None,
             outcome: Outcome::default(),
             result: None,
             earlier_results: Vec::new(),
@@ -318,56 +272,5 @@ impl RunRecord {
 
     pub(crate) fn is_fenced_off(&self) -> bool {
         self.invocation.as_ref().is_some_and(|invocation| invocation.receipt.is_none())
-    }
-
-    pub(crate) fn report(&self) -> Report {
-        let Outcome { failure, host_written, effect, attempts, summary, hooks, bytes_received } = self.outcome.clone();
-        let unknown = CommandOutcome { ending: CommandEnding::Unknown, exit: None };
-        let waits = self.state.is_held() || self.state == State::Review;
-        let plight = failure.as_ref().filter(|_| waits).map(|failure| Plight {
-            run: self.id.as_str(),
-            state: self.state,
-            code: failure.code,
-            reason: failure.reason,
-            step: failure.step,
-            attempts: attempts.len(),
-            host_written,
-            effect,
-            stop: match &self.invocation {
-                Some(Invocation { receipt: None, starter: Starter::Caller, token }) => Stop::CallerOwes(token),
-                Some(Invocation { receipt: None, .. }) => Stop::Unverified,
-                _ => Stop::Verified,
-            },
-            conflicts: &summary.conflicts,
-            saved: self.result.as_ref().map(|result| (result.files, result.commits)),
-            has_earlier_result: !self.earlier_results.is_empty(),
-        });
-        Report {
-            schema: Report::SCHEMA,
-            run: self.id.to_string(),
-            state: self.state,
-            notice: plight.map(|plight| plight.notice()),
-            code: failure.as_ref().map(|failure| failure.code),
-            reason: failure.as_ref().map(|failure| failure.reason),
-            message: failure.map(|failure| failure.message),
-            turn: self.turn,
-            generation: self.generation,
-            host_written,
-            workspace_effect: effect,
-            dry_run: false,
-            attempts,
-            changes: summary.changes,
-            conflicts: summary.conflicts,
-            skipped: summary.skipped,
-            refs: summary.refs,
-            commits: summary.commits,
-            command: self.invocation.as_ref().map(|invocation| invocation.receipt.clone().unwrap_or(unknown)),
-            hooks: self.collected.iter().cloned().chain(hooks).collect(),
-            warnings: summary.warnings,
-            bytes_received,
-            workspace: self.workspace.to_string_lossy().into(),
-            sandbox: self.sandbox.claim.map(|_| self.sandbox.path.to_string_lossy().into()),
-            history: self.history.clone(),
-        }
     }
 }

@@ -85,7 +85,9 @@ mod by_name {
 
     pub(super) fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<BTreeMap<RelPath, SkipReason>, D::Error> {
         let named = BTreeMap::<RelPath, String>::deserialize(input)?.into_iter();
-        named.map(|(path, reason)| Ok((path, reason.parse().map_err(D::Error::custom)?))).collect()
+        named
+            .map(|(path, reason)| Ok((path, crate::names::variant(&reason).ok_or(D::Error::custom("unknown"))?)))
+            .collect()
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{self, Stored, damaged};
-use super::{Applied, Baseline, Facts, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children};
+use super::{Applied, Baseline, BaselineDetails, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Manifest, Record, RelPath, Snapshot};
 
@@ -20,7 +20,7 @@ const LARGEST_OVERLAY: usize = 10_000;
 struct BaselineFile {
     manifest: u64,
     overlay: BTreeMap<RelPath, Option<Record>>,
-    facts: Facts,
+    details: BaselineDetails,
 }
 
 impl Stored for BaselineFile {
@@ -136,15 +136,15 @@ impl RunDir {
     }
 
     pub(crate) fn baseline(&self, number: u64) -> Result<Baseline> {
-        let BaselineFile { manifest, overlay, facts } = BaselineFile::load(&self.baseline_path(number))?;
+        let BaselineFile { manifest, overlay, details } = BaselineFile::load(&self.baseline_path(number))?;
         let path = self.manifest_path(manifest);
         let manifest = Manifest::from_bytes(codec::read(&path)?).map_err(|_| damaged(&path))?;
-        Ok(Baseline { tree: Snapshot { manifest: Arc::new(manifest), overlay }, facts })
+        Ok(Baseline { tree: Snapshot { manifest: Arc::new(manifest), overlay }, details })
     }
 
     /// Stores a baseline under a new number. It counts once the record names it.
     pub(crate) fn add_baseline(&self, baseline: Baseline) -> Result<u64> {
-        let Baseline { mut tree, facts } = baseline;
+        let Baseline { mut tree, details } = baseline;
         if tree.overlay.len() > LARGEST_OVERLAY || tree.manifest.is_empty() {
             tree = tree.compacted();
         }
@@ -153,7 +153,7 @@ impl RunDir {
             self.put(&self.manifest_path(manifest), tree.manifest.as_bytes())?;
         }
         let number = xxh3_64(crate::control::random_name(16).as_bytes()) >> 16;
-        self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, facts }.encode()?)?;
+        self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, details }.encode()?)?;
         Ok(number)
     }
 

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::layout::Layout;
+use super::layout::GitFolders;
 use crate::apply::host_changed;
 use crate::apply::journal::Permissions;
 use crate::disk::{SyncRound, if_present};
@@ -11,7 +11,7 @@ use crate::error::{IoContext, Result};
 use crate::tree::{FileType, printable};
 
 pub(super) struct Batch<'a> {
-    pub(super) layout: &'a Layout<'a>,
+    pub(super) layout: &'a GitFolders<'a>,
     token: &'a str,
     /// Each temporary file, and the file that it replaces.
     staged: Vec<(PathBuf, PathBuf)>,
@@ -19,13 +19,13 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(layout: &'a Layout<'a>, token: &'a str) -> Self {
+    pub(super) fn new(layout: &'a GitFolders<'a>, token: &'a str) -> Self {
         Self { layout, token, staged: Vec::new(), doomed: Vec::new() }
     }
 
     /// The new file keeps the permissions of the one it replaces, or else takes after the Git folder.
     pub(super) fn put(&mut self, path: PathBuf, bytes: &[u8]) -> Result<()> {
-        let Layout { disk, git_dir, common_dir } = self.layout;
+        let GitFolders { disk, git_dir, common_dir } = self.layout;
         let base = if path.starts_with(git_dir) { git_dir } else { common_dir };
         let draft = base.join(format!("{}-{}.tmp", self.token, self.staged.len()));
         let write = || {
@@ -50,7 +50,7 @@ impl<'a> Batch<'a> {
 
     /// Syncs the new files along with `first`, and puts them in place. The caller syncs their folders.
     pub(super) fn install(self, first: SyncRound) -> Result<()> {
-        let Layout { disk, git_dir, common_dir } = self.layout;
+        let GitFolders { disk, git_dir, common_dir } = self.layout;
         first.paths(self.staged.iter().map(|(draft, _)| draft.clone())).run().doing("sync", git_dir)?;
         for (draft, path) in &self.staged {
             match self.replace(draft, path) {
@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
 }
 
 /// Removes the temporary files of batches that were never installed.
-pub(super) fn sweep(layout: &Layout, token: &str) -> Result<()> {
+pub(super) fn sweep(layout: &GitFolders, token: &str) -> Result<()> {
     let shared = (layout.common_dir != layout.git_dir).then_some(&layout.common_dir);
     for folder in [&layout.git_dir].into_iter().chain(shared) {
         let swept = layout.disk.dir(folder).and_then(|dir| {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::batch::Batch;
-use super::layout::Layout;
+use super::layout::GitFolders;
 use crate::apply::prepare::Prepared;
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result};
@@ -17,7 +17,7 @@ pub(super) struct IndexFile {
 }
 
 impl IndexFile {
-    pub(super) fn read(layout: &Layout) -> Result<Self> {
+    pub(super) fn read(layout: &GitFolders) -> Result<Self> {
         let Some((bytes, stat)) = layout.read(&layout.index())? else {
             return Ok(Self { index: Index::empty(), written: Time::default() });
         };

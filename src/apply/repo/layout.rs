@@ -11,13 +11,13 @@ use crate::disk::{Dir, Disk, Root, if_present};
 use crate::error::{IoContext, Result};
 use crate::tree::Stat;
 
-pub(super) struct Layout<'a> {
+pub(super) struct GitFolders<'a> {
     pub(super) disk: &'a Disk,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> GitFolders<'a> {
     pub(super) fn new(root: &'a Root, edit: &RepoEdit) -> Self {
         let (git_dir, common_dir) = (root.path().join(&edit.git_dir), root.path().join(&edit.common_dir));
         Self { disk: root.disk(), git_dir, common_dir }

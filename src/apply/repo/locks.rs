@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::layout::Layout;
+use super::layout::GitFolders;
 use crate::apply::host_changed;
 use crate::disk::{Dir, Owner, if_present, is_refused};
 use crate::error::{Error, IoContext, Reason, Result};
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(10);
 
 /// Locks each of `files`. A lock that this transaction holds already is kept.
-pub(super) fn acquire(layout: &Layout, files: &[PathBuf], token: &str) -> Result<()> {
+pub(super) fn acquire(layout: &GitFolders, files: &[PathBuf], token: &str) -> Result<()> {
     let mut deadline = None;
     for file in files {
         let lock = lock_of(file);
@@ -55,7 +55,7 @@ fn try_acquire(dir: &Dir, name: &[u8], token: &str) -> io::Result<bool> {
 }
 
 /// Removes the lock on `file`, if it is this transaction's.
-pub(super) fn release(layout: &Layout, file: &Path, token: &str) -> Result<()> {
+pub(super) fn release(layout: &GitFolders, file: &Path, token: &str) -> Result<()> {
     let lock = lock_of(file);
     let release = |(dir, name): (Dir, _)| if is_ours(&dir, name, token)? { dir.remove_file(name) } else { Ok(()) };
     if_present(layout.disk.locate(&lock).and_then(release)).map(drop).doing("remove", &lock)

@@ -1,4 +1,4 @@
-//! Refs, reflogs and the index of one repository, changed under Git's own locks.
+//! RefFiles, reflogs and the index of one repository, changed under Git's own locks.
 
 mod batch;
 mod index;
@@ -20,8 +20,8 @@ use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Change, printable};
 use batch::Batch;
 use index::IndexFile;
-use layout::Layout;
-use refs::Refs;
+use layout::GitFolders;
+use refs::RefFiles;
 
 const HEAD: &[u8] = b"HEAD";
 
@@ -33,8 +33,8 @@ pub(super) fn record(root: &Root, edit: &RepoEdit) -> Result<RepoRecord> {
     let relative = |dir: &Path| dir.strip_prefix(root.path()).unwrap_or(dir).to_owned();
     let mut edit =
         RepoEdit { git_dir: relative(&edit.git_dir), common_dir: relative(&edit.common_dir), ..edit.clone() };
-    let layout = Layout::new(root, &edit);
-    let logs = reflog::lines(&Refs::read(&layout)?, &mut edit)?;
+    let layout = GitFolders::new(root, &edit);
+    let logs = reflog::lines(&RefFiles::read(&layout)?, &mut edit)?;
     // `HEAD` moves last, so that it never names a branch that is yet to come.
     edit.refs.sort_by_key(|edit| edit.name == HEAD);
     Ok(RepoRecord { edit, logs })
@@ -54,27 +54,27 @@ pub(super) fn folders_of(edit: &RepoEdit) -> BTreeSet<PathBuf> {
     folders
 }
 
-pub(super) struct Repo<'a> {
+pub(super) struct RepoUpdate<'a> {
     root: &'a Root,
     record: &'a RepoRecord,
-    layout: Layout<'a>,
+    layout: GitFolders<'a>,
     /// Marks this transaction's locks and temporary files.
     token: String,
 }
 
 /// A repository whose locks are held, and which is as the plan expects.
 pub(super) struct Locked<'a> {
-    repo: &'a Repo<'a>,
+    repo: &'a RepoUpdate<'a>,
     index: Option<IndexFile>,
 }
 
-impl<'a> Repo<'a> {
+impl<'a> RepoUpdate<'a> {
     pub(super) fn all(root: &'a Root, journal: &'a Journal) -> Vec<Self> {
         let token = format!("copyback-txn-{:016x}", xxh3_64(journal.id.as_bytes()));
         let open = |record: &'a RepoRecord| Self {
             root,
             record,
-            layout: Layout::new(root, &record.edit),
+            layout: GitFolders::new(root, &record.edit),
             token: token.clone(),
         };
         journal.repos.iter().map(open).collect()
@@ -101,7 +101,7 @@ impl<'a> Repo<'a> {
     }
 
     pub(super) fn compare_refs(&self) -> Result<()> {
-        let refs = Refs::read(&self.layout)?;
+        let refs = RefFiles::read(&self.layout)?;
         for edit in &self.record.edit.refs {
             let is_blocked = edit.old.is_none() && edit.new.is_some() && refs.packed_in_the_way(&edit.name);
             if is_blocked || refs.get(&edit.name)? != edit.old {
@@ -147,7 +147,7 @@ impl<'a> Repo<'a> {
 
         let mut batch = Batch::new(layout, &self.token);
         reflog::retract(&mut batch, &self.record.logs)?;
-        let refs = Refs::read(layout)?;
+        let refs = RefFiles::read(layout)?;
         let mut ours = Vec::new();
         for edit in reversed {
             if refs.get(&edit.name)? == edit.old {
@@ -168,7 +168,7 @@ impl<'a> Repo<'a> {
     /// This waits for the commit, so that a rollback has no reflog to bring back.
     pub(super) fn drop_logs_of_deleted_refs(&self) -> Result<()> {
         for edit in self.record.edit.refs.iter().filter(|edit| edit.moves() && edit.new.is_none()) {
-            if Refs::read(&self.layout)?.get(&edit.name)?.is_none() {
+            if RefFiles::read(&self.layout)?.get(&edit.name)?.is_none() {
                 self.layout.remove(&self.layout.log(&edit.name))?;
             }
         }
@@ -190,10 +190,10 @@ impl<'a> Repo<'a> {
 impl Locked<'_> {
     /// Moves refs and index, after the files have changed. Nothing moves before `first` has run.
     pub(super) fn update(self, first: SyncRound, written: &[Prepared]) -> Result<()> {
-        let Repo { root, record, layout, token } = self.repo;
+        let RepoUpdate { root, record, layout, token } = self.repo;
         let mut batch = Batch::new(layout, token);
         reflog::append(&mut batch, &record.logs)?;
-        Refs::read(layout)?.stage(&mut batch, &record.edit.refs)?;
+        RefFiles::read(layout)?.stage(&mut batch, &record.edit.refs)?;
         if let Some(index) = self.index {
             index.stage(&mut batch, root, &record.edit.work_dir, &record.edit.index, written)?;
         }

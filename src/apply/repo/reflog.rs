@@ -4,13 +4,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::HEAD;
 use super::batch::Batch;
-use super::refs::Refs;
+use super::refs::RefFiles;
 use crate::apply::journal::LogLine;
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::Result;
 
 /// The lines that `edit` adds. If `HEAD` gets one because its branch moves, `HEAD` joins the refs to compare.
-pub(super) fn lines(refs: &Refs, edit: &mut RepoEdit) -> Result<Vec<LogLine>> {
+pub(super) fn lines(refs: &RefFiles, edit: &mut RepoEdit) -> Result<Vec<LogLine>> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let one_line = |text: &str| text.replace(char::is_control, " ");
     let listed_head = edit.refs.iter().find(|edit| edit.name == HEAD);

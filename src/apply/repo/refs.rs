@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::ByteSlice;
 
 use super::batch::Batch;
-use super::layout::Layout;
+use super::layout::GitFolders;
 use crate::apply::journal::is_ref_name;
 use crate::apply::{RefEdit, RefTarget};
 use crate::error::{Error, Reason, Result};
@@ -16,15 +16,15 @@ use crate::tree::{Digest, printable};
 const SYMBOLIC_DEPTH: usize = 5;
 
 /// A repository's refs. Only those that are locked are sure to stay as they are read.
-pub(super) struct Refs<'a> {
-    layout: &'a Layout<'a>,
+pub(super) struct RefFiles<'a> {
+    layout: &'a GitFolders<'a>,
     packed_file: Vec<u8>,
     /// Parsed only if some ref is not loose.
     packed: OnceCell<BTreeMap<Vec<u8>, Digest>>,
 }
 
-impl<'a> Refs<'a> {
-    pub(super) fn read(layout: &'a Layout<'a>) -> Result<Self> {
+impl<'a> RefFiles<'a> {
+    pub(super) fn read(layout: &'a GitFolders<'a>) -> Result<Self> {
         let (packed_file, _) = layout.read(&layout.packed_refs())?.unwrap_or_default();
         Ok(Self { layout, packed_file, packed: OnceCell::new() })
     }

@@ -37,7 +37,7 @@ impl Course {
                 Ok(()) => Some(true),
                 Err(failed) => (failed.effect == Aftermath::RolledBack).then_some(false),
             }),
-            recovered.map(|recovered| recovered.outcome == Outcome::Finished),
+            recovered.map(|recovered| recovered.outcome == Recovery::Finished),
             Some(scene.is_committed()),
         ];
         if claims.contains(&Some(!is_committed)) {
@@ -207,7 +207,7 @@ fn nothing_changes_before_the_journal_is_synced() {
     scene.sim.inject(Fault::From(ops.iter().position(is_change).unwrap()));
     scene.apply().unwrap_err();
     scene.sim.cut_power(Loss::Everything);
-    assert_eq!(scene.recover().unwrap().map(|recovered| recovered.outcome), Some(Outcome::RolledBack));
+    assert_eq!(scene.recover().unwrap().map(|recovered| recovered.outcome), Some(Recovery::RolledBack));
 }
 
 #[test]

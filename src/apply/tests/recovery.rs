@@ -12,7 +12,7 @@ fn recovery_names_the_apply_and_happens_once() {
     assert!(needs_recovery(&scene.root()) && !scene.is_committed());
     assert!(!scene.shell("git status --porcelain --untracked-files=all").contains("copyback"));
 
-    let rolled_back = Recovered { run: "run".into(), id: "apply-1".into(), outcome: Outcome::RolledBack };
+    let rolled_back = Recovered { run: "run".into(), id: "apply-1".into(), outcome: Recovery::RolledBack };
     assert_eq!(scene.recover().unwrap(), Some(rolled_back));
     assert_eq!(scene.recover().unwrap(), None);
     assert_state(&scene, &before);
@@ -123,7 +123,7 @@ fn a_commit_stands_while_the_state_folder_is_unusable() {
     assert_eq!(scene.recover().unwrap_err().reason(), Reason::RollbackFailed);
 
     scene.shell("rm ../state");
-    assert_eq!(scene.recover().unwrap().unwrap().outcome, Outcome::Finished);
+    assert_eq!(scene.recover().unwrap().unwrap().outcome, Recovery::Finished);
     assert!(committed(None, &scene.txn.id, &scene.keep_in));
     assert_eq!(scene.shell("ls -A; cat f ../state/undo/0"), "f\nedited\nold\n");
 }

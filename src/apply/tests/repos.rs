@@ -1,4 +1,4 @@
-//! Refs, reflogs and the index, as Git itself sees them afterwards.
+//! RefFiles, reflogs and the index, as Git itself sees them afterwards.
 
 use super::fixture::*;
 use crate::apply::*;

@@ -8,14 +8,14 @@ use super::input::Input;
 
 /// Which parts of a file the archive stores, and how far it has been read.
 #[derive(Default)]
-pub(super) struct Layout {
+pub(super) struct BodyExtents {
     /// Ascending, not empty, within `size`, and not yet read to their end.
     extents: VecDeque<Range<u64>>,
     size: u64,
     position: u64,
 }
 
-impl Layout {
+impl BodyExtents {
     pub(super) fn new(extents: Vec<Range<u64>>, size: u64) -> Self {
         Self { extents: extents.into(), size, position: 0 }
     }
@@ -27,12 +27,12 @@ impl Layout {
 
 pub(super) struct Body<'a, R> {
     pub(super) input: &'a mut Input<R>,
-    pub(super) layout: &'a mut Layout,
+    pub(super) layout: &'a mut BodyExtents,
 }
 
 impl<R: Read> Read for Body<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Layout { extents, size, position } = &mut *self.layout;
+        let BodyExtents { extents, size, position } = &mut *self.layout;
         let next = extents.front().cloned().unwrap_or(*size..*size);
         let in_hole = *position < next.start;
         let left = if in_hole { next.start } else { next.end } - *position;

@@ -17,7 +17,7 @@ pub(super) struct Extensions {
 
 /// Where a name came from. A later source in this list wins, whatever the order in the archive.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-enum Source {
+enum ExtensionKind {
     #[default]
     Gnu,
     Pax,
@@ -27,12 +27,12 @@ enum Source {
 
 #[derive(Default)]
 struct Override {
-    source: Source,
+    source: ExtensionKind,
     value: Vec<u8>,
 }
 
 impl Override {
-    fn set(&mut self, source: Source, value: &[u8]) {
+    fn set(&mut self, source: ExtensionKind, value: &[u8]) {
         if source >= self.source {
             *self = Self { source, value: value.to_vec() };
         }
@@ -48,8 +48,8 @@ impl Extensions {
     /// Takes in the `data` of an extension header.
     pub(super) fn add(&mut self, kind: EntryType, mut data: &[u8]) -> Result<()> {
         match kind {
-            EntryType::GNULongName => self.name.set(Source::Gnu, until_nul(data)),
-            EntryType::GNULongLink => self.link.set(Source::Gnu, until_nul(data)),
+            EntryType::GNULongName => self.name.set(ExtensionKind::Gnu, until_nul(data)),
+            EntryType::GNULongLink => self.link.set(ExtensionKind::Gnu, until_nul(data)),
             _ => {
                 while !data.is_empty() {
                     let (key, value) = take_record(&mut data).ok_or_else(|| damaged("a pax record is malformed"))?;
@@ -62,9 +62,9 @@ impl Extensions {
 
     fn add_record(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         match key {
-            b"path" => self.name.set(Source::Pax, value),
-            b"linkpath" => self.link.set(Source::Pax, value),
-            b"GNU.sparse.name" => self.name.set(Source::Sparse, value),
+            b"path" => self.name.set(ExtensionKind::Pax, value),
+            b"linkpath" => self.link.set(ExtensionKind::Pax, value),
+            b"GNU.sparse.name" => self.name.set(ExtensionKind::Sparse, value),
             b"size" => self.size = (!value.is_empty()).then(|| decimal(value)).transpose()?,
             _ => return key.strip_prefix(b"GNU.sparse.").map_or(Ok(()), |key| self.sparse.add_record(key, value)),
         }

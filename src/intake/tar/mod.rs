@@ -19,7 +19,7 @@ use std::io::Read;
 
 use ::tar::{EntryType, Header};
 
-use self::body::{Body, Layout};
+use self::body::{Body, BodyExtents};
 pub(crate) use self::compression::decompress;
 use self::extensions::Extensions;
 use self::input::{BLOCK, Input};
@@ -65,7 +65,7 @@ pub(crate) struct TarReader<R> {
     framing: Framing,
     global: Extensions,
     /// What is left of the current member's body.
-    layout: Layout,
+    layout: BodyExtents,
     members: u64,
     total_bytes: u64,
     ended: bool,
@@ -79,7 +79,7 @@ impl<R: Read> TarReader<R> {
             limits: limits.clone(),
             framing,
             global: Extensions::default(),
-            layout: Layout::default(),
+            layout: BodyExtents::default(),
             members: 0,
             total_bytes: 0,
             ended: false,
@@ -88,7 +88,7 @@ impl<R: Read> TarReader<R> {
 
     /// Skips what is left of the body, and reads the next member. `None` comes only once the input is drained.
     pub(crate) fn next(&mut self) -> Result<Option<Member>> {
-        self.layout = Layout::default();
+        self.layout = BodyExtents::default();
         let mut local = None;
         while !self.ended {
             let Some(header) = self.next_header(local.is_some())? else { break };

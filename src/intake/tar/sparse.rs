@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ::tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 
-use super::body::Layout;
+use super::body::BodyExtents;
 use super::damaged;
 use super::header::{decimal, number};
 use super::input::{BLOCK, Input};
@@ -22,7 +22,7 @@ pub(super) struct SparseMap {
 
 impl SparseMap {
     /// Reads the map from a GNU header and the blocks that continue it.
-    pub(super) fn read_gnu(header: &Header, stored: u64, input: &mut Input<impl Read>) -> Result<Layout> {
+    pub(super) fn read_gnu(header: &Header, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
         let header = header.as_gnu().ok_or_else(bad_map)?;
         let mut map = Self::default();
         map.push_gnu(&header.sparse)?;
@@ -78,13 +78,13 @@ impl SparseMap {
     }
 
     /// Checks that the map fits a file of `size` bytes and uses exactly the `stored` ones, which come next.
-    fn finish(self, size: u64, stored: u64, input: &mut Input<impl Read>) -> Result<Layout> {
+    fn finish(self, size: u64, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
         let mapped: u64 = self.extents.iter().map(|extent| extent.end - extent.start).sum();
         if self.offset.is_some() || self.end > size || mapped != stored {
             return Err(bad_map());
         }
         input.begin_data(stored);
-        Ok(Layout::new(self.extents, size))
+        Ok(BodyExtents::new(self.extents, size))
     }
 }
 
@@ -127,7 +127,7 @@ impl PaxSparse {
     }
 
     /// The layout of a member with `stored` bytes of data. Leaves `input` at its content.
-    pub(super) fn layout(mut self, stored: u64, input: &mut Input<impl Read>) -> Result<Layout> {
+    pub(super) fn layout(mut self, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
         let (size, stored) = match self.form {
             Form::Dense => {
                 self.map.push(0)?;

@@ -9,12 +9,12 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::{Removal, Sandbox, Shell, Sink, Stock};
+use super::{Removal, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::disk::{Dir, Disk, Root, is_absent};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::Export;
-use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want, Witness};
+use crate::intake::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
 use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
 use crate::store::{Age, Baseline, PackWriter, Scratch};
@@ -28,7 +28,7 @@ pub(super) struct Local<'a> {
 
 impl<'a> Local<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
-        Self { shell, scratch, tally: Mutex::new(Tally::new(&shell.line.limits)) }
+        Self { shell, scratch, tally: Mutex::new(Tally::new(&shell.channel.limits)) }
     }
 
     fn root(&self) -> Result<Root> {
@@ -47,15 +47,15 @@ impl<'a> Local<'a> {
         let marker = &self.shell.place.marker;
         let folder = RelPath::ROOT.join(SANDBOX_MARKER);
         let age =
-            marker.witness(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
-        let witness = age.map_or_else(|| self.shell.witness(), |age| Ok(Witness::from(age)))?;
+            marker.age_of(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
+        let evidence = age.map_or_else(|| self.shell.identity_evidence(), |age| Ok(IdentityEvidence::from(age)))?;
         let raise = || write_marker(&root.dir(&folder).ok()?, &marker.line(marker.epoch + 1)).ok();
         let (start, epoch) = match age.filter(|age| *age == Age::Current).and_then(|_| raise()) {
             Some(now) => (now, marker.epoch + 1),
             // Without a probe on its file system, only what is older than any clock's tick is trusted.
             None => (Time { secs: crate::store::now().as_secs() as i64 - 2, nanos: 0 }, marker.epoch),
         };
-        Ok(Survey { findings: Findings::default(), start, witness, listing: None, epoch })
+        Ok(Survey { findings: Findings::default(), start, evidence, listing: None, epoch })
     }
 
     /// Lists `folders`, keeping the entries that differ from those that `staged` gives.
@@ -98,7 +98,7 @@ impl<'a> Local<'a> {
             differences.extend(staged.map(|(gone, _)| (folder.join(gone), None)));
             lock().entries.extend(differences);
             lock().opened.insert(folder.clone());
-            self.shell.line.control.check()
+            self.shell.channel.control.check()
         })
     }
 
@@ -135,7 +135,7 @@ impl<'a> Local<'a> {
             let bundle = self.scratch.path().join(format!("bundle-{}", random_name(8)));
             let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle);
             repos.push((path.clone(), export.map_err(|error| error.at(Step::GitExport))?));
-            self.shell.line.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
+            self.shell.channel.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
         }
         Ok(repos)
     }
@@ -158,7 +158,7 @@ impl<'a> Local<'a> {
         } else {
             match root.open(&want.path) {
                 Ok((file, stat)) if holds(Some(stat)) => {
-                    self.shell.line.received.fetch_add(stat.size, Relaxed);
+                    self.shell.channel.received.fetch_add(stat.size, Relaxed);
                     let digest = pack.add(stat.size, &mut meter.reading(file))?;
                     digest.map(|digest| Entry::File(digest, Mode::from_bits(stat.mode)))
                 }
@@ -201,7 +201,7 @@ impl Source for Local<'_> {
         let root = self.root()?;
         let meter = self
             .shell
-            .line
+            .channel
             .control
             .meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
         wanted.iter().map(|want| self.copy(&root, want, pack, &meter).map_err(transfer)).collect()
@@ -213,13 +213,13 @@ impl Sandbox for Local<'_> {
         Ok(Box::new(delivery::Delivery::new(self.root()?, &self.shell.place.marker, &removal)?))
     }
 
-    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey> {
+    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
         self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
         let root = self.root()?;
         let mut survey = self.begin(&root)?;
         match stock {
-            Stock::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
-            Stock::Of(paths) => {
+            StatsWanted::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
+            StatsWanted::Of(paths) => {
                 let stats = paths.par_iter().map(|path| Ok((path.clone(), root.stat(path)?)));
                 survey.findings.entries = stats.collect::<io::Result<BTreeMap<_, _>>>().doing("read", root.path())?;
             }

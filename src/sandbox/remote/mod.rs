@@ -10,7 +10,7 @@ use std::io::BufRead;
 
 use super::script;
 use super::shell::Coding;
-use super::{Purpose, Removal, Sandbox, Shell, Sink, Stock};
+use super::{Purpose, Removal, Sandbox, Shell, Sink, StatsWanted};
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::{Member, MemberKind};
 use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want};
@@ -35,12 +35,12 @@ pub(super) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
-        Self { shell, scratch, tally: Tally::new(&shell.line.limits) }
+        Self { shell, scratch, tally: Tally::new(&shell.channel.limits) }
     }
 
     fn list(&mut self, baseline: &Baseline, ask: &Ask, purpose: Purpose, comparison: Comparison) -> Result<Survey> {
         self.tally.allow_for(baseline);
-        let kept = baseline.facts.listing.as_ref().filter(|_| comparison == Comparison::Delta);
+        let kept = baseline.details.listing.as_ref().filter(|_| comparison == Comparison::Delta);
         let script = self.shell.script(script::SURVEY).set("kept", kept.map_or("", |listing| &listing.name));
         let absent = kept.iter().flat_map(|listing| &listing.differences).filter(|(_, stat)| stat.is_none());
         let absent: Vec<_> = absent.map(|(path, _)| path.clone()).collect();
@@ -54,7 +54,7 @@ impl<'a> Remote<'a> {
             tracing::debug!("the kept listing disagrees with the sandbox, which is listed in full");
             return self.list(baseline, ask, purpose, Comparison::Differences);
         }
-        let (start, witness) = parts.witness()?;
+        let (start, evidence) = parts.start_and_identity()?;
         let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
         let findings = parts.into_findings()?;
         let differences = || {
@@ -64,7 +64,7 @@ impl<'a> Remote<'a> {
             findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
         };
         let listing = name.map(|name| Listing { name, differences: differences() });
-        Ok(Survey { findings, start, witness, listing, epoch })
+        Ok(Survey { findings, start, evidence, listing, epoch })
     }
 
     fn take(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
@@ -72,13 +72,13 @@ impl<'a> Remote<'a> {
         let request = Request::default().paths("files", &paths).finish()?;
         let total = wanted.iter().filter_map(|want| want.stat).fold(0u64, |sum, stat| sum.saturating_add(stat.size));
         let overhead = wanted.len() as u64 * OVERHEAD;
-        let is_slow = self.shell.line.is_slow && total < 64 << 20;
+        let is_slow = self.shell.channel.is_slow && total < 64 << 20;
         let coding = if is_slow || overhead > TOLERATED_OVERHEAD { Coding::Gzip } else { Coding::Plain };
 
         let places: HashMap<_, _> = wanted.iter().enumerate().map(|(at, want)| (&want.path, at)).collect();
         let mut arrived: Vec<Option<Entry>> = vec![None; wanted.len()];
-        let (meter, ask) = (self.shell.line.control.meter(Phase::Receiving, total), Ask::default());
-        let (scratch, limits) = (self.scratch, &self.shell.line.limits);
+        let (meter, ask) = (self.shell.channel.control.meter(Phase::Receiving, total), Ask::default());
+        let (scratch, limits) = (self.scratch, &self.shell.channel.limits);
         let mut tally = Tally::new(limits);
         let mut store = |member: Member, body: &mut dyn BufRead| {
             let Some(&at) = places.get(&member.path) else { return Ok(()) };
@@ -166,8 +166,8 @@ impl Sandbox for Remote<'_> {
         Ok(Box::new(delivery::Delivery::new(self.shell, self.scratch, removal)?))
     }
 
-    fn take_stock(&mut self, baseline: &Baseline, stock: Stock) -> Result<Survey> {
-        let comparison = if matches!(stock, Stock::All) { Comparison::Everything } else { Comparison::Delta };
+    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
+        let comparison = if matches!(stock, StatsWanted::All) { Comparison::Everything } else { Comparison::Delta };
         self.list(baseline, &Ask::default(), Purpose::Stage, comparison)
     }
 }

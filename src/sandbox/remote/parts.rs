@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, Found, RefName, RepoState};
 use crate::intake::tar::{Framing, Member, MemberKind, TarReader};
-use crate::intake::{Ask, Findings, Tally, Witness};
+use crate::intake::{Ask, Findings, IdentityEvidence, Tally};
 use crate::sandbox::Shell;
 use crate::sandbox::listing::{items, parse_line, parse_path};
 use crate::sandbox::reply::corrupt;
@@ -63,7 +63,7 @@ impl<'a> Parts<'a> {
 
     /// Reads a reply whose only files are rule files.
     pub(super) fn read_with_rules(&mut self, reply: &mut dyn BufRead) -> Result<()> {
-        let (mut files, mut tally) = (BTreeMap::new(), Tally::new(&self.shell.line.limits));
+        let (mut files, mut tally) = (BTreeMap::new(), Tally::new(&self.shell.channel.limits));
         self.read(reply, &mut |member, body| {
             if member.kind == MemberKind::File && is_rule_file(member.path.name()) {
                 let text = short(body)?;
@@ -82,7 +82,7 @@ impl<'a> Parts<'a> {
         reply: &mut dyn BufRead,
         file: &mut dyn FnMut(Member, &mut dyn BufRead) -> Result<()>,
     ) -> Result<()> {
-        let mut archive = TarReader::new(reply, &self.shell.line.limits, Framing::Concatenated);
+        let mut archive = TarReader::new(reply, &self.shell.channel.limits, Framing::Concatenated);
         let mut is_whole = false;
         while let Some(member) = archive.next()? {
             let mut body = BufReader::new(archive.body());
@@ -100,7 +100,7 @@ impl<'a> Parts<'a> {
     }
 
     fn part(&mut self, name: &str, size: u64, body: &mut dyn BufRead) -> Result<()> {
-        let limits = &self.shell.line.limits;
+        let limits = &self.shell.channel.limits;
         match name {
             "full" | "delta" if std::mem::replace(&mut self.has_listing, true) => Err(corrupt()),
             "full" => self.full(body),
@@ -131,7 +131,7 @@ impl<'a> Parts<'a> {
     /// A complete listing: a staged path that it lacks is gone.
     fn full(&mut self, body: &mut dyn BufRead) -> Result<()> {
         let mut unchanged = HashSet::new();
-        items(body, b'\n', &self.shell.line.limits, |line| {
+        items(body, b'\n', &self.shell.channel.limits, |line| {
             let (path, stat) = parse_line(line)?;
             self.tally.count(&path)?;
             match self.baseline {
@@ -157,7 +157,7 @@ impl<'a> Parts<'a> {
     fn delta(&mut self, body: &mut dyn BufRead) -> Result<()> {
         let (baseline, _) = self.baseline.ok_or_else(corrupt)?;
         let mut changed = BTreeMap::new();
-        items(body, b'\n', &self.shell.line.limits, |line| {
+        items(body, b'\n', &self.shell.channel.limits, |line| {
             let joined = line.strip_prefix(b"\t");
             let (path, stat) = parse_line(joined.unwrap_or(line))?;
             self.tally.count(&path)?;
@@ -165,7 +165,7 @@ impl<'a> Parts<'a> {
             *now = joined.map(|_| stat).or(*now);
             Ok(())
         })?;
-        self.findings.entries = baseline.facts.listing.as_ref().ok_or_else(corrupt)?.differences.clone();
+        self.findings.entries = baseline.details.listing.as_ref().ok_or_else(corrupt)?.differences.clone();
         self.findings.entries.append(&mut changed);
         self.findings.entries.retain(|path, stat| !is_staged(baseline, path, *stat));
         Ok(())
@@ -192,9 +192,9 @@ impl<'a> Parts<'a> {
     }
 
     /// The sandbox's time before the listing, and its proof of identity.
-    pub(super) fn witness(&self) -> Result<(Time, Witness)> {
+    pub(super) fn start_and_identity(&self) -> Result<(Time, IdentityEvidence)> {
         let (_, now) = parse_line(self.fact("now").trim_ascii_end())?;
-        Ok((now.ctime, self.shell.judge_witness(self.fact("witness"))?))
+        Ok((now.ctime, self.shell.judge_identity(self.fact("witness"))?))
     }
 
     pub(super) fn into_findings(mut self) -> Result<Findings> {

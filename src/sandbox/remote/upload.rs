@@ -61,7 +61,7 @@ impl Read for Follower<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             if self.meter.is_none() && self.upload.end.get() == Some(&End::Complete) {
-                let meter = self.upload.shell.line.control.meter(Phase::Sending, self.file.metadata()?.len());
+                let meter = self.upload.shell.channel.control.meter(Phase::Sending, self.file.metadata()?.len());
                 meter.add(self.file.stream_position()?.try_into().unwrap_or(usize::MAX))?;
                 self.meter = Some(meter);
             }

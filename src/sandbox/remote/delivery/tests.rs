@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::control::{Control, TICK};
-use crate::sandbox::{CommandTransport, Line, Place, SharedTransport};
+use crate::sandbox::{Channel, CommandTransport, Place, SharedTransport};
 use crate::store::{Marker, Route, Store};
 
 const LARGE: u64 = HEAD_START + 1;
@@ -26,9 +26,9 @@ impl Scene {
             Control { run: "r".into(), cancel: Default::default(), listener: None, runtime: runtime.handle().clone() };
         let (transport, limits, received) =
             (SharedTransport::new(CommandTransport(Route::Local)), Default::default(), Arc::default());
-        let line = Line { transport, control, limits, idle, is_slow: false, attempt: 1, received };
+        let channel = Channel { transport, control, limits, idle, is_slow: false, attempt: 1, received };
         let marker = Marker { owner: "copyback-1 r token".into(), epoch: 1 };
-        let shell = Shell { line, place: Place { path, marker, identity: String::new() }, is_local: false };
+        let shell = Shell { channel, place: Place { path, marker, identity: String::new() }, is_local: false };
         let scratch = Store::new(top.path().join("state")).scratch().unwrap();
         let delivery = Box::new(Delivery::new(&shell, &scratch, Removal::default()).unwrap());
         delivery.file(&RelPath::ROOT.join("first"), 0o644, LARGE, &mut io::repeat(0)).unwrap();

@@ -1,0 +1,108 @@
+//! The one error type, classified by reason and never by message.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+pub(crate) use crate::code::{Code, Reason, Step};
+use crate::report::Report;
+
+/// The result of a Copyback call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+///
+/// The message names the cause. It may hold host paths and a sandbox's (escaped) standard error: for a shared log, use
+/// the events or [`Report::notice`].
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Inner>);
+
+#[derive(Debug, Clone)]
+struct Inner {
+    code: Code,
+    reason: Reason,
+    step: Option<Step>,
+    message: String,
+    report: Option<Report>,
+}
+
+impl Error {
+    /// The class of failure, which decides the exit status and whether a restore is retried.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// The cause, more exactly than [`Self::code`].
+    pub fn reason(&self) -> Reason {
+        self.0.reason
+    }
+
+    /// The innermost step that failed, if the call had steps.
+    pub fn step(&self) -> Option<Step> {
+        self.0.step
+    }
+
+    /// The run as it stands after the failure, if the call got as far as a run.
+    pub fn report(&self) -> Option<&Report> {
+        self.0.report.as_ref()
+    }
+
+    pub(crate) fn new(reason: Reason, message: impl fmt::Display) -> Self {
+        Self(Box::new(Inner { code: reason.code(), reason, step: None, message: message.to_string(), report: None }))
+    }
+
+    /// A failure of the host's file system while doing `action`. An `Error` that crossed a `Read` comes out whole.
+    pub(crate) fn io(action: impl fmt::Display, source: io::Error) -> Self {
+        let source = match source.downcast::<Self>() {
+            Ok(error) => return error,
+            Err(source) => source,
+        };
+        let reason = match source.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Reason::PermissionDenied,
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Reason::DiskFull,
+            _ => Reason::Io,
+        };
+        Self::new(reason, format!("cannot {action}: {source}"))
+    }
+
+    /// Names the step, unless an inner one is named already.
+    pub(crate) fn at(mut self, step: Step) -> Self {
+        self.0.step.get_or_insert(step);
+        self
+    }
+
+    pub(crate) fn with_code(mut self, code: Code) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    /// Attaches the run's report, which then tells of this failure.
+    pub(crate) fn about(mut self, report: Report) -> Self {
+        let (code, reason, message) = (Some(self.0.code), Some(self.0.reason), Some(self.0.message.clone()));
+        self.0.report = Some(Report { code, reason, message, ..report });
+        self
+    }
+}
+
+// Lets an `Error` cross a `Read` or `Write`; `Error::io` takes it out again.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Adds what was being done to an I/O error.
+pub(crate) trait IoContext<T> {
+    /// The message reads "cannot `verb` `path`: cause".
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| {
+            let path = crate::tree::printable(path.as_ref().as_os_str().as_encoded_bytes());
+            Error::io(format_args!("{verb} {path}"), source.into())
+        })
+    }
+}

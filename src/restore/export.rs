@@ -1,0 +1,91 @@
+//! One export from a run's sandbox, or from the download that stands in for it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::disk::Root;
+use crate::error::{Result, Step};
+use crate::intake::{Downloaded, Intake, OnChangingFile};
+use crate::job::Job;
+use crate::store::{Baseline, Foreign, Marker, RunRecord, Saved, Scratch};
+use crate::tree::RelPath;
+
+pub(crate) struct Exporter<'a> {
+    job: &'a Job,
+    record: &'a RunRecord,
+    root: &'a Root,
+    baseline: &'a Baseline,
+    scratch: &'a Scratch,
+    pub(super) attempt: u32,
+    pub(super) on_changing_file: OnChangingFile,
+    /// The bytes that have come so far, also if the export fails.
+    pub(crate) received: u64,
+}
+
+impl<'a> Exporter<'a> {
+    pub(crate) fn new(
+        job: &'a Job,
+        record: &'a RunRecord,
+        root: &'a Root,
+        baseline: &'a Baseline,
+        scratch: &'a Scratch,
+    ) -> Self {
+        Self { job, record, root, baseline, scratch, attempt: 1, on_changing_file: OnChangingFile::Skip, received: 0 }
+    }
+
+    fn intake<'b>(&self, skip: &'b [RelPath]) -> Intake<'b>
+    where
+        'a: 'b,
+    {
+        let settings = &self.record.settings;
+        Intake {
+            workspace: self.root,
+            baseline: self.baseline,
+            history: self.record.scope.history,
+            scratch: self.scratch,
+            limits: &settings.limits,
+            control: &self.job.control,
+            skip,
+            bundle: settings.download.bundle.as_deref(),
+            on_changing_file: self.on_changing_file,
+        }
+    }
+
+    /// Gives the result, and the folder in the scratch folder that holds its content.
+    pub(crate) fn export(&mut self) -> Result<(Saved, PathBuf)> {
+        let _span = tracing::debug_span!("export").entered();
+        let (settings, epoch) = (&self.record.settings, self.baseline.details.epoch);
+        let skip = settings.skipped()?;
+        let intake = self.intake(&skip);
+        self.received += intake.bundle.and_then(|bundle| bundle.metadata().ok()).map_or(0, |meta| meta.len());
+        let saved = if let Some(archive) = &settings.download.archive {
+            let marker = Marker::new(self.record, epoch);
+            let opened = Downloaded::open(
+                archive,
+                &settings.download,
+                &marker,
+                self.baseline,
+                &settings.limits,
+                self.scratch.path(),
+            );
+            let (mut source, size) = opened.map_err(|error| error.at(Step::WorkspaceExtract))?;
+            self.received += size;
+            intake.export(&mut source)
+        } else {
+            let mut shell = self.job.shell(self.record, epoch).map_err(|error| error.at(Step::WorkspaceTransfer))?;
+            shell.channel.attempt = self.attempt;
+            let saved = intake.export(&mut *shell.open(self.scratch));
+            self.received += shell.channel.received.load(Relaxed);
+            saved
+        };
+        Ok((saved.map_err(|error| error.at(Step::WorkspaceExtract))?, intake.folder()))
+    }
+
+    /// What the sandbox holds besides its baseline. No content is read.
+    pub(crate) fn unstaged(&self) -> Result<BTreeMap<RelPath, Foreign>> {
+        let shell = self.job.shell(self.record, self.baseline.details.epoch)?;
+        let intake = Intake { bundle: None, ..self.intake(&[]) };
+        Ok(intake.sift(&mut *shell.open(self.scratch))?.unstaged)
+    }
+}

@@ -1,0 +1,88 @@
+//! Running the caller's code at fixed points of a restore.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use crate::control::block_on;
+use crate::engine::RestoreOptions;
+use crate::error::{Error, Reason, Result};
+use crate::job::Job;
+use crate::report::{Event, HookKind, HookOutcome};
+use crate::store::{RunRecord, StoredHook};
+
+/// Why a hook failed.
+pub type HookError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What a hook is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HookContext {
+    /// The run's id.
+    pub run: String,
+    /// The workspace's path.
+    pub workspace: PathBuf,
+}
+
+type Running = Pin<Box<dyn Future<Output = Result<(), HookError>> + Send>>;
+
+#[derive(Clone)]
+pub(crate) struct Function(Arc<dyn Fn(HookContext) -> Running + Send + Sync>);
+
+impl Function {
+    pub(crate) fn new<F>(function: impl Fn(HookContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), HookError>> + Send + 'static,
+    {
+        Self(Arc::new(move |context| Box::pin(function(context))))
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Function")
+    }
+}
+
+/// Fails if the record names a function that is still to run, and that `options` do not supply.
+pub(crate) fn check_supplied(record: &RunRecord, options: &RestoreOptions) -> Result<()> {
+    let is_due = |kind: &HookKind| *kind != HookKind::Collect || record.collected.is_none();
+    let mut functions =
+        record.settings.hooks.iter().filter(|(_, hook)| **hook == StoredHook::Function).map(|(kind, _)| kind);
+    functions.find(|kind| is_due(kind) && !options.functions.contains_key(kind)).map_or(Ok(()), |kind| {
+        let flag = kind.to_string().replace('_', "-");
+        let message = format!(
+            "the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD"
+        );
+        Err(Error::new(Reason::HookMissing, message))
+    })
+}
+
+/// Runs a hook, if there is one.
+pub(crate) fn run(job: &Job, record: &RunRecord, options: &RestoreOptions, kind: HookKind) -> Option<HookOutcome> {
+    let context = HookContext { run: record.id.to_string(), workspace: record.workspace.to_path_buf() };
+    let outcome = match record.settings.hooks.get(&kind)? {
+        StoredHook::Shell(command) => shell(command, &context),
+        StoredHook::Function => {
+            let function = options.functions.get(&kind)?.clone();
+            // In a task of its own, a panic is a failure like any other.
+            let task = job.control.runtime.spawn(async move { function.0(context).await });
+            let abort = task.abort_handle();
+            let waited = block_on(task, || if kind == HookKind::AfterApply { Ok(()) } else { job.control.check() });
+            abort.abort();
+            waited.map_err(HookError::from).and_then(|joined| joined?)
+        }
+    };
+    job.control.emit(Event::HookFinished { hook: kind, ok: outcome.is_ok() });
+    Some(HookOutcome { hook: kind, ok: outcome.is_ok(), error: outcome.err().map(|error| error.to_string()) })
+}
+
+fn shell(command: &str, context: &HookContext) -> Result<(), HookError> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", command]).current_dir(&context.workspace).env("COPYBACK_RUN", &context.run);
+    // Standard output may be carrying a JSON report.
+    let status = shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
+    if status.success() { Ok(()) } else { Err(status.to_string().into()) }
+}

@@ -1,0 +1,44 @@
+//! The refs that a run keeps in the host's repositories.
+
+use std::path::Path;
+
+use super::{RunId, RunRecord, StoredPath};
+use crate::error::Result;
+use crate::git::Repo;
+use crate::tree::Digest;
+
+/// Where the sandbox's refs that cannot land are kept.
+pub(crate) fn kept_prefix(run: &RunId) -> String {
+    format!("refs/copyback/runs/{run}/")
+}
+
+fn pin_prefix(run: &RunId) -> String {
+    format!("refs/copyback/pins/{run}/")
+}
+
+/// Keeps a commit, and the base bytes in it, from being pruned. The record must name the repository first.
+pub(crate) fn pin(repo: &Repo, run: &RunId, commit: Digest) -> Result<()> {
+    repo.set_own_ref(&format!("{}{commit}", pin_prefix(run)), commit)
+}
+
+/// Drops the run's pins on commits that `newer` contains, and so pins too.
+pub(crate) fn unpin_ancestors(repo: &Repo, run: &RunId, newer: Digest) -> Result<()> {
+    let mut pins = repo.refs(&pin_prefix(run))?.into_iter().filter(|(_, id)| *id != newer && repo.contains(newer, *id));
+    pins.try_for_each(|(name, _)| repo.delete_own_refs(name.as_str()))
+}
+
+pub(crate) fn note_pinned(record: &mut RunRecord, work_dir: &Path) {
+    let path = StoredPath(work_dir.components().collect());
+    if !record.pinned.contains(&path) {
+        record.pinned.push(path);
+    }
+}
+
+/// The repositories that the run has refs in, as far as they still exist.
+pub(crate) fn pinned(record: &RunRecord) -> impl Iterator<Item = Repo> {
+    record.pinned.iter().filter_map(|work_dir| Repo::open(work_dir).ok().flatten())
+}
+
+pub(crate) fn unpin(record: &RunRecord) -> Result<()> {
+    pinned(record).try_for_each(|repo| repo.delete_own_refs(&pin_prefix(&record.id)))
+}

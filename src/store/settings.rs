@@ -1,0 +1,122 @@
+//! The restoring options that a run remembers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{RunId, StoredPath};
+use crate::choices::{OutsideLinks, Policy};
+use crate::error::{Error, Reason, Result};
+use crate::limits::Limits;
+use crate::merge::Choices;
+use crate::report::HookKind;
+use crate::tree::RelPath;
+
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StoredHook {
+    Shell(String),
+    /// A function of the runtime's, which it must supply again.
+    Function,
+}
+
+/// A restore's options. What is `None` or empty is inherited, or else has its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub(crate) on_conflict: Option<Policy>,
+    pub(crate) retry_delays: Option<Vec<Duration>>,
+    pub(crate) lock_timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) review: Option<bool>,
+    pub(crate) outside_links: Option<OutsideLinks>,
+    pub(crate) download: Download,
+    pub(crate) limits: Limits,
+    pub(crate) hooks: BTreeMap<HookKind, StoredHook>,
+    pub(crate) take: Vec<(StoredPath, Policy)>,
+    pub(crate) skip: Vec<StoredPath>,
+    pub(crate) events: Option<StoredPath>,
+}
+
+/// Files that stand in for the transport.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Download {
+    pub(crate) archive: Option<StoredPath>,
+    pub(crate) complete: bool,
+    pub(crate) root: Option<StoredPath>,
+    pub(crate) bundle: Option<StoredPath>,
+}
+
+fn relative(path: &StoredPath) -> Result<RelPath> {
+    RelPath::normalize(path.as_os_str().as_encoded_bytes()).map_err(|fault| {
+        Error::new(Reason::BadOption, format!("{} {fault}; give it relative to the workspace", path.display()))
+    })
+}
+
+impl Settings {
+    /// Fails if they make no sense.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.delays().len() > RETRY_DELAYS.len() {
+            let message = "there are at most three attempts, so give at most two retry delays";
+            return Err(Error::new(Reason::BadOption, message));
+        }
+        self.choices(&RunId::new("run")?).map(drop)
+    }
+
+    /// These, with `stored` for what is not set.
+    pub(crate) fn over(&self, stored: &Self) -> Self {
+        let (mut all, new) = (stored.clone(), self.clone());
+        all.on_conflict = new.on_conflict.or(all.on_conflict);
+        all.retry_delays = new.retry_delays.or(all.retry_delays);
+        all.lock_timeout = new.lock_timeout.or(all.lock_timeout);
+        all.idle_timeout = new.idle_timeout.or(all.idle_timeout);
+        all.review = new.review.or(all.review);
+        all.outside_links = new.outside_links.or(all.outside_links);
+        all.events = new.events.or(all.events);
+        // What the caller said of one archive does not hold for another.
+        all.download.complete = new.download.complete || (new.download.archive.is_none() && all.download.complete);
+        all.download.archive = new.download.archive.or(all.download.archive);
+        all.download.root = new.download.root.or(all.download.root);
+        all.download.bundle = new.download.bundle.or(all.download.bundle);
+        all.limits.extend(&new.limits);
+        all.hooks.extend(new.hooks);
+        all.take.extend(new.take);
+        all.skip.extend(new.skip);
+        all
+    }
+
+    /// Forgets what was said about one turn's result.
+    pub(crate) fn start_turn(&mut self) {
+        (self.download, self.take, self.skip) = Default::default();
+    }
+
+    pub(crate) fn delays(&self) -> &[Duration] {
+        self.retry_delays.as_deref().unwrap_or(&RETRY_DELAYS)
+    }
+
+    pub(crate) fn lock_wait(&self) -> Duration {
+        self.lock_timeout.unwrap_or(LOCK_TIMEOUT)
+    }
+
+    pub(crate) fn idle_wait(&self) -> Duration {
+        self.idle_timeout.unwrap_or(IDLE_TIMEOUT)
+    }
+
+    pub(crate) fn skipped(&self) -> Result<Vec<RelPath>> {
+        self.skip.iter().map(relative).collect()
+    }
+
+    pub(crate) fn choices(&self, run: &RunId) -> Result<Choices> {
+        // A skipped path is still in the sandbox's commits, where it must not block the merge.
+        let skipped = self.skip.iter().map(|path| (path, Policy::Host));
+        let named = self.take.iter().map(|(path, policy)| (path, *policy)).chain(skipped);
+        let by_path = named.map(|(path, policy)| Ok((relative(path)?, policy))).collect::<Result<_>>()?;
+        Ok(Choices { policy: self.on_conflict.unwrap_or_default(), by_path, beside: format!(".sandbox-{run}") })
+    }
+}
