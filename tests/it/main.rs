@@ -14,6 +14,7 @@ mod limits;
 mod merge;
 mod properties;
 mod recover;
+mod released;
 mod retry;
 mod scope;
 mod stage;
