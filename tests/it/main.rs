@@ -17,6 +17,7 @@ mod recover;
 mod released;
 mod retry;
 mod scope;
+mod sequences;
 mod stage;
 #[cfg(feature = "system-tests")]
 mod terminal;

@@ -1,0 +1,68 @@
+//! Looks for the ledger's lines.
+
+use std::fs;
+use std::path::Path;
+
+use super::scene::{JOURNAL, Scene};
+use super::steps::Run;
+
+/// The content of many files, end to end.
+#[derive(Default)]
+pub struct Text(String);
+
+impl Text {
+    pub fn has(&self, line: &str) -> bool {
+        // A file's name has the line too, but without the newline.
+        self.0.contains(&format!("{line}\n"))
+    }
+
+    fn add_files(&mut self, folder: &Path) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_name() == ".git" || entry.file_name() == JOURNAL {
+                continue;
+            }
+            match fs::read(entry.path()) {
+                Ok(bytes) => self.0 += &String::from_utf8_lossy(&bytes),
+                Err(_) => self.add_files(&entry.path()),
+            }
+        }
+    }
+}
+
+pub fn files(folder: &Path) -> Text {
+    let mut text = Text::default();
+    text.add_files(folder);
+    text
+}
+
+/// The workspace's files, and what the host itself has stashed.
+pub fn at_home(scene: &Scene) -> Text {
+    let mut text = files(&scene.world.host);
+    text.0 += &scene.output_of(&scene.world.host, "stashed");
+    text
+}
+
+/// Checks that each line is still somewhere. This names the step that lost it; only [`assert_at_home`] shows that a
+/// person can get it back.
+pub fn assert_findable(scene: &Scene) {
+    let world = &scene.world;
+    let mut missing = scene.ledger.findable();
+    let folders = [world.host.clone(), world.host.join(JOURNAL), world.state.clone()];
+    for folder in folders.into_iter().chain(Run::ALL.map(|run| scene.sandbox(run))) {
+        let text = files(&folder);
+        missing.retain(|line| !text.has(line));
+    }
+    if !missing.is_empty() {
+        let history = Text(scene.output_of(&world.host, "git log --all -m -p --format=; stashed"));
+        missing.retain(|line| !history.has(line));
+    }
+    assert!(missing.is_empty(), "these lines are nowhere: {missing:?}");
+}
+
+/// Checks, once every run is over, that the lines are where a person looks for them.
+pub fn assert_at_home(scene: &Scene) {
+    let text = at_home(scene);
+    let mut missing = scene.ledger.coming_home();
+    missing.retain(|line| !text.has(line));
+    assert!(missing.is_empty(), "these lines never reached the workspace: {missing:?}");
+}

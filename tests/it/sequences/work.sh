@@ -1,0 +1,80 @@
+# Runs a snippet of the host's or an agent's work. Each line is entered in "$TOP/written" after it is written, and
+# before it is removed, so that a writer that is killed never leaves the test expecting too much.
+set -eu
+
+wrote() { echo "+ $1" >>"$TOP/written"; }
+
+# rewrite FILE FILTER... replaces a file in one step.
+rewrite() {
+  file=$1
+  shift
+  "$@" <"$file" >"$TOP/new.$$"
+  mv "$TOP/new.$$" "$file"
+}
+
+# insert LINE FILE N adds a line after the Nth.
+insert() {
+  rewrite "$2" awk -v line="$1" -v after="$3" 'NR == after + 1 { print line } { print }'
+  wrote "$1"
+}
+
+# create LINE FOLDER makes a file of one line.
+create() {
+  mkdir -p "$2"
+  echo "$1" >"$2/$1txt"
+  wrote "$1"
+}
+
+spread() {
+  insert "$1" file1 4
+  insert "$2" file2 12
+  create "$3" folder
+  create "$4" "folder/$4d"
+  create "$5" .
+}
+
+retract() {
+  echo "- $1" >>"$TOP/written"
+  for file in $(grep -lF "$1" file1 file2 ./*.txt 2>/dev/null); do
+    rewrite "$file" awk -v line="$1" '$0 != line'
+  done
+}
+
+commit() {
+  git add -A
+  git commit -q --allow-empty -m work "$@"
+}
+
+# Stays until it is stopped, or the test ends.
+linger() {
+  : >"$TOP/lingering"
+  while [ -d "$TOP" ]; do sleep 1; done
+}
+
+# A stash that does not apply cleanly leaves its markers in the files, and is kept.
+unstash() { git stash pop -q || git reset -q; }
+
+# rebase LINE replays the last commits on a new one that adds this line. It spares merges, whose own changes Git drops.
+rebase() {
+  base=HEAD
+  for _ in 1 2; do
+    [ "$(git rev-list --parents -1 $base | wc -w)" -ne 2 ] || base=$base^
+  done
+  blob=$(echo "$1" | git hash-object -w --stdin)
+  tree=$({ git ls-tree $base && printf '100644 blob %s\t%s\n' "$blob" "$1txt"; } | git mktree)
+  # A commit may add a file that is now untracked, which would stop the rebase.
+  stashes=$(git stash list)
+  git stash -q -u
+  git rebase -q "$(git commit-tree -p $base -m upstream "$tree")"
+  [ "$stashes" = "$(git stash list)" ] || unstash
+  wrote "$1"
+}
+
+# Prints the lines that each stash adds.
+stashed() {
+  for stash in $(git stash list --format=%H); do
+    git stash show -p -u "$stash" | sed -n 's/^+//p'
+  done
+}
+
+eval "$1"
