@@ -2,24 +2,16 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::transaction::{RepoEdit, path_bytes};
+use super::transaction::RepoEdit;
 use crate::disk::Owner;
-use crate::error::{Error, Reason, Result};
 use crate::tree::{Entry, RelPath, Stat, TXN_FOLDER};
 
-const MAGIC: &[u8; 6] = b"CBJRNL";
-const VERSION: &[u8; 2] = b"01";
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Journal {
     pub(super) run: String,
     pub(super) id: String,
     /// The identity of the folder that the journal was written in. It counts nowhere else.
     pub(super) home: String,
-    #[serde(with = "path_bytes")]
     pub(super) keep_in: PathBuf,
     /// In the order of execution.
     pub(super) steps: Vec<FileStep>,
@@ -27,7 +19,7 @@ pub(crate) struct Journal {
 }
 
 /// One change to one name in the workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct FileStep {
     /// Names this step's files in the transaction folder.
     pub(super) slot: Slot,
@@ -36,7 +28,7 @@ pub(super) struct FileStep {
 }
 
 /// Each entry here is a file or a link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FileAction {
     Remove { old: Entry },
     RemoveDir(Permissions),
@@ -67,7 +59,7 @@ impl FileAction {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Slot(pub(super) usize);
 
 impl Slot {
@@ -86,11 +78,11 @@ impl Slot {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Permissions {
     pub(super) mode: u32,
-    user: u32,
-    group: u32,
+    pub(super) user: u32,
+    pub(super) group: u32,
 }
 
 impl Permissions {
@@ -112,7 +104,7 @@ impl Permissions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct RepoRecord {
     /// Git folders inside the workspace are relative to it, so that recovery works after the workspace is moved.
     pub(super) edit: RepoEdit,
@@ -120,38 +112,15 @@ pub(super) struct RepoRecord {
 }
 
 /// A line to append to the reflog of the ref `name`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct LogLine {
     pub(super) name: Vec<u8>,
     pub(super) line: Vec<u8>,
 }
 
 impl Journal {
-    /// Magic, version, checksum, body.
-    pub(super) fn encode(&self) -> Result<Vec<u8>> {
-        let body = postcard::to_stdvec(self)
-            .map_err(|error| Error::new(Reason::Io, format!("cannot encode the journal: {error}")))?;
-        Ok([&MAGIC[..], VERSION, &xxh3_64(&body).to_le_bytes(), &body].concat())
-    }
-
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
-        let damaged = || Error::new(Reason::DamagedRecord, "the journal is damaged");
-        let (version, rest) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
-        if version != VERSION {
-            return Err(Error::new(Reason::NewerRecord, "the journal comes from another version of Copyback"));
-        }
-        let (sum, body) = rest.split_first_chunk().ok_or_else(damaged)?;
-        // A fuzzer cannot guess the checksum, and must reach the code behind it.
-        if !cfg!(fuzzing) && u64::from_le_bytes(*sum) != xxh3_64(body) {
-            return Err(damaged());
-        }
-        match postcard::take_from_bytes::<Self>(body) {
-            Ok((journal, [])) if journal.is_confined() => Ok(journal),
-            _ => Err(damaged()),
-        }
-    }
-
-    fn is_confined(&self) -> bool {
+    /// Whether it names only what an apply may change.
+    pub(super) fn is_confined(&self) -> bool {
         let names_refs = |repo: &RepoRecord| {
             repo.edit.refs.iter().all(|edit| is_ref_name(&edit.name))
                 && repo.logs.iter().all(|log| is_ref_name(&log.name))

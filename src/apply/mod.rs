@@ -9,6 +9,7 @@
 
 mod files;
 mod folder;
+pub(crate) mod format;
 mod journal;
 mod keep;
 mod lock;

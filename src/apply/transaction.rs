@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use crate::tree::{Change, Digest, RelPath};
 
 /// Files, refs and index entries that change together or not at all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Transaction {
     pub(crate) run: String,
     /// Unique to this apply.
@@ -24,14 +22,12 @@ impl Transaction {
 }
 
 /// The changes to one existing repository.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RepoEdit {
     pub(crate) work_dir: RelPath,
     /// Holds `HEAD`, its log and the index. It may lie outside the workspace.
-    #[serde(with = "path_bytes")]
     pub(crate) git_dir: PathBuf,
     /// Holds the refs that worktrees share.
-    #[serde(with = "path_bytes")]
     pub(crate) common_dir: PathBuf,
     /// `Name <email>`, for reflogs.
     pub(crate) identity: String,
@@ -47,7 +43,7 @@ impl RepoEdit {
 }
 
 /// A compare-and-swap of one ref. With `old` equal to `new`, it only compares.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RefEdit {
     /// `HEAD`, or a full name under `refs/`.
     pub(crate) name: Vec<u8>,
@@ -63,26 +59,9 @@ impl RefEdit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum RefTarget {
     Commit(Digest),
     /// The full name of another ref.
     Branch(Vec<u8>),
-}
-
-/// Serde's own form of a path refuses one that is not UTF-8.
-pub(super) mod path_bytes {
-    use std::ffi::OsString;
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().as_bytes().serialize(to)
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        Vec::deserialize(from).map(|bytes| OsString::from_vec(bytes).into())
-    }
 }

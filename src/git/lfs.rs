@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::Repo;
@@ -13,9 +12,9 @@ use crate::error::Result;
 use crate::tree::{Digest, RelPath};
 
 /// What a commit holds in place of a large file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pointer {
-    hash: [u8; 32],
+    pub(crate) hash: [u8; 32],
     pub(crate) size: u64,
 }
 

@@ -7,7 +7,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use git2::ObjectType;
-use serde::{Deserialize, Serialize};
 
 use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
@@ -17,7 +16,7 @@ use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, Entry, is_git_alias, printable};
 
 /// What a checked pack holds and needs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Inspection {
     pub(crate) commits: BTreeSet<Digest>,
     /// The host's commits that the pack builds on.

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
 use super::repo::unsupported;
@@ -21,7 +19,7 @@ const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmu
                           \tprocess = git-lfs filter-process\n\trequired = true\n[lfs]\n\tskipdownloaderrors = true\n";
 
 /// What the baseline remembers of one repository in the sandbox.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RepoBaseline {
     /// As staged, or as last exported.
     pub(crate) state: RepoState,
@@ -35,7 +33,7 @@ pub(crate) struct RepoBaseline {
 }
 
 /// How the commits that the sandbox has checked out last reached the host.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Arrival {
     #[default]
     Whole,

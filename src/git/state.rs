@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::tree::Digest;
 
 /// A full, valid name below `refs/`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RefName(String);
 
 impl RefName {
@@ -55,7 +53,7 @@ impl fmt::Display for RefName {
 }
 
 /// What is checked out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Head {
     /// `None` when detached.
     pub(crate) branch: Option<RefName>,
@@ -75,7 +73,7 @@ impl Head {
 }
 
 /// A sandbox repository's refs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RepoState {
     pub(crate) head: Head,
     pub(crate) refs: BTreeMap<RefName, Digest>,

@@ -14,8 +14,6 @@ pub(crate) mod text;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use crate::choices::Policy;
 use crate::error::Result;
 pub(crate) use crate::report::ConflictKind;
@@ -100,7 +98,7 @@ impl Choices {
 }
 
 /// A conflict, and the policy that met it. Under [`Policy::Hold`] it is open.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PathConflict {
     pub(crate) path: RelPath,
     pub(crate) kind: ConflictKind,

@@ -59,8 +59,8 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 }
 
 /// The notices of one run that were just delivered: a hash of each, and its time in milliseconds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct RecentNotices(Vec<(u64, u64)>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RecentNotices(pub(crate) Vec<(u64, u64)>);
 
 impl RecentNotices {
     const GAP: u64 = 3500;

@@ -6,7 +6,6 @@ use std::io::Read;
 use bstr::ByteSlice;
 use gix_glob::pattern::{self, Mode};
 use gix_glob::{Pattern, wildmatch};
-use serde::{Deserialize, Serialize};
 
 use crate::disk::Root;
 use crate::tree::RelPath;
@@ -31,7 +30,7 @@ pub(crate) fn read_rule_file(root: &Root, path: &RelPath) -> Vec<u8> {
 }
 
 /// Git rules from outside a folder: global ones, `info/exclude`, or a parent's `.gitignore`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Outer {
     /// The way from where the rules apply down to the folder.
     pub(crate) way_down: RelPath,
@@ -39,7 +38,7 @@ pub(crate) struct Outer {
 }
 
 /// Whether Git's rules tell upper from lower case, as `core.ignoreCase` says.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Case {
     #[default]
     Exact,
@@ -47,7 +46,7 @@ pub(crate) enum Case {
 }
 
 /// Everything that decides scope, as the baseline stores it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RuleTexts {
     /// For the workspace and each repository in it, weakest first. Git's rules do not reach into a repository.
     pub(crate) outer: BTreeMap<RelPath, Vec<Outer>>,

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::Saved;
 use crate::git::RepoBaseline;
 use crate::scan::RuleTexts;
 use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
 
 /// A listing that is kept in the sandbox, so that only what differs from it has to travel.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Listing {
     pub(crate) name: String,
     /// Where the listing differs from the baseline: ignored, skipped and too-new paths. `None` is absence.
@@ -18,8 +16,7 @@ pub(crate) struct Listing {
 }
 
 /// A path in the sandbox that was not staged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Stamp", into = "Stamp")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Foreign {
     File(Stamp),
     /// A folder whose entries are listed on their own.
@@ -28,28 +25,8 @@ pub(crate) enum Foreign {
     Unopened,
 }
 
-impl From<Stamp> for Foreign {
-    fn from(stamp: Stamp) -> Self {
-        match stamp {
-            Stamp::UNKNOWN => Self::Unopened,
-            Stamp::DIR => Self::Folder,
-            stamp => Self::File(stamp),
-        }
-    }
-}
-
-impl From<Foreign> for Stamp {
-    fn from(foreign: Foreign) -> Self {
-        match foreign {
-            Foreign::Unopened => Self::UNKNOWN,
-            Foreign::Folder => Self::DIR,
-            Foreign::File(stamp) => stamp,
-        }
-    }
-}
-
 /// All of a baseline but its paths.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct BaselineDetails {
     /// The rules at staging.
     pub(crate) rules: RuleTexts,
@@ -79,6 +56,14 @@ impl BaselineDetails {
 pub(crate) struct Baseline {
     pub(crate) tree: Snapshot,
     pub(crate) details: BaselineDetails,
+}
+
+/// A baseline that names its manifest by checksum, as its file does.
+#[derive(Debug)]
+pub(super) struct BaselineFile {
+    pub(super) manifest: u64,
+    pub(super) overlay: BTreeMap<RelPath, Option<Record>>,
+    pub(super) details: BaselineDetails,
 }
 
 impl Baseline {

@@ -1,22 +1,26 @@
 //! The frame of the binary files: a name, a version and a checksum around a postcard value.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Reason, Result};
+use crate::tree::stored::{self, Save};
 
-/// A value with a file format of its own. Any change to its fields needs a new version and a reader for the old one.
-pub(super) trait Stored: Serialize + DeserializeOwned {
+/// A live value with a file format of its own.
+pub(super) trait Framed: Sized {
     const NAME: &'static [u8; 6];
+    /// The version that is written.
     const VERSION: u16;
+    /// That version's stored type.
+    type Current: Save<Self> + Serialize;
+
+    /// Reads a body with the reader for its version. `None` means that it is damaged.
+    fn decode(version: u16, body: &[u8]) -> Option<Self>;
 
     fn encode(&self) -> Result<Vec<u8>> {
-        let body = postcard::to_stdvec(self).map_err(|error| Error::new(Reason::Io, error))?;
+        let body = stored::encode::<Self::Current, _>(self).map_err(|error| Error::new(Reason::Io, error))?;
         Ok([&Self::NAME[..], &Self::VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat())
     }
 
@@ -24,11 +28,12 @@ pub(super) trait Stored: Serialize + DeserializeOwned {
         let bytes = read(path)?;
         let (version, rest) =
             bytes.strip_prefix(Self::NAME).and_then(<[u8]>::split_first_chunk).ok_or_else(|| damaged(path))?;
-        if u16::from_le_bytes(*version) > Self::VERSION {
+        let version = u16::from_le_bytes(*version);
+        if version > Self::VERSION {
             return Err(newer(path));
         }
         let body = rest.split_first_chunk().filter(|(sum, body)| u64::from_le_bytes(**sum) == xxh3_64(body));
-        body.and_then(|(_, body)| postcard::from_bytes(body).ok()).ok_or_else(|| damaged(path))
+        body.and_then(|(_, body)| Self::decode(version, body)).ok_or_else(|| damaged(path))
     }
 }
 
@@ -55,32 +60,9 @@ pub(super) fn newer(path: &Path) -> Error {
     )
 }
 
-/// A path in JSON: text where it is UTF-8, else its bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Spelling", into = "Spelling")]
+/// A path in a run's record. It need not be UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct StoredPath(pub(crate) PathBuf);
-
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Spelling {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<Spelling> for StoredPath {
-    fn from(spelling: Spelling) -> Self {
-        Self(match spelling {
-            Spelling::Text(text) => text.into(),
-            Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),
-        })
-    }
-}
-
-impl From<StoredPath> for Spelling {
-    fn from(path: StoredPath) -> Self {
-        path.0.into_os_string().into_string().map_or_else(|raw| Self::Bytes(raw.into_vec()), Self::Text)
-    }
-}
 
 impl std::ops::Deref for StoredPath {
     type Target = Path;

@@ -3,6 +3,7 @@
 mod baseline;
 mod blobs;
 mod codec;
+mod format;
 mod marker;
 pub(crate) mod own_refs;
 mod record;
@@ -29,7 +30,7 @@ pub(crate) use settings::{Download, Settings, StoredHook};
 const SEARCHED_PACKS: usize = 32;
 
 /// A run's name: safe as a file name, in a ref and in a shell command.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunId(String);
 
 impl RunId {

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use super::codec::StoredPath;
 use super::{RunId, Settings};
 use crate::choices::Existing;
@@ -11,8 +9,7 @@ use crate::error::{Code, Error, Reason, Step};
 use crate::report::*;
 
 /// How the sandbox is reached.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Route {
     #[default]
     Local,
@@ -26,8 +23,7 @@ pub(crate) enum Route {
 }
 
 /// How much of the sandbox's folder is ours to clean up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claim {
     /// We made the folder.
     Folder,
@@ -37,7 +33,7 @@ pub(crate) enum Claim {
     StagedPaths,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct SandboxRecord {
     pub(crate) route: Route,
     pub(crate) exec_via: Option<Vec<String>>,
@@ -54,14 +50,13 @@ pub(crate) struct SandboxRecord {
 }
 
 /// Whether repositories travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum History {
     None,
     Depth(u32),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scope {
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
@@ -69,8 +64,7 @@ pub(crate) struct Scope {
     pub(crate) existing: Existing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Starter {
     /// `exec`, whose wrapper leaves an exit record.
     Copyback,
@@ -79,14 +73,14 @@ pub(crate) enum Starter {
 }
 
 /// The last `exec` or `begin`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Invocation {
     pub(crate) token: String,
     pub(crate) starter: Starter,
     pub(crate) receipt: Option<CommandOutcome>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) code: Code,
     pub(crate) reason: Reason,
@@ -101,8 +95,7 @@ impl From<&Error> for Failure {
 }
 
 /// What a plan does, as reported.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Summary {
     pub(crate) changes: Vec<FileChange>,
     pub(crate) conflicts: Vec<Conflict>,
@@ -113,8 +106,7 @@ pub(crate) struct Summary {
 }
 
 /// How the latest restore went.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
     pub(crate) failure: Option<Failure>,
     pub(crate) host_written: bool,
@@ -126,7 +118,7 @@ pub(crate) struct Outcome {
 }
 
 /// A saved result, by its folder's name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ResultRef {
     pub(crate) name: String,
     /// The number of the baseline that it differs from.
@@ -136,7 +128,7 @@ pub(crate) struct ResultRef {
 }
 
 /// An apply that can be undone.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct ApplyRef {
     pub(crate) name: String,
     pub(crate) result: ResultRef,
@@ -145,14 +137,12 @@ pub(crate) struct ApplyRef {
     /// Whether a policy overrode content that exists only in this apply's data.
     pub(crate) overrode: bool,
     /// Whether it changed a file, a ref or the index. It did not if the host had all of the work already.
-    #[serde(default)]
     pub(crate) wrote: bool,
     pub(crate) at: u64,
 }
 
 /// What a commit of the journal means for the record.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(crate) enum Intent {
     /// `apply` is `None` if there is nothing to undo.
     Restore {
@@ -163,14 +153,14 @@ pub(crate) enum Intent {
 }
 
 /// The engine's own note that `before_apply` was reached. It stays until the apply's fate is recorded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Mark {
     pub(crate) apply: String,
     pub(crate) intent: Intent,
 }
 
 /// Who named a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum IdOrigin {
     /// The caller. Such ids often share a prefix, as `job-1` and `job-12` do.
     #[default]
@@ -178,11 +168,9 @@ pub(crate) enum IdOrigin {
     Generated,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct RunRecord {
-    pub(crate) format: u32,
     pub(crate) id: RunId,
-    #[serde(default)]
     pub(crate) id_origin: IdOrigin,
     pub(crate) workspace: StoredPath,
     pub(crate) scope: Scope,
@@ -198,7 +186,6 @@ pub(crate) struct RunRecord {
     /// The options in force: those of the last restore, with what a replay of it added.
     pub(crate) settings: Settings,
     /// The options without what `repair`, `accept` or `recover` added. The next turn goes back to them.
-    #[serde(default)]
     pub(crate) settings_before_replay: Option<Settings>,
     pub(crate) outcome: Outcome,
     /// The result that the latest restore saved.
@@ -213,7 +200,6 @@ pub(crate) struct RunRecord {
     pub(crate) applies: Vec<ApplyRef>,
     /// The repositories in which the run has refs of its own: pins, and the sandbox's that are kept aside.
     pub(crate) pinned: Vec<StoredPath>,
-    #[serde(default)]
     pub(crate) recent_notices: RecentNotices,
     pub(crate) history: Vec<HistoryRow>,
 }
@@ -224,11 +210,8 @@ pub(crate) fn now() -> Duration {
 }
 
 impl RunRecord {
-    pub(super) const FORMAT: u32 = 1;
-
     pub(crate) fn new(id: RunId, workspace: StoredPath, scope: Scope, sandbox: SandboxRecord) -> Self {
         Self {
-            format: Self::FORMAT,
             id,
             id_origin: IdOrigin::Chosen,
             workspace,

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::Listing;
-use super::codec::Stored;
 use crate::apply::Transaction;
 use crate::git::lfs::Pointer;
 use crate::git::{Inspection, RepoState};
@@ -13,7 +10,7 @@ use crate::merge::file;
 use crate::tree::{Change, Digest, RelPath, SkipReason, Stamp};
 
 /// Whether the sandbox showed that it is the one staged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Proof {
     #[default]
     Proved,
@@ -21,7 +18,7 @@ pub(crate) enum Proof {
 }
 
 /// One repository of the sandbox.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct RepoResult {
     pub(crate) path: RelPath,
     pub(crate) state: RepoState,
@@ -33,25 +30,18 @@ pub(crate) struct RepoResult {
 }
 
 /// A checked export. Once it is in the state folder it never changes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Saved {
     pub(crate) proof: Proof,
     /// From the baseline to the sandbox, sorted by path.
     pub(crate) changes: Vec<Change>,
     /// The new stamp of every file that was read, changed or not.
     pub(crate) stamps: BTreeMap<RelPath, Stamp>,
-    /// The reason is stored by name, so that new ones do not renumber the old.
-    #[serde(with = "by_name")]
     pub(crate) left_out: BTreeMap<RelPath, SkipReason>,
     pub(crate) repos: Vec<RepoResult>,
     pub(crate) rule_files: BTreeMap<RelPath, Vec<u8>>,
     pub(crate) listing: Option<Listing>,
     pub(crate) epoch: u64,
-}
-
-impl Stored for Saved {
-    const NAME: &'static [u8; 6] = b"CBRSLT";
-    const VERSION: u16 = 1;
 }
 
 impl Saved {
@@ -73,31 +63,8 @@ impl Saved {
     }
 }
 
-mod by_name {
-    use serde::de::Error as _;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::{BTreeMap, RelPath, SkipReason};
-
-    pub(super) fn serialize<S: Serializer>(map: &BTreeMap<RelPath, SkipReason>, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_map(map.iter().map(|(path, reason)| (path, reason.to_string())))
-    }
-
-    pub(super) fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<BTreeMap<RelPath, SkipReason>, D::Error> {
-        let named = BTreeMap::<RelPath, String>::deserialize(input)?.into_iter();
-        named
-            .map(|(path, reason)| Ok((path, crate::names::variant(&reason).ok_or(D::Error::custom("unknown"))?)))
-            .collect()
-    }
-}
-
 /// What `undo` needs to know of an apply.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Applied {
     pub(crate) transaction: Transaction,
-}
-
-impl Stored for Applied {
-    const NAME: &'static [u8; 6] = b"CBAPLY";
-    const VERSION: u16 = 1;
 }

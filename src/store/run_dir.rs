@@ -1,32 +1,20 @@
 //! One run's folder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::codec::{self, Stored, damaged};
-use super::{Applied, Baseline, BaselineDetails, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children};
+use super::baseline::BaselineFile;
+use super::codec::{self, Framed, damaged};
+use super::{Applied, Baseline, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children, format};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::{Manifest, Record, RelPath, Snapshot};
+use crate::tree::{Manifest, Snapshot};
 
 /// Past this many changed paths, a baseline gets a new manifest.
 const LARGEST_OVERLAY: usize = 10_000;
-
-#[derive(Serialize, Deserialize)]
-struct BaselineFile {
-    manifest: u64,
-    overlay: BTreeMap<RelPath, Option<Record>>,
-    details: BaselineDetails,
-}
-
-impl Stored for BaselineFile {
-    const NAME: &'static [u8; 6] = b"CBBASE";
-    const VERSION: u16 = 1;
-}
 
 /// The right to work on a run. It ends with its process, which is how others tell a dead run from a live one.
 #[derive(Debug)]
@@ -83,26 +71,19 @@ impl RunDir {
     }
 
     pub(crate) fn read(&self) -> Result<RunRecord> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
         let path = self.record_path();
         if !self.exists() {
             return Err(self.unknown());
         }
-        let bytes = codec::read(&path)?;
-        match serde_json::from_slice::<RunRecord>(&bytes) {
-            Ok(record) if record.format == RunRecord::FORMAT && record.id == self.id => Ok(record),
-            _ if serde_json::from_slice(&bytes).is_ok_and(|v: Version| v.format > RunRecord::FORMAT) => {
-                Err(codec::newer(&path))
-            }
-            _ => Err(damaged(&path)),
+        let record = format::run::decode(&codec::read(&path)?, &path)?;
+        if record.id != self.id {
+            return Err(damaged(&path));
         }
+        Ok(record)
     }
 
     pub(crate) fn write(&self, record: &RunRecord) -> Result<()> {
-        let bytes = serde_json::to_vec_pretty(record).doing("encode", self.record_path())?;
+        let bytes = format::run::encode(record).doing("encode", self.record_path())?;
         self.put(&self.record_path(), &bytes)
     }
 

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{RunId, StoredPath};
 use crate::choices::{OutsideLinks, Policy};
 use crate::error::{Error, Reason, Result};
@@ -17,8 +15,7 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum StoredHook {
     Shell(String),
     /// A function of the runtime's, which it must supply again.
@@ -26,8 +23,7 @@ pub(crate) enum StoredHook {
 }
 
 /// A restore's options. What is `None` or empty is inherited, or else has its default.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) on_conflict: Option<Policy>,
     pub(crate) retry_delays: Option<Vec<Duration>>,
@@ -44,8 +40,7 @@ pub(crate) struct Settings {
 }
 
 /// Files that stand in for the transport.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Download {
     pub(crate) archive: Option<StoredPath>,
     pub(crate) complete: bool,

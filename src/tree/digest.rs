@@ -2,11 +2,10 @@
 
 use std::{fmt, io};
 
-use serde::{Deserialize, Serialize};
 use sha1::{Digest as _, Sha1};
 
 /// A Git object id. Content is named by its blob id, so that Git's objects can serve as base bytes.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Digest(pub(crate) [u8; 20]);
 
 impl Digest {

@@ -2,12 +2,10 @@
 
 use std::io::{self, Read};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Digest, RelPath};
 
 /// The one permission bit that crosses between host and sandbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Mode {
     Plain,
     Executable,
@@ -20,7 +18,7 @@ impl Mode {
 }
 
 /// What one path holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Entry {
     Dir,
     File(Digest, Mode),
@@ -63,7 +61,7 @@ impl Entry {
 }
 
 /// One path going from `old` to `new`. `old` is the change's precondition; `None` is absence.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Change {
     pub(crate) path: RelPath,
     pub(crate) old: Option<Entry>,

@@ -6,6 +6,7 @@ mod manifest;
 mod omission;
 mod path;
 mod stat;
+pub(crate) mod stored;
 
 pub(crate) use digest::{BlobHasher, Digest};
 pub(crate) use entry::{Blob, Blobs, Change, Entry, Mode};

@@ -8,8 +8,6 @@ use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 /// The folder at the workspace's root that holds an apply in progress.
 pub(crate) const TXN_FOLDER: &str = ".copyback-txn";
 /// The folder at the sandbox's root that holds its marker, listings and exit records.
@@ -18,8 +16,7 @@ pub(crate) const SANDBOX_MARKER: &str = ".copyback-sandbox";
 /// A path below some root: `/`-separated names, none empty, `.` or `..`. The empty path is the root.
 ///
 /// Order is bytewise, so a folder sorts before everything in it.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "Vec<u8>")]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RelPath(Vec<u8>);
 
 /// Why bytes are not a [`RelPath`].
@@ -185,14 +182,6 @@ pub(crate) fn printable(bytes: &[u8]) -> String {
         }
     }
     text
-}
-
-impl TryFrom<Vec<u8>> for RelPath {
-    type Error = PathFault;
-
-    fn try_from(bytes: Vec<u8>) -> Result<Self, PathFault> {
-        Self::new(bytes)
-    }
 }
 
 impl AsRef<[u8]> for RelPath {

@@ -1,9 +1,7 @@
 //! File metadata, and the fingerprint that decides whether to read a file again.
 
-use serde::{Deserialize, Serialize};
-
 /// A file time on the clock of the machine that holds the file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Time {
     pub(crate) secs: i64,
     pub(crate) nanos: u32,
@@ -19,7 +17,7 @@ pub(crate) enum FileType {
 }
 
 /// What `lstat` says about a path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stat {
     /// Type and permission bits, as in `st_mode`.
     pub(crate) mode: u32,
@@ -83,7 +81,7 @@ impl From<&rustix::fs::Stat> for Stat {
 }
 
 /// A hash of mode, size, inode, mtime and ctime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(super) u64);
 
 impl Stamp {

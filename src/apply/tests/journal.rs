@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fixture::*;
+use crate::apply::Recovery;
+use crate::apply::folder::TxnFolder;
 use crate::apply::journal::{Journal, is_ref_name, may_change};
 use crate::error::Reason;
 
@@ -60,4 +62,36 @@ fn whatever_passes_for_a_journal_names_only_what_an_apply_may_change() {
         assert_eq!(Journal::decode(&journal.encode().unwrap()).unwrap(), journal);
     }
     assert!(accepted > 100, "only {accepted} mutations reached the checks");
+}
+
+#[test]
+fn a_version_that_never_was_is_damage() {
+    let mut bytes = written();
+    bytes[6..8].copy_from_slice(b"00");
+    assert_eq!(Journal::decode(&bytes).unwrap_err().reason(), Reason::DamagedRecord);
+}
+
+/// Binds a journal of version 1 to the folder that it was unpacked in. Its body starts with three short strings, each
+/// after its length, and the third is the folder's identity.
+fn rehome(scene: &Scene) {
+    let path = scene.workspace.join(".copyback-txn/journal");
+    let bytes = std::fs::read(&path).unwrap();
+    let (header, body) = bytes.split_at(HEADER);
+    assert_eq!(&header[..8], b"CBJRNL01");
+    let ((run, id, _), rest) = postcard::take_from_bytes::<(&str, &str, &str)>(body).unwrap();
+    let home = TxnFolder::open(&scene.root()).unwrap().unwrap().identity().unwrap();
+    let body = [&postcard::to_stdvec(&(run, id, home)).unwrap(), rest].concat();
+    std::fs::write(path, [&header[..8], &xxh3_64(&body).to_le_bytes(), &body].concat()).unwrap();
+}
+
+#[test]
+fn a_crash_that_left_version_1_is_rolled_back() {
+    let unpack = format!("tar -xozf '{}/testdata/crash-1.tar.gz'", env!("CARGO_MANIFEST_DIR"));
+    let scene = Scene::scripted(&unpack, Vec::new());
+    let look = "git log --format=%s; head -n 1 edited; readlink link; echo */*";
+    assert_eq!(scene.shell(look), "second\nfirst\nfrom the sandbox\ntool\nnew/file\n");
+    rehome(&scene);
+    assert_eq!(scene.recover().unwrap().unwrap().outcome, Recovery::RolledBack);
+    assert_eq!(scene.shell(look), "first\nline 1 of edited\nedited\nold/file\n");
+    assert_eq!(scene.shell("git status --porcelain; find . -name '*.lock' -o -name .copyback-txn"), "");
 }

@@ -20,6 +20,7 @@ fn a_damaged_or_newer_record_gets_a_clear_error_and_harms_no_other_run() {
         ("echo '{\"format\": 99}' >run.json", "newer_record"),
         ("for file in baseline-*; do echo >>$file; done", "damaged_record"),
         ("for file in baseline-*; do printf 'CBBASE\\377\\377' >$file; done", "newer_record"),
+        ("for file in baseline-*; do printf 'CBBASE\\0\\0' | dd of=$file conv=notrunc; done", "damaged_record"),
         ("rm manifest-*", "damaged_record"),
     ];
     for (damage, reason) in cases {

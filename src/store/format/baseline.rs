@@ -1,0 +1,158 @@
+//! `baseline-N`: a baseline, but for its manifest.
+
+use crate::store::baseline::BaselineFile;
+use crate::store::codec::Framed;
+use crate::tree::stored::decode;
+
+impl Framed for BaselineFile {
+    const NAME: &'static [u8; 6] = b"CBBASE";
+    const VERSION: u16 = 2;
+    type Current = v2::BaselineFile;
+
+    fn decode(version: u16, body: &[u8]) -> Option<Self> {
+        match version {
+            1 => decode::<v1::BaselineFile, _>(body),
+            2 => decode::<v2::BaselineFile, _>(body),
+            _ => None,
+        }
+    }
+}
+
+mod v2 {
+    use crate::store::format::shared::v2::{Listing, RepoState};
+    use crate::tree::stored::v2::{Digest, Entry};
+    use crate::tree::stored::{Bytes, Pairs, current_types};
+    use crate::{git, scan, store, tree};
+
+    current_types! {
+        struct BaselineFile for store::baseline::BaselineFile {
+            manifest: u64,
+            overlay: Pairs<Bytes, Option<Record>>,
+            details: Details,
+        }
+        struct Record for tree::Record {
+            entry: Entry,
+            sandbox: u64,
+            host: u64,
+        }
+        struct Details for store::BaselineDetails {
+            rules: RuleTexts,
+            newer_rules: Pairs<Bytes, Bytes>,
+            repos: Pairs<Bytes, RepoBaseline>,
+            foreign: Pairs<Bytes, Foreign>,
+            private: Vec<Bytes>,
+            contested: Vec<Bytes>,
+            listing: Option<Listing>,
+            epoch: u64,
+        }
+        struct RuleTexts for scan::RuleTexts {
+            outer: Pairs<Bytes, Vec<Outer>>,
+            files: Pairs<Bytes, Bytes>,
+            caches: Vec<Bytes>,
+            exclude: Vec<String>,
+            include: Vec<String>,
+            case: Case,
+        }
+        struct Outer for scan::Outer {
+            way_down: Bytes,
+            text: Bytes,
+        }
+        enum Case for scan::Case {
+            Exact,
+            Folded,
+        }
+        struct RepoBaseline for git::RepoBaseline {
+            state: RepoState,
+            staged: Pairs<Bytes, Option<Entry>>,
+            unmerged_base: Option<Digest>,
+            arrival: Arrival,
+            is_seeded: bool,
+        }
+        enum Arrival for git::Arrival {
+            Whole,
+            Squashed,
+            KeptAside,
+        }
+        enum Foreign for store::Foreign {
+            File(stamp: u64),
+            Folder,
+            Unopened,
+        }
+    }
+}
+
+/// Released, and so never changed.
+mod v1 {
+    use crate::store::format::shared::v1::{Listing, RepoState};
+    use crate::tree::stored::v1::{Digest, Entry};
+    use crate::tree::stored::{Bytes, Load, Pairs, older_types};
+    use crate::{git, scan, store, tree};
+
+    older_types! {
+        struct BaselineFile for store::baseline::BaselineFile {
+            manifest: u64,
+            overlay: Pairs<Bytes, Option<Record>>,
+            details: Details,
+        }
+        struct Record for tree::Record {
+            entry: Entry,
+            sandbox: u64,
+            host: u64,
+        }
+        struct Details for store::BaselineDetails {
+            rules: RuleTexts,
+            newer_rules: Pairs<Bytes, Bytes>,
+            repos: Pairs<Bytes, RepoBaseline>,
+            foreign: Pairs<Bytes, Foreign>,
+            private: Vec<Bytes>,
+            contested: Vec<Bytes>,
+            listing: Option<Listing>,
+            epoch: u64,
+            ..Default::default()
+        }
+        struct RuleTexts for scan::RuleTexts {
+            outer: Pairs<Bytes, Vec<Outer>>,
+            files: Pairs<Bytes, Bytes>,
+            caches: Vec<Bytes>,
+            exclude: Vec<String>,
+            include: Vec<String>,
+            case: Case,
+            ..Default::default()
+        }
+        struct Outer for scan::Outer {
+            way_down: Bytes,
+            text: Bytes,
+        }
+        enum Case for scan::Case {
+            Exact,
+            Folded,
+        }
+        struct RepoBaseline for git::RepoBaseline {
+            state: RepoState,
+            staged: Pairs<Bytes, Option<Entry>>,
+            unmerged_base: Option<Digest>,
+            arrival: Arrival,
+            is_seeded: bool,
+            ..Default::default()
+        }
+        enum Arrival for git::Arrival {
+            Whole,
+            Squashed,
+            KeptAside,
+        }
+    }
+
+    /// A file's stamp, or one of the two numbers that no file has.
+    #[derive(serde::Deserialize)]
+    struct Foreign(u64);
+
+    impl Load<store::Foreign> for Foreign {
+        fn load(self) -> Option<store::Foreign> {
+            match self.0 {
+                0 => Some(store::Foreign::Unopened),
+                1 => Some(store::Foreign::Folder),
+                stamp => stamp.load().map(store::Foreign::File),
+            }
+        }
+    }
+}

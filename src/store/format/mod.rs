@@ -1,0 +1,9 @@
+//! The state folder's formats, one to a file. `doc/formats.md` says how to change one.
+
+mod applied;
+mod baseline;
+mod result;
+pub(super) mod run;
+mod shared;
+#[cfg(test)]
+mod tests;
