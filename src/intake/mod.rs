@@ -11,6 +11,7 @@ mod sift;
 mod source;
 pub(crate) mod tar;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::limits::{Limit, Limits};
 use crate::store::{Baseline, History, PackWriter, Proof, Saved, Scratch, ensure_room};
-use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp};
+use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp, Stat, Time};
 pub(crate) use download::Downloaded;
 pub(crate) use sift::Sifted;
 pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
@@ -34,6 +35,9 @@ pub(crate) enum OnChangingFile {
     Fail,
     Skip,
 }
+
+/// What the sandbox now has at each path that may have changed. `None` is a deletion.
+type NewEntries = BTreeMap<RelPath, Option<Entry>>;
 
 /// One export.
 pub(crate) struct Intake<'a> {
@@ -58,21 +62,49 @@ impl Intake<'_> {
     /// Lists the sandbox, and takes the content and commits that differ from the baseline.
     pub(crate) fn export(&self, source: &mut dyn Source) -> Result<Saved> {
         let Sifted { mut saved, files, folders, removed, start, evidence, .. } = self.sift(source)?;
-        let tree = &self.baseline.tree;
-        let total = files.values().fold(0u64, |sum, stat| sum.saturating_add(stat.size));
-        let fits = || {
-            self.limits.check(Limit::TotalBytes, total).and_then(|()| ensure_room(&self.folder(), total, self.limits))
-        };
-        fits().map_err(|error| error.at(Step::WorkspaceExtract))?;
+        self.check_room(&files).map_err(|error| error.at(Step::WorkspaceExtract))?;
 
-        let wanted: Vec<_> = files.iter().map(|(path, stat)| Want { path: path.clone(), stat: Some(*stat) }).collect();
         let mut pack = PackWriter::new(self.workspace.disk(), self.folder().join(RESULT_BLOBS));
-        let fetched = if wanted.is_empty() { Vec::new() } else { source.fetch(&wanted, &mut pack)? };
-        let mut entries: std::collections::BTreeMap<_, _> = removed.into_iter().map(|path| (path, None)).collect();
-        for ((path, stat), outcome) in files.into_iter().zip(fetched) {
+        let fetched = self.fetch_files(source, files, start, &mut saved, &mut pack)?;
+        self.fetch_lfs(source, &mut saved, &mut pack)?;
+        pack.finish().map_err(|error| error.at(Step::SaveResult))?;
+
+        let mut entries: NewEntries = removed.into_iter().map(|path| (path, None)).collect();
+        entries.extend(fetched);
+        self.delete_below_former_folders(&mut entries);
+        entries.extend(folders.into_iter().map(|folder| (folder, Some(Entry::Dir))));
+        self.add_missing_parents(&mut entries);
+
+        saved.changes = self.changes_from_baseline(entries);
+        saved.proof = self.proof(evidence, &saved);
+        Ok(saved)
+    }
+
+    fn check_room(&self, files: &BTreeMap<RelPath, Stat>) -> Result<()> {
+        let total = files.values().fold(0u64, |sum, stat| sum.saturating_add(stat.size));
+        self.limits.check(Limit::TotalBytes, total)?;
+        ensure_room(&self.folder(), total, self.limits)
+    }
+
+    /// Copies `files` into `pack`, and gives their entries. Notes their stamps, or why they are left out, in `saved`.
+    fn fetch_files(
+        &self,
+        source: &mut dyn Source,
+        files: BTreeMap<RelPath, Stat>,
+        survey_start: Time,
+        saved: &mut Saved,
+        pack: &mut PackWriter,
+    ) -> Result<NewEntries> {
+        let mut entries = NewEntries::new();
+        if files.is_empty() {
+            return Ok(entries);
+        }
+        let wanted: Vec<_> = files.iter().map(|(path, stat)| Want { path: path.clone(), stat: Some(*stat) }).collect();
+        let outcomes = source.fetch(&wanted, pack)?;
+        for ((path, stat), outcome) in files.into_iter().zip(outcomes) {
             match outcome {
                 Ok(entry) => {
-                    saved.stamps.insert(path.clone(), stat.stamp_before(start));
+                    saved.stamps.insert(path.clone(), stat.stamp_before(survey_start));
                     entries.insert(path, Some(entry));
                 }
                 Err(SkipReason::StillChanging) if self.on_changing_file == OnChangingFile::Fail => {
@@ -80,47 +112,68 @@ impl Intake<'_> {
                         format!("{path} changed in the sandbox while it was being copied; stop what is writing to it");
                     return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
                 }
-                Err(reason) => _ = saved.left_out.insert(path, reason),
+                Err(reason) => {
+                    saved.left_out.insert(path, reason);
+                }
             }
         }
-        self.fetch_lfs(source, &mut saved, &mut pack)?;
-        pack.finish().map_err(|error| error.at(Step::SaveResult))?;
+        Ok(entries)
+    }
 
-        let were_folders: Vec<_> =
+    /// A staged folder that is gone, or is now a file, takes with it all that was staged below it.
+    fn delete_below_former_folders(&self, entries: &mut NewEntries) {
+        let tree = &self.baseline.tree;
+        let former_folders: Vec<_> =
             entries.keys().filter(|path| tree.entry(path) == Some(Entry::Dir)).cloned().collect();
-        entries.extend(were_folders.iter().flat_map(|folder| tree.descendants(folder)).map(|(path, _)| (path, None)));
-        entries.extend(folders.into_iter().map(|folder| (folder, Some(Entry::Dir))));
-        // Folders that are out of scope themselves come only with something in them.
-        let holders: Vec<_> =
-            entries.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path.parent()).collect();
-        for mut folder in holders {
-            while tree.entry(&folder) != Some(Entry::Dir) && entries.insert(folder.clone(), Some(Entry::Dir)).is_none()
-            {
+        for folder in &former_folders {
+            for (path, _) in tree.descendants(folder) {
+                entries.insert(path, None);
+            }
+        }
+    }
+
+    /// Adds the folders that are out of scope themselves, but hold something that comes back.
+    fn add_missing_parents(&self, entries: &mut NewEntries) {
+        let present = entries.iter().filter(|(_, entry)| entry.is_some());
+        let parents: Vec<_> = present.map(|(path, _)| path.parent()).collect();
+        for mut folder in parents {
+            while self.baseline.tree.entry(&folder) != Some(Entry::Dir) {
+                let was_listed = entries.insert(folder.clone(), Some(Entry::Dir)).is_some();
+                if was_listed {
+                    break;
+                }
                 folder = folder.parent();
             }
         }
-        let changes = entries.into_iter().map(|(path, new)| Change { old: tree.entry(&path), path, new });
-        saved.changes = changes.filter(|change| change.old != change.new).collect();
-        saved.proof = self.proof(evidence, &saved);
-        Ok(saved)
     }
 
+    fn changes_from_baseline(&self, entries: NewEntries) -> Vec<Change> {
+        let changes = entries.into_iter().map(|(path, new)| Change { old: self.baseline.tree.entry(&path), path, new });
+        changes.filter(|change| change.old != change.new).collect()
+    }
+
+    /// Whether the folder that was exported is known to be the one that was staged.
     fn proof(&self, evidence: IdentityEvidence, saved: &Saved) -> Proof {
-        let touched = |path: &[u8]| {
+        let is_proved = match evidence {
+            IdentityEvidence::Marker => true,
+            // A restarted container can show the same folder with nothing in it, so deletions alone prove nothing.
+            IdentityEvidence::Identity => {
+                saved.changes.is_empty() || !saved.stamps.is_empty() || self.has_untouched_file(saved)
+            }
+            // A new folder often gets the old one's inode, but its files never get the old stamps.
+            IdentityEvidence::Inode => self.has_untouched_file(saved),
+            IdentityEvidence::OlderMarker | IdentityEvidence::None => false,
+        };
+        if is_proved { Proof::Proved } else { Proof::Unproved }
+    }
+
+    /// Whether the baseline has a file that the result neither changes nor gives a new stamp.
+    fn has_untouched_file(&self, saved: &Saved) -> bool {
+        let is_touched = |path: &[u8]| {
             saved.stamps.contains_key(path)
                 || saved.changes.binary_search_by(|change| change.path.as_bytes().cmp(path)).is_ok()
         };
-        let survivor =
-            || self.baseline.tree.iter().any(|(path, record)| record.sandbox != Stamp::DIR && !touched(path));
-        let proved = match evidence {
-            IdentityEvidence::Marker => true,
-            // A restarted container can show the very folder, emptied.
-            IdentityEvidence::Identity => saved.changes.is_empty() || !saved.stamps.is_empty() || survivor(),
-            // A new folder often gets the old one's inode, but its files never get the old stamps.
-            IdentityEvidence::Inode => survivor(),
-            IdentityEvidence::OlderMarker | IdentityEvidence::None => false,
-        };
-        if proved { Proof::Proved } else { Proof::Unproved }
+        self.baseline.tree.iter().any(|(path, record)| record.sandbox != Stamp::DIR && !is_touched(path))
     }
 
     fn make_folder(&self) -> Result<()> {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
 
-use super::{Ask, Findings, IdentityEvidence, Intake, Source};
+use super::commits::Imported;
+use super::{Ask, Findings, IdentityEvidence, Intake, OnChangingFile, Source, Survey};
 use crate::error::{Error, Reason, Result, Step};
 use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
 use crate::store::{Foreign, History, Saved};
@@ -28,11 +29,13 @@ struct ScopeFilter<'a> {
     /// The rules at staging and the sandbox's present ones. Either can leave a new path out.
     rules: Option<[Rules; 2]>,
     standings: HashMap<RelPath, [Standing; 2]>,
+    /// What the sandbox has told so far. Its entries are the paths that wait to be judged.
     known: Findings,
     /// Paths below which nothing is considered.
     closed: HashSet<RelPath>,
     /// What the sandbox's new commits add.
     committed: BTreeMap<RelPath, ()>,
+    /// The rule files and `.git` folders that were considered already.
     asked: BTreeSet<RelPath>,
     caches: BTreeSet<RelPath>,
     excludes: BTreeMap<RelPath, Vec<Outer>>,
@@ -41,65 +44,55 @@ struct ScopeFilter<'a> {
 impl Intake<'_> {
     pub(crate) fn sift(&self, source: &mut dyn Source) -> Result<Sifted> {
         self.make_folder()?;
-        let details = &self.baseline.details;
-        let repos =
-            details.repos.keys().filter(|path| self.exports(path)).map(|path| (path.clone(), self.wanted(path)));
-        let differences = details.listing.iter().flat_map(|listing| &listing.differences);
-        let rule_files = differences
-            .filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()))
-            .map(|(path, _)| path.clone());
-        let ask = Ask { repos: repos.collect(), rule_files: rule_files.collect(), ..Ask::default() };
-        let survey = source.survey(self.baseline, &ask)?;
-        let saved = Saved { listing: survey.listing, epoch: survey.epoch, ..Saved::default() };
-        let (files, folders, removed, unstaged) = Default::default();
-        let (standings, known, closed, committed, caches, excludes) = Default::default();
-        let out = Sifted { saved, files, folders, removed, start: survey.start, evidence: survey.evidence, unstaged };
-        let asked = details
-            .repos
-            .keys()
-            .cloned()
-            .chain(self.bundle.map(|_| RelPath::ROOT))
-            .map(|path| path.join(".git"))
-            .collect();
-        let mut filter = ScopeFilter {
-            intake: self,
-            out,
-            rules: None,
-            standings,
-            known,
-            closed,
-            committed,
-            asked,
-            caches,
-            excludes,
-        };
-        let mut findings = survey.findings;
-        findings.repos.extend(self.bundle.map(|file| (RelPath::ROOT, self.given(file))));
+        let mut survey = source.survey(self.baseline, &self.first_ask())?;
+        let mut findings = take(&mut survey.findings);
+        if let Some(bundle) = self.bundle {
+            findings.repos.insert(RelPath::ROOT, self.given(bundle));
+        }
+        let mut filter = ScopeFilter::new(self, survey);
         loop {
             self.control.check()?;
             filter.learn(findings, source)?;
             let mut ask = filter.prerequisites();
             if ask.is_empty() {
-                ask = filter.decide()?;
+                ask = filter.decide();
             }
             if ask.is_empty() {
                 return Ok(filter.out);
             }
             findings = source.explore(&ask)?;
-            if let Some(folder) =
-                ask.folders.iter().find(|f| !findings.opened.contains(*f) && !findings.withheld.contains_key(*f))
-            {
-                if self.on_changing_file == super::OnChangingFile::Fail {
-                    let message = format!(
-                        "{folder} changed in the sandbox while it was being listed; stop what is writing to it"
-                    );
-                    return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
-                }
-                let lost: Vec<_> = ask.folders.into_iter().filter(|folder| !findings.opened.contains(folder)).collect();
-                lost.into_iter()
-                    .for_each(|folder| _ = findings.withheld.entry(folder).or_insert(SkipReason::StillChanging));
-            }
+            self.account_for_unlisted(ask.folders, &mut findings)?;
         }
+    }
+
+    /// Asks for the staged repositories, and for the rule files that the kept listing has in another state than
+    /// the baseline.
+    fn first_ask(&self) -> Ask {
+        let details = &self.baseline.details;
+        let repos = details.repos.keys().filter(|path| self.exports(path));
+        let differences = details.listing.iter().flat_map(|listing| &listing.differences);
+        let rule_files = differences.filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()));
+        Ask {
+            repos: repos.map(|path| (path.clone(), self.wanted(path))).collect(),
+            rule_files: rule_files.map(|(path, _)| path.clone()).collect(),
+            ..Ask::default()
+        }
+    }
+
+    /// A folder that was asked for, but was neither listed nor withheld, must have changed in the meantime.
+    fn account_for_unlisted(&self, asked: Vec<RelPath>, findings: &mut Findings) -> Result<()> {
+        for folder in asked {
+            if findings.opened.contains(&folder) || findings.withheld.contains_key(&folder) {
+                continue;
+            }
+            if self.on_changing_file == OnChangingFile::Fail {
+                let message =
+                    format!("{folder} changed in the sandbox while it was being listed; stop what is writing to it");
+                return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
+            }
+            findings.withheld.insert(folder, SkipReason::StillChanging);
+        }
+        Ok(())
     }
 
     fn exports(&self, repo: &RelPath) -> bool {
@@ -112,39 +105,49 @@ impl Intake<'_> {
     }
 }
 
-impl ScopeFilter<'_> {
+impl<'a> ScopeFilter<'a> {
+    fn new(intake: &'a Intake<'a>, survey: Survey) -> Self {
+        let out = Sifted {
+            saved: Saved { listing: survey.listing, epoch: survey.epoch, ..Saved::default() },
+            files: BTreeMap::new(),
+            folders: Vec::new(),
+            removed: Vec::new(),
+            start: survey.start,
+            evidence: survey.evidence,
+            unstaged: BTreeMap::new(),
+        };
+        let mut asked: BTreeSet<_> = intake.baseline.details.repos.keys().map(|path| path.join(".git")).collect();
+        if intake.bundle.is_some() {
+            asked.insert(RelPath::ROOT.join(".git"));
+        }
+        Self {
+            intake,
+            out,
+            rules: None,
+            standings: HashMap::new(),
+            known: Findings::default(),
+            closed: HashSet::new(),
+            committed: BTreeMap::new(),
+            asked,
+            caches: BTreeSet::new(),
+            excludes: BTreeMap::new(),
+        }
+    }
+
+    /// Takes in one reply of the sandbox.
     fn learn(&mut self, mut findings: Findings, source: &mut dyn Source) -> Result<()> {
         if findings.withheld.contains_key(&RelPath::ROOT) {
             let message = "the sandbox's folder cannot be read; fix its permissions";
             return Err(Error::new(Reason::SandboxFailed, message).at(Step::WorkspaceTransfer));
         }
         for (path, export) in take(&mut findings.repos) {
-            // A repository whose folder is gone is not missed, and one behind a link is not the staged one.
-            let is_folder =
-                |path: &RelPath| findings.entries.get(path).is_none_or(|stat| stat.is_some_and(|stat| stat.is_dir()));
-            if path.ancestors().all(|folder| is_folder(&folder)) && is_folder(&path) {
+            // A repository whose folder is gone needs no warning, and one behind a link is not the staged one.
+            if is_real_folder(&findings, &path) {
                 let imported = self.intake.import(&path, export, source, &mut self.out.saved)?;
-                self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
-                if let Some(text) = imported.exclude {
-                    let outer = vec![Outer { way_down: RelPath::ROOT, text }];
-                    self.rules.iter_mut().for_each(|[_, present]| present.add_outer(path.clone(), outer.clone()));
-                    self.excludes.insert(path, outer);
-                    self.standings.clear();
-                }
+                self.learn_repo(path, imported);
             }
         }
-        let tags = findings.entries.iter().filter(|(path, stat)| stat.is_some() && path.name() == CACHE_TAG);
-        for folder in tags.map(|(path, _)| path.parent()).filter(|folder| !folder.is_root()) {
-            self.rules.iter_mut().for_each(|[_, present]| present.add_cache(folder.clone()));
-            self.caches.insert(folder);
-            self.standings.clear();
-        }
-        for (path, text) in &findings.rule_files {
-            self.rules.iter_mut().for_each(|[_, present]| present.add_file(path.clone(), text.clone()));
-        }
-        if !findings.rule_files.is_empty() {
-            self.standings.clear();
-        }
+        self.learn_rules(&findings);
         self.out.saved.rule_files.append(&mut findings.rule_files);
         self.known.entries.append(&mut findings.entries);
         self.known.opened.append(&mut findings.opened);
@@ -152,119 +155,187 @@ impl ScopeFilter<'_> {
         Ok(())
     }
 
+    fn learn_repo(&mut self, folder: RelPath, imported: Imported) {
+        self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
+        if let Some(text) = imported.exclude {
+            let outer = vec![Outer { way_down: RelPath::ROOT, text }];
+            self.change_present_rules(|rules| rules.add_outer(folder.clone(), outer.clone()));
+            self.excludes.insert(folder, outer);
+        }
+    }
+
+    /// Takes in the cache tags and rule files of one reply.
+    fn learn_rules(&mut self, findings: &Findings) {
+        let tags = findings.entries.iter().filter(|(path, stat)| stat.is_some() && path.name() == CACHE_TAG);
+        for folder in tags.map(|(path, _)| path.parent()).filter(|folder| !folder.is_root()) {
+            self.change_present_rules(|rules| rules.add_cache(folder.clone()));
+            self.caches.insert(folder);
+        }
+        for (path, text) in &findings.rule_files {
+            self.change_present_rules(|rules| rules.add_file(path.clone(), text.clone()));
+        }
+    }
+
+    /// Changes the sandbox's present rules if they are built already, and forgets what was judged by them.
+    fn change_present_rules(&mut self, change: impl FnOnce(&mut Rules)) {
+        if let Some([_, present]) = &mut self.rules {
+            change(present);
+        }
+        self.standings.clear();
+    }
+
     /// The rule files and new repositories that must be known before the waiting paths can be judged.
     fn prerequisites(&mut self) -> Ask {
         let mut ask = Ask::default();
-        let telling = self.known.entries.iter().filter(|(path, _)| is_rule_file(path.name()) || path.name() == b".git");
-        let telling: Vec<_> = telling.filter_map(|(path, stat)| Some((path.clone(), (*stat)?))).collect();
-        for (path, stat) in telling {
+        for (path, stat) in self.waiting_rule_files_and_git_folders() {
             if self.out.saved.rule_files.contains_key(&path) || !self.asked.insert(path.clone()) {
                 continue;
             }
-            let folder = path.parent();
-            if is_rule_file(path.name()) {
-                ask.rule_files.extend((stat.file_type() == FileType::File).then_some(path));
-            } else if !self.intake.baseline.details.foreign.contains_key(&path) && self.is_wanted(&folder, true) {
-                let is_private = self.intake.baseline.details.private.iter().any(|private| folder.starts_with(private));
-                if self.intake.exports(&folder) && !folder.names().any(is_reserved) && !is_private {
-                    ask.repos.push((folder.clone(), self.intake.wanted(&folder)));
-                } else {
-                    self.out.saved.left_out.insert(path, SkipReason::ReservedName);
-                }
+            if !is_rule_file(path.name()) {
+                self.ask_for_new_repo(path, &mut ask);
+            } else if stat.file_type() == FileType::File {
+                ask.rule_files.push(path);
             }
         }
         ask
     }
 
+    fn waiting_rule_files_and_git_folders(&self) -> Vec<(RelPath, Stat)> {
+        let entries = self.known.entries.iter().filter(|(path, _)| is_rule_file(path.name()) || path.name() == b".git");
+        entries.filter_map(|(path, stat)| Some((path.clone(), (*stat)?))).collect()
+    }
+
+    /// Asks for the commits of the repository at `git_dir` if it is in scope, or notes that they may not travel.
+    fn ask_for_new_repo(&mut self, git_dir: RelPath, ask: &mut Ask) {
+        let details = &self.intake.baseline.details;
+        let folder = git_dir.parent();
+        if details.foreign.contains_key(&git_dir) || !self.is_wanted(&folder, true) {
+            return;
+        }
+        let is_private = details.private.iter().any(|private| folder.starts_with(private));
+        if self.intake.exports(&folder) && !folder.names().any(is_reserved) && !is_private {
+            ask.repos.push((folder.clone(), self.intake.wanted(&folder)));
+        } else {
+            self.out.saved.left_out.insert(git_dir, SkipReason::ReservedName);
+        }
+    }
+
     /// Judges the waiting paths. Gives the folders that must be listed before the rest can be.
-    fn decide(&mut self) -> Result<Ask> {
-        let baseline = self.intake.baseline;
+    fn decide(&mut self) -> Ask {
         let mut ask = Ask::default();
-        // The rules depend on which staged rule files are gone, so they are built while that is in view.
-        if self.known.entries.keys().any(|path| baseline.tree.get(path).is_none() && !is_reserved(path.name())) {
-            self.rules();
-        }
-        let mut entries = take(&mut self.known.entries);
-        for path in self.known.withheld.keys().filter(|path| baseline.tree.get(path).is_some()) {
-            entries.entry(path.clone()).or_insert(None);
-        }
-        for (path, stat) in entries {
+        for (path, stat) in self.take_waiting() {
             if !self.closed.is_empty() && path.ancestors().any(|folder| self.closed.contains(&folder)) {
                 continue;
             }
-            let staged = baseline.tree.entry(&path);
-            match self.judge(&path, stat, staged) {
-                Verdict::Open => {
-                    ask.folders.push(path.clone());
-                    self.known.entries.insert(path, stat);
-                    continue;
-                }
-                Verdict::Folder => self.out.folders.push(path.clone()),
-                Verdict::Passage => {}
-                verdict => {
-                    if staged == Some(Entry::Dir) || stat.is_some_and(|stat| stat.is_dir()) {
-                        self.closed.insert(path.clone());
-                    }
-                    match verdict {
-                        Verdict::Take(stat) => _ = self.out.files.insert(path.clone(), stat),
-                        Verdict::Removed => self.out.removed.push(path.clone()),
-                        Verdict::Leave(reason) => _ = self.out.saved.left_out.insert(path.clone(), reason),
-                        _ => {}
-                    }
-                }
-            }
-            if let (None, Some(stat)) = (staged, stat) {
-                let found = match stat.file_type() {
-                    _ if self.closed.contains(&path) => Foreign::Unopened,
-                    FileType::Dir => Foreign::Folder,
-                    _ => Foreign::File(stat.stamp()),
-                };
-                self.out.unstaged.insert(path, found);
+            let staged = self.intake.baseline.tree.entry(&path);
+            let verdict = self.judge(&path, stat, staged);
+            if matches!(verdict, Verdict::ListFirst) {
+                ask.folders.push(path.clone());
+                self.known.entries.insert(path, stat);
+            } else {
+                self.record(path, stat, staged, verdict);
             }
         }
         self.known.withheld.clear();
         if !ask.folders.is_empty() {
             ask.stop_names = self.rules().iter().flat_map(Rules::likely_ignored_names).collect();
         }
-        Ok(ask)
+        ask
+    }
+
+    /// Takes out the paths that wait to be judged, with the staged ones that the sandbox could not read.
+    fn take_waiting(&mut self) -> BTreeMap<RelPath, Option<Stat>> {
+        let staged = &self.intake.baseline.tree;
+        // Building the rules reads `known.entries` to see which staged rule files are gone. So if a new path will
+        // need the rules, they are built before that map is emptied.
+        if self.known.entries.keys().any(|path| staged.get(path).is_none() && !is_reserved(path.name())) {
+            self.rules();
+        }
+        let mut entries = take(&mut self.known.entries);
+        for path in self.known.withheld.keys().filter(|path| staged.get(path).is_some()) {
+            entries.entry(path.clone()).or_insert(None);
+        }
+        entries
+    }
+
+    fn record(&mut self, path: RelPath, stat: Option<Stat>, staged: Option<Entry>, verdict: Verdict) {
+        let is_or_was_folder = staged == Some(Entry::Dir) || stat.is_some_and(|stat| stat.is_dir());
+        if is_or_was_folder && !matches!(verdict, Verdict::NewFolder | Verdict::ParentOnly) {
+            self.closed.insert(path.clone());
+        }
+        if staged.is_none()
+            && let Some(stat) = stat
+        {
+            self.note_unstaged(path.clone(), stat);
+        }
+        match verdict {
+            Verdict::Fetch(stat) => {
+                self.out.files.insert(path, stat);
+            }
+            Verdict::LeaveOut(reason) => {
+                self.out.saved.left_out.insert(path, reason);
+            }
+            Verdict::NewFolder => self.out.folders.push(path),
+            Verdict::Removed => self.out.removed.push(path),
+            Verdict::ParentOnly | Verdict::ListFirst | Verdict::Unreported => {}
+        }
+    }
+
+    fn note_unstaged(&mut self, path: RelPath, stat: Stat) {
+        let found = if self.closed.contains(&path) {
+            Foreign::Unopened
+        } else if stat.is_dir() {
+            Foreign::Folder
+        } else {
+            Foreign::File(stat.stamp())
+        };
+        self.out.unstaged.insert(path, found);
     }
 
     fn judge(&mut self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Verdict {
+        if let Some(verdict) = self.judge_without_rules(path, stat, staged) {
+            return verdict;
+        }
         let is_dir = stat.is_some_and(|stat| stat.is_dir());
-        let details = &self.intake.baseline.details;
-        let foreign = details.foreign.get(path).copied();
-        match path.name() {
-            b".git" => return Verdict::Silent,
-            _ if path.as_bytes() == SANDBOX_MARKER.as_bytes() => return Verdict::Silent,
-            name if is_reserved(name) || details.private.contains(path) => {
-                return Verdict::Leave(SkipReason::ReservedName);
-            }
-            _ if self.intake.skips(path) => return Verdict::Leave(SkipReason::Requested),
-            _ if foreign.is_some() && !is_dir && stat.map(|stat| Foreign::File(stat.stamp())) == foreign => {
-                return Verdict::Silent;
-            }
-            _ if staged.is_none() && details.is_opaque(path) && !self.is_committed(path) => return Verdict::Silent,
-            _ if matches!(foreign, Some(Foreign::File(_))) => {
-                return Verdict::Leave(SkipReason::Preexisting);
-            }
-            _ => {}
-        }
+        let is_foreign = self.intake.baseline.details.foreign.contains_key(path);
+        let leave_out = |reason| if is_foreign { Verdict::Unreported } else { Verdict::LeaveOut(reason) };
         let in_scope = staged.is_some() || self.is_wanted(path, is_dir);
-        let is_passage = !in_scope && is_dir && self.rules()[0].includes_below(path);
-        match (self.known.withheld.get(path), stat) {
-            _ if !in_scope && !is_passage && foreign.is_some() => Verdict::Silent,
-            _ if !in_scope && !is_passage => Verdict::Leave(SkipReason::Ignored),
-            (Some(_), _) if foreign.is_some() => Verdict::Silent,
-            (Some(reason), _) => Verdict::Leave(*reason),
-            (None, None) => Verdict::Removed,
-            (None, Some(stat)) => match stat.file_type() {
-                FileType::Special => Verdict::Leave(SkipReason::SpecialFile),
-                FileType::File | FileType::Link => Verdict::Take(stat),
-                FileType::Dir if !self.known.opened.contains(path) => Verdict::Open,
-                FileType::Dir if is_passage || foreign.is_some() => Verdict::Passage,
-                FileType::Dir => Verdict::Folder,
-            },
+        let leads_to_included = !in_scope && is_dir && self.rules()[0].includes_below(path);
+        if !in_scope && !leads_to_included {
+            return leave_out(SkipReason::Ignored);
         }
+        if let Some(reason) = self.known.withheld.get(path) {
+            return leave_out(*reason);
+        }
+        let Some(stat) = stat else { return Verdict::Removed };
+        match stat.file_type() {
+            FileType::Special => Verdict::LeaveOut(SkipReason::SpecialFile),
+            FileType::File | FileType::Link => Verdict::Fetch(stat),
+            FileType::Dir if !self.known.opened.contains(path) => Verdict::ListFirst,
+            FileType::Dir if leads_to_included || is_foreign => Verdict::ParentOnly,
+            FileType::Dir => Verdict::NewFolder,
+        }
+    }
+
+    /// The verdict on a path that stays behind whatever the ignore rules say.
+    fn judge_without_rules(&self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Option<Verdict> {
+        let details = &self.intake.baseline.details;
+        if path.name() == b".git" || path.as_bytes() == SANDBOX_MARKER.as_bytes() {
+            return Some(Verdict::Unreported);
+        }
+        if is_reserved(path.name()) || details.private.contains(path) {
+            return Some(Verdict::LeaveOut(SkipReason::ReservedName));
+        }
+        if self.intake.skips(path) {
+            return Some(Verdict::LeaveOut(SkipReason::Requested));
+        }
+        if staged.is_none() && details.is_opaque(path) && !self.is_committed(path) {
+            return Some(Verdict::Unreported);
+        }
+        // A file that was in the sandbox before staging is reported only if it has changed since.
+        let Some(Foreign::File(old_stamp)) = details.foreign.get(path) else { return None };
+        let is_unchanged = stat.is_some_and(|stat| !stat.is_dir() && stat.stamp() == *old_stamp);
+        Some(if is_unchanged { Verdict::Unreported } else { Verdict::LeaveOut(SkipReason::Preexisting) })
     }
 
     fn is_committed(&self, path: &RelPath) -> bool {
@@ -282,7 +353,8 @@ impl ScopeFilter<'_> {
 
     /// A folder's standing under both sets of rules. It is kept, since judging from the root is costly in a deep tree.
     fn standing(&mut self, folder: &RelPath) -> [Standing; 2] {
-        let (mut unknown, mut folder) = (Vec::new(), folder.clone());
+        let mut unknown = Vec::new();
+        let mut folder = folder.clone();
         while !folder.is_root() && !self.standings.contains_key(&folder) {
             let parent = folder.parent();
             unknown.push(std::mem::replace(&mut folder, parent));
@@ -314,16 +386,27 @@ impl ScopeFilter<'_> {
     }
 }
 
+/// Whether `findings` show no deletion, file or link at `path` or on the way to it.
+fn is_real_folder(findings: &Findings, path: &RelPath) -> bool {
+    let is_folder = |path: &RelPath| match findings.entries.get(path) {
+        Some(stat) => stat.is_some_and(|stat| stat.is_dir()),
+        None => true,
+    };
+    path.ancestors().all(|folder| is_folder(&folder)) && is_folder(path)
+}
+
+/// What to do with one of the sandbox's paths.
 enum Verdict {
     /// A file or link whose content is needed.
-    Take(Stat),
-    /// A new folder.
-    Folder,
+    Fetch(Stat),
+    NewFolder,
     /// A folder that comes only if something in it does.
-    Passage,
-    /// A folder that must be listed first.
-    Open,
+    ParentOnly,
+    /// A folder that must be listed before it can be judged.
+    ListFirst,
     Removed,
-    Leave(SkipReason),
-    Silent,
+    /// It stays behind, and the report says why.
+    LeaveOut(SkipReason),
+    /// It stays behind, and the report does not mention it.
+    Unreported,
 }

@@ -70,8 +70,10 @@ impl Baseline {
     /// Sets one path, keeping the listing's differences true.
     pub(crate) fn set(&mut self, path: RelPath, record: Option<Record>) {
         if let Some(listing) = &mut self.details.listing {
-            // With no difference noted, the listing agrees with the old record. If there is one, the listing has a
-            // line for the path, and any change to the path will replace that line.
+            // `listed` is what the sandbox's listing says of the path: the difference that was noted, or else
+            // absence if the baseline lacks the path. It is noted again unless it agrees with the new record.
+            // A path with an old record and no noted difference needs no note: the listing has its old line,
+            // so the next survey reports the path as soon as the sandbox differs from that line.
             let listed = listing.differences.remove(&path).or(self.tree.get(&path).is_none().then_some(None));
             if let Some(listed) =
                 listed.filter(|listed| listed.map(|stat| stat.stamp()) != record.map(|record| record.sandbox))
