@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
+use std::path::Path;
 
-use super::repos::{Listed, Repos};
+use super::repos::{HostRepos, TrackedPaths};
 use crate::control::random_name;
 use crate::disk::Root;
 use crate::error::{IoContext, Result};
+use crate::git::index::Index;
 use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed};
 use crate::job::Job;
 use crate::sandbox::Sink;
@@ -14,13 +16,14 @@ use crate::store::{History, RunRecord, Scratch, own_refs};
 use crate::tree::{Digest, Entry, RelPath, Snapshot, Stat};
 
 /// Parts of a `.git` that new refs make stale.
-const STALE: [&str; 7] =
+const STALE_GIT_PATHS: [&str; 7] =
     ["refs/heads", "refs/tags", "refs/remotes", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"];
 
 /// What each of the sandbox's repositories is to become.
 pub(super) struct Histories<'a> {
     root: &'a Root,
-    repos: &'a Repos<'a>,
+    repos: &'a HostRepos<'a>,
+    /// The sandbox's repositories as the old baseline has them.
     before: &'a BTreeMap<RelPath, RepoBaseline>,
     seeds: BTreeMap<RelPath, Seed>,
     /// The repositories whose commit is pinned on the host.
@@ -33,35 +36,58 @@ impl<'a> Histories<'a> {
         job: &Job,
         record: &RunRecord,
         root: &'a Root,
-        repos: &'a Repos<'a>,
+        repos: &'a HostRepos<'a>,
         before: &'a BTreeMap<RelPath, RepoBaseline>,
     ) -> Result<Self> {
-        let mut all = Self { root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new() };
-        let History::Depth(depth) = record.scope.history else { return Ok(all) };
+        let _span = tracing::debug_span!("history").entered();
+        let mut histories = Self { root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new() };
+        let History::Depth(depth) = record.scope.history else { return Ok(histories) };
+        histories.record_pins(job, record)?;
+        for (folder, tracked) in &repos.found {
+            if let TrackedPaths::WithHistory(index) = tracked {
+                histories.add(record, folder, index, depth)?;
+                job.control.check()?;
+            }
+        }
+        Ok(histories)
+    }
+
+    /// Notes the repositories in the run's record before any is pinned, so that clean-up finds every pin.
+    fn record_pins(&self, job: &Job, record: &RunRecord) -> Result<()> {
         let mut noted = record.clone();
-        repos.found.keys().for_each(|folder| own_refs::note_pinned(&mut noted, &root.path().join(folder.as_path())));
+        for folder in self.repos.found.keys() {
+            own_refs::note_pinned(&mut noted, &self.root.path().join(folder.as_path()));
+        }
         if noted.pinned != record.pinned {
             job.dir.change(|record| record.pinned = noted.pinned)?;
         }
-        for (folder, listed) in &repos.found {
-            let Listed::Whole(index) = listed else { continue };
-            let Some(repo) = Repo::open_in(root, folder)? else { continue };
-            let before = before.get(folder).filter(|shipped| shipped.is_seeded);
-            let mut seed = repo.seed(index, before, depth)?;
-            if before.is_none() {
-                seed.files.extend(repo.seed_settings(&seed.shipped.state, record.sandbox.has_lfs));
-            }
-            // A repository that we may not write to has its base bytes copied instead.
-            if seed.shipped.state.head.commit.is_some_and(|commit| own_refs::pin(&repo, &record.id, commit).is_ok()) {
-                all.pinned.insert(folder.clone());
-            }
-            all.seeds.insert(folder.clone(), seed);
-            job.control.check()?;
-        }
-        Ok(all)
+        Ok(())
     }
 
-    pub(super) fn shipped(&self) -> BTreeMap<RelPath, RepoBaseline> {
+    fn add(&mut self, record: &RunRecord, folder: &RelPath, index: &Index, depth: u32) -> Result<()> {
+        let Some(repo) = Repo::open_in(self.root, folder)? else { return Ok(()) };
+        let before = self.seeded_before(folder);
+        let mut seed = repo.seed(index, before, depth)?;
+        if before.is_none() {
+            seed.files.extend(repo.seed_settings(&seed.shipped.state, record.sandbox.has_lfs));
+        }
+        // Pinning fails in a repository that we may not write to. Its base bytes are then copied instead.
+        if let Some(commit) = seed.shipped.state.head.commit
+            && own_refs::pin(&repo, &record.id, commit).is_ok()
+        {
+            self.pinned.insert(folder.clone());
+        }
+        self.seeds.insert(folder.clone(), seed);
+        Ok(())
+    }
+
+    /// The old baseline of the repository at `folder`, if we laid out its `.git` and so can add to it.
+    fn seeded_before(&self, folder: &RelPath) -> Option<&'a RepoBaseline> {
+        self.before.get(folder).filter(|baseline| baseline.is_seeded)
+    }
+
+    /// What the new baseline remembers of each repository.
+    pub(super) fn baselines(&self) -> BTreeMap<RelPath, RepoBaseline> {
         self.seeds.iter().map(|(folder, seed)| (folder.clone(), seed.shipped.clone())).collect()
     }
 
@@ -74,21 +100,24 @@ impl<'a> Histories<'a> {
     }
 
     /// Whether a pinned commit holds this content for this path.
-    pub(super) fn holds(&self, path: &RelPath, digest: Digest) -> bool {
-        let Some((folder, Listed::Whole(index), path)) = self.repos.owner(path) else { return false };
+    pub(super) fn is_in_pinned_commit(&self, path: &RelPath, digest: Digest) -> bool {
+        let Some((folder, TrackedPaths::WithHistory(index), path)) = self.repos.owner(path) else { return false };
+        // The index has the commit's content at each path that has no staged change.
         self.pinned.contains(folder)
             && index.get(&path).and_then(Entry::content) == Some(digest)
             && self.seeds.get(folder).is_some_and(|seed| !seed.shipped.staged.contains_key(&path))
     }
 
-    /// What must go from the sandbox first.
-    pub(super) fn stale(&self) -> Vec<RelPath> {
+    /// What must be removed from the sandbox before the history is sent.
+    pub(super) fn stale_paths(&self) -> Vec<RelPath> {
         let dropped = self.before.keys().filter(|folder| !self.seeds.contains_key(*folder));
         let mut stale: Vec<_> = dropped.map(|folder| folder.join(".git")).collect();
         for (folder, _) in self.outdated() {
-            match self.before.get(folder) {
-                Some(shipped) if shipped.is_seeded => stale.extend(STALE.map(|name| folder.join(".git").join(name))),
-                _ => stale.push(folder.join(".git")),
+            let git_dir = folder.join(".git");
+            if self.seeded_before(folder).is_some() {
+                stale.extend(STALE_GIT_PATHS.map(|name| git_dir.join(name)));
+            } else {
+                stale.push(git_dir);
             }
         }
         stale
@@ -99,7 +128,7 @@ impl<'a> Histories<'a> {
         for (folder, seed) in self.outdated() {
             let Some(repo) = Repo::open_in(self.root, folder)? else { continue };
             let pack = repo.seed_pack(seed, &scratch.path().join(format!("history-{}", random_name(8))))?;
-            send_git(sink, folder, seed.files.iter().chain(&pack))?;
+            send_git_files(sink, folder, seed.files.iter().chain(&pack))?;
         }
         Ok(())
     }
@@ -112,33 +141,40 @@ impl<'a> Histories<'a> {
         stats: &BTreeMap<RelPath, Option<Stat>>,
     ) -> Result<()> {
         for (folder, seed) in self.outdated() {
-            let (Some(Listed::Whole(index)), Some(repo)) =
-                (self.repos.found.get(folder), Repo::open_in(self.root, folder)?)
-            else {
-                continue;
-            };
-            let file = |path: &RelPath| {
-                let path = folder.join(path);
-                let (record, stat) = (tree.get(&path)?, (*stats.get(&path)?)?);
-                (record.sandbox == stat.stamp()).then_some((record.entry, stat))
-            };
-            send_git(sink, folder, repo.seed_index(index, &seed.shipped, file)?.iter())?;
+            let Some(repo) = Repo::open_in(self.root, folder)? else { continue };
+            let Some(TrackedPaths::WithHistory(index)) = self.repos.found.get(folder) else { continue };
+            let in_sandbox = |path: &RelPath| verified_file(&folder.join(path), tree, stats);
+            let files = repo.seed_index(index, &seed.shipped, in_sandbox)?;
+            send_git_files(sink, folder, files.iter())?;
         }
         Ok(())
     }
 }
 
+/// The entry and stat of the sandbox's file at `path`, if its stamp shows that it is the file that was sent.
+fn verified_file(path: &RelPath, tree: &Snapshot, stats: &BTreeMap<RelPath, Option<Stat>>) -> Option<(Entry, Stat)> {
+    let record = tree.get(path)?;
+    let stat = stats.get(path).copied().flatten()?;
+    if record.sandbox == stat.stamp() { Some((record.entry, stat)) } else { None }
+}
+
 /// Sends files into the `.git` of the repository at `folder`.
-fn send_git<'a>(sink: &dyn Sink, folder: &RelPath, mut files: impl Iterator<Item = &'a GitFile>) -> Result<()> {
+fn send_git_files<'a>(sink: &dyn Sink, folder: &RelPath, files: impl Iterator<Item = &'a GitFile>) -> Result<()> {
     let git_dir = folder.join(".git");
     sink.folder(&git_dir, 0o755)?;
-    files.try_for_each(|(path, source)| match source {
-        GitFileContent::Folder => sink.folder(&git_dir.join(path), 0o755),
-        GitFileContent::Bytes(bytes) => sink.file(&git_dir.join(path), 0o644, bytes.len() as u64, &mut &bytes[..]),
-        GitFileContent::File(source) => {
-            let (size, mut file) =
-                File::open(source).and_then(|file| Ok((file.metadata()?.len(), file))).doing("read", source)?;
-            sink.file(&git_dir.join(path), 0o444, size, &mut file)
+    for (path, content) in files {
+        let path = git_dir.join(path);
+        match content {
+            GitFileContent::Folder => sink.folder(&path, 0o755)?,
+            GitFileContent::Bytes(bytes) => sink.file(&path, 0o644, bytes.len() as u64, &mut &bytes[..])?,
+            GitFileContent::File(source) => send_read_only_copy(sink, &path, source)?,
         }
-    })
+    }
+    Ok(())
+}
+
+fn send_read_only_copy(sink: &dyn Sink, path: &RelPath, source: &Path) -> Result<()> {
+    let mut file = File::open(source).doing("read", source)?;
+    let size = file.metadata().doing("read", source)?.len();
+    sink.file(path, 0o444, size, &mut file)
 }

@@ -1,9 +1,11 @@
 //! Making a run, and filling its sandbox.
 
+mod difference;
 mod history;
 mod repos;
 mod send_files;
 mod ship;
+mod upload;
 
 use std::path::Path;
 

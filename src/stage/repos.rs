@@ -1,6 +1,7 @@
 //! The repositories that a walk of the host meets, and the paths that they track.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 
 use crate::disk::Root;
@@ -12,49 +13,50 @@ use crate::store::{Baseline, History};
 use crate::tree::{Entry, RelPath, beneath};
 
 /// What one repository tracks.
-pub(super) enum Listed {
-    /// Its commits travel.
-    Whole(Index),
-    /// Only its files do.
-    Paths(BTreeMap<RelPath, ()>),
+pub(super) enum TrackedPaths {
+    /// Its commits travel with its files.
+    WithHistory(Index),
+    /// Only its files travel.
+    FilesOnly(BTreeMap<RelPath, ()>),
 }
 
-pub(super) struct Repos<'a> {
+impl TrackedPaths {
+    /// Whether `path`, relative to the repository, is tracked or is a folder that holds a tracked path.
+    fn contains(&self, path: &RelPath, is_dir: bool) -> bool {
+        match self {
+            Self::WithHistory(index) if is_dir => {
+                index.has_below(path) || matches!(index.get(path), Some(Entry::Submodule(_)))
+            }
+            Self::WithHistory(index) => index.find(path).is_some(),
+            Self::FilesOnly(paths) => paths.contains_key(path) || (is_dir && beneath(paths, path).next().is_some()),
+        }
+    }
+}
+
+/// The host's repositories, gathered as the walk enters them.
+pub(super) struct HostRepos<'a> {
     root: &'a Root,
     baseline: &'a Baseline,
     history: History,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
-    pub(super) found: BTreeMap<RelPath, Listed>,
+    pub(super) found: BTreeMap<RelPath, TrackedPaths>,
 }
 
-fn outer(way_down: &RelPath, texts: impl IntoIterator<Item = Vec<u8>>) -> Vec<Outer> {
-    texts.into_iter().map(|text| Outer { way_down: way_down.clone(), text }).collect()
-}
-
-/// The tracked paths and outer ignore rules of a repository that may be beyond libgit2.
-fn files_only(git_dir: &Path, work_dir: &Path) -> (Vec<RelPath>, [Vec<u8>; 2]) {
-    let repo = Repo::open(work_dir).ok().flatten();
-    let paths = match repo.as_ref().and_then(|repo| repo.index().ok()) {
-        Some(index) => index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect(),
-        None => git::tracked_by_git(git_dir, work_dir),
-    };
-    let by_hand = || [git::global_ignore(work_dir), std::fs::read(git_dir.join("info/exclude")).unwrap_or_default()];
-    (paths, repo.map_or_else(by_hand, |repo| repo.outer_ignores()))
-}
-
-impl<'a> Repos<'a> {
+impl<'a> HostRepos<'a> {
     pub(super) fn new(root: &'a Root, baseline: &'a Baseline, history: History, state_folder: &Path) -> Self {
         let mut repos = Self { root, baseline, history, private: BTreeSet::new(), found: BTreeMap::new() };
         repos.keep_private(state_folder);
         repos
     }
 
+    /// Keeps `folder` from travelling, if it lies in the workspace. What is in a `.git` stays behind anyway.
     fn keep_private(&mut self, folder: &Path) {
-        let inside =
-            folder.canonicalize().ok().and_then(|full| Some(full.strip_prefix(self.root.path()).ok()?.to_owned()));
-        let path = inside.and_then(|path| RelPath::new(path.as_os_str().as_encoded_bytes()).ok());
-        self.private.extend(path.filter(|path| !path.is_root() && path.names().all(|name| name != b".git")));
+        let Ok(folder) = folder.canonicalize() else { return };
+        let Some(path) = relative_to(self.root.path(), &folder) else { return };
+        if !path.is_root() && path.names().all(|name| name != b".git") {
+            self.private.insert(path);
+        }
     }
 
     /// How the workspace's repository matches names.
@@ -63,72 +65,145 @@ impl<'a> Repos<'a> {
         if repo.is_some_and(|repo| repo.ignores_case()) { Case::Folded } else { Case::Exact }
     }
 
-    /// The rules from above a workspace that is no repository itself. If it is part of one, that one's paths are tracked.
-    pub(super) fn surroundings(&mut self) -> Vec<Outer> {
+    /// Gives the rules from above the workspace. If it is a subfolder of a repository, notes what that one tracks.
+    pub(super) fn enter_from_above(&mut self) -> Vec<Outer> {
         let workspace = self.root.path();
-        let alone = || outer(&RelPath::ROOT, [git::global_ignore(workspace)]);
-        let way_from = |top: &Path| RelPath::new(workspace.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes()).ok();
-        let found = workspace.ancestors().find_map(|top| Some((top, Repo::locate(top)?, way_from(top)?)));
-        let Some((top, git_dir, way)) = found.filter(|(.., way)| !way.is_root()) else { return alone() };
-
-        let (paths, texts) = files_only(&git_dir, top);
-        let paths: BTreeMap<_, _> = paths.iter().filter_map(|path| Some((path.strip_prefix(&way)?, ()))).collect();
-        let mut above =
-            RuleTexts { outer: [(RelPath::ROOT, outer(&RelPath::ROOT, texts.clone()))].into(), ..RuleTexts::default() };
-        let mut rules = outer(&way, texts);
-        for folder in [RelPath::ROOT].into_iter().chain(way.ancestors()) {
-            let text = std::fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
-            rules.extend(outer(&way.strip_prefix(&folder).unwrap_or_default(), [text.clone()]));
-            above.files.insert(folder.join(".gitignore"), text);
+        if let Some(enclosing) = EnclosingRepo::find(workspace) {
+            let paths = enclosing.paths_in_workspace();
+            // A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
+            if !paths.is_empty() || !enclosing.ignores_workspace() {
+                self.found.insert(RelPath::ROOT, TrackedPaths::FilesOnly(paths));
+                return enclosing.rules();
+            }
         }
-        for folder in [RelPath::ROOT].into_iter().chain(way.ancestors()) {
-            let text = std::fs::read(top.join(folder.as_path()).join(".copybackignore")).ok();
-            rules.extend(outer(&way.strip_prefix(&folder).unwrap_or_default(), text));
-        }
-        // A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
-        if paths.is_empty() && Rules::new(above).standing(&way, true) == Standing::Ignored {
-            return alone();
-        }
-        self.found.insert(RelPath::ROOT, Listed::Paths(paths));
-        rules
+        outer_rules(&RelPath::ROOT, [git::global_ignore(workspace)])
     }
 
-    /// The innermost repository that `path` lies in, and the path within it.
-    pub(super) fn owner(&self, path: &RelPath) -> Option<(&RelPath, &Listed, RelPath)> {
+    /// The innermost repository that `path` lies in: its folder, what it tracks, and the path within it.
+    pub(super) fn owner(&self, path: &RelPath) -> Option<(&RelPath, &TrackedPaths, RelPath)> {
         let mut innermost_first = self.found.iter().rev().filter(|(folder, _)| *folder != path);
-        innermost_first.find_map(|(folder, listed)| Some((folder, listed, path.strip_prefix(folder)?)))
+        innermost_first.find_map(|(folder, tracked)| Some((folder, tracked, path.strip_prefix(folder)?)))
     }
 }
 
-impl Tracked for Repos<'_> {
+impl Tracked for HostRepos<'_> {
     fn enter(&mut self, folder: &RelPath) -> Result<Option<Vec<Outer>>> {
         let work_dir = self.root.path().join(folder.as_path());
         let Some(git_dir) = Repo::locate(&work_dir) else { return Ok(None) };
-        Repo::folders(&git_dir).iter().for_each(|folder| self.keep_private(folder));
-        let repo = if self.history == History::None { None } else { Repo::open(&work_dir)? };
-        let (listed, texts) = match repo {
-            Some(repo) => (Listed::Whole(repo.index()?), repo.outer_ignores()),
-            None => {
-                let (paths, texts) = files_only(&git_dir, &work_dir);
-                (Listed::Paths(paths.into_iter().map(|path| (path, ())).collect()), texts)
-            }
-        };
-        self.found.insert(folder.clone(), listed);
-        Ok(Some(outer(&RelPath::ROOT, texts)))
+        for git_folder in Repo::folders(&git_dir) {
+            self.keep_private(&git_folder);
+        }
+        if self.history != History::None
+            && let Some(repo) = Repo::open(&work_dir)?
+        {
+            self.found.insert(folder.clone(), TrackedPaths::WithHistory(repo.index()?));
+            return Ok(Some(outer_rules(&RelPath::ROOT, repo.outer_ignores())));
+        }
+        let repo = FilesOnlyRepo::read(&git_dir, &work_dir);
+        let paths = repo.tracked.into_iter().map(|path| (path, ())).collect();
+        self.found.insert(folder.clone(), TrackedPaths::FilesOnly(paths));
+        Ok(Some(outer_rules(&RelPath::ROOT, repo.outer_ignores)))
     }
 
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
-        let is_listed = self.owner(path).is_some_and(|(_, listed, path)| match listed {
-            Listed::Whole(index) if is_dir => {
-                index.has_below(&path) || matches!(index.get(&path), Some(Entry::Submodule(_)))
-            }
-            Listed::Whole(index) => index.find(&path).is_some(),
-            Listed::Paths(paths) => paths.contains_key(&path) || (is_dir && beneath(paths, &path).next().is_some()),
-        });
-        is_listed || (self.baseline.tree.entry(path).is_some() && !self.baseline.details.contested.contains(path))
+        let is_in_git = self.owner(path).is_some_and(|(_, tracked, path)| tracked.contains(&path, is_dir));
+        is_in_git || (self.baseline.tree.entry(path).is_some() && !self.baseline.details.contested.contains(path))
     }
 
     fn is_private(&self, path: &RelPath) -> bool {
         self.private.contains(path)
     }
+}
+
+/// What staging needs of a repository whose commits do not travel.
+struct FilesOnlyRepo {
+    tracked: Vec<RelPath>,
+    /// The user's global ignore file, and the repository's `info/exclude`.
+    outer_ignores: [Vec<u8>; 2],
+}
+
+impl FilesOnlyRepo {
+    /// Works also on a repository that libgit2 cannot open.
+    fn read(git_dir: &Path, work_dir: &Path) -> Self {
+        let repo = Repo::open(work_dir).ok().flatten();
+        let tracked = match repo.as_ref().and_then(|repo| repo.index().ok()) {
+            Some(index) => index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect(),
+            None => git::tracked_by_git(git_dir, work_dir),
+        };
+        let outer_ignores = match repo {
+            Some(repo) => repo.outer_ignores(),
+            None => [git::global_ignore(work_dir), fs::read(git_dir.join("info/exclude")).unwrap_or_default()],
+        };
+        Self { tracked, outer_ignores }
+    }
+}
+
+/// The repository that the workspace is a subfolder of.
+struct EnclosingRepo<'a> {
+    top: &'a Path,
+    /// The workspace's path from `top`.
+    workspace: RelPath,
+    repo: FilesOnlyRepo,
+    /// The text of `.gitignore` in each folder from `top` down to the workspace's parent.
+    gitignores: Vec<(RelPath, Vec<u8>)>,
+}
+
+impl<'a> EnclosingRepo<'a> {
+    /// `None` if the workspace is in no repository, or is one itself.
+    fn find(workspace: &'a Path) -> Option<Self> {
+        let (top, git_dir, workspace) =
+            workspace.ancestors().find_map(|top| Some((top, Repo::locate(top)?, relative_to(top, workspace)?)))?;
+        if workspace.is_root() {
+            return None;
+        }
+        let mut gitignores = Vec::new();
+        for folder in folders_above(&workspace) {
+            let text = fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
+            gitignores.push((folder, text));
+        }
+        Some(Self { top, workspace, repo: FilesOnlyRepo::read(&git_dir, top), gitignores })
+    }
+
+    /// The tracked paths in the workspace, relative to it.
+    fn paths_in_workspace(&self) -> BTreeMap<RelPath, ()> {
+        let paths = self.repo.tracked.iter().filter_map(|path| path.strip_prefix(&self.workspace));
+        paths.map(|path| (path, ())).collect()
+    }
+
+    fn ignores_workspace(&self) -> bool {
+        let mut texts = RuleTexts::default();
+        texts.outer.insert(RelPath::ROOT, outer_rules(&RelPath::ROOT, self.repo.outer_ignores.clone()));
+        for (folder, text) in &self.gitignores {
+            texts.files.insert(folder.join(".gitignore"), text.clone());
+        }
+        Rules::new(texts).standing(&self.workspace, true) == Standing::Ignored
+    }
+
+    /// The ignore rules that reach the workspace from above: Git's first, then those of `.copybackignore` files.
+    fn rules(self) -> Vec<Outer> {
+        let way_down = |folder: &RelPath| self.workspace.strip_prefix(folder).unwrap_or_default();
+        let mut rules = outer_rules(&self.workspace, self.repo.outer_ignores);
+        for (folder, text) in self.gitignores {
+            rules.push(Outer { way_down: way_down(&folder), text });
+        }
+        for folder in folders_above(&self.workspace) {
+            if let Ok(text) = fs::read(self.top.join(folder.as_path()).join(".copybackignore")) {
+                rules.push(Outer { way_down: way_down(&folder), text });
+            }
+        }
+        rules
+    }
+}
+
+fn folders_above(path: &RelPath) -> impl Iterator<Item = RelPath> {
+    [RelPath::ROOT].into_iter().chain(path.ancestors())
+}
+
+fn relative_to(folder: &Path, path: &Path) -> Option<RelPath> {
+    let relative = path.strip_prefix(folder).ok()?;
+    RelPath::new(relative.as_os_str().as_encoded_bytes()).ok()
+}
+
+fn outer_rules(way_down: &RelPath, texts: impl IntoIterator<Item = Vec<u8>>) -> Vec<Outer> {
+    texts.into_iter().map(|text| Outer { way_down: way_down.clone(), text }).collect()
 }

@@ -1,10 +1,12 @@
 //! Sending the host's files. Each is read once: what is hashed, kept as base bytes and sent are the same bytes.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::history::Histories;
 use crate::control::Meter;
@@ -19,20 +21,22 @@ use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, RelPath, Snapshot, 
 /// Copying waits on the disk more than on the processor, so it takes more threads than a small machine has cores.
 const COPIERS: usize = 8;
 /// Fewer files than this are not worth starting those threads for.
-const FEW: usize = 256;
+const FEWEST_FOR_COPIERS: usize = 256;
 
 /// What became of one of the host's files.
-pub(super) enum Loaded {
+pub(super) enum FileOutcome {
     Sent(Entry, Stat),
     /// The sandbox has it already.
-    Same(Stat),
+    Unchanged(Stat),
     Unreadable,
     Vanished,
 }
 
 /// Keeps the base bytes that Git does not.
 pub(super) struct BaseBytes {
+    /// The packs that earlier runs made.
     shared: Packs,
+    /// The positions in `shared` of the packs that this run needs.
     used: Mutex<BTreeSet<usize>>,
     new: Mutex<PackWriter>,
 }
@@ -44,23 +48,28 @@ impl BaseBytes {
     }
 
     fn keep(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        match self.shared.0.iter().position(|pack| pack.find(digest).is_some()) {
-            Some(at) => _ = self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at),
-            None => self.new.lock().unwrap_or_else(PoisonError::into_inner).add_known(digest, bytes)?,
+        if let Some(at) = self.shared.0.iter().position(|pack| pack.find(digest).is_some()) {
+            self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at);
+            return Ok(());
         }
-        Ok(())
+        self.new.lock().unwrap_or_else(PoisonError::into_inner).add_known(digest, bytes)
     }
 
+    /// Gives the run the packs that hold its base bytes, and shares the new one with later runs.
     pub(super) fn finish(self, dir: &RunDir) -> Result<()> {
         let used = self.used.into_inner().unwrap_or_else(PoisonError::into_inner);
-        used.into_iter().try_for_each(|at| dir.add_base_pack(&self.shared.0[at]))?;
-        let Some(path) = self.new.into_inner().unwrap_or_else(PoisonError::into_inner).finish()? else { return Ok(()) };
+        for at in used {
+            dir.add_base_pack(&self.shared.0[at])?;
+        }
+        let new = self.new.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Some(path) = new.finish()? else { return Ok(()) };
         let pack = Pack::open(&path)?;
-        dir.add_base_pack(&pack).and_then(|()| dir.store.share_pack(&pack))
+        dir.add_base_pack(&pack)?;
+        dir.store.share_pack(&pack)
     }
 }
 
-pub(super) struct Loader<'a> {
+pub(super) struct FileSender<'a> {
     pub(super) root: &'a Root,
     pub(super) sink: &'a dyn Sink,
     pub(super) base: &'a BaseBytes,
@@ -70,81 +79,113 @@ pub(super) struct Loader<'a> {
     pub(super) staged: &'a Snapshot,
 }
 
-impl Loader<'_> {
+impl FileSender<'_> {
     /// Sends `files`, and does `meanwhile`. Gives what became of each, in order.
-    pub(super) fn load_all(
+    pub(super) fn send_all(
         &self,
         files: &[&(RelPath, Stat)],
         meanwhile: impl FnOnce() -> Result<()> + Send,
-    ) -> Result<Vec<Loaded>> {
-        let load =
-            || files.par_iter().map_init(Vec::new, |buffer, (path, stat)| self.load(path, stat, buffer)).collect();
-        let pool = (files.len() >= FEW).then(|| rayon::ThreadPoolBuilder::new().num_threads(COPIERS).build().ok());
-        let (done, loaded) = match pool.flatten() {
-            Some(pool) => pool.join(meanwhile, load),
-            None => rayon::join(meanwhile, load),
+    ) -> Result<Vec<FileOutcome>> {
+        let send_each =
+            || files.par_iter().map_init(Vec::new, |buffer, (path, stat)| self.send(path, stat, buffer)).collect();
+        let (meanwhile_result, outcomes) = match copier_pool(files.len()) {
+            Some(pool) => pool.join(meanwhile, send_each),
+            None => rayon::join(meanwhile, send_each),
         };
-        done.and(loaded)
+        meanwhile_result?;
+        outcomes
     }
 
     /// Sends a file or link, unless the sandbox turns out to have it. `buffer` is scratch space.
-    fn load(&self, path: &RelPath, stat: &Stat, buffer: &mut Vec<u8>) -> Result<Loaded> {
-        let has = self.staged.entry(path);
-        let failed = |error: io::Error| match error.kind() {
-            ErrorKind::PermissionDenied => Ok(Loaded::Unreadable),
-            _ if is_absent(&error) => Ok(Loaded::Vanished),
-            _ => Err(error).doing("read", self.root.path().join(path.as_path())),
-        };
+    fn send(&self, path: &RelPath, stat: &Stat, buffer: &mut Vec<u8>) -> Result<FileOutcome> {
         if stat.file_type() == FileType::Link {
-            return self.root.read_link(path).map_or_else(failed, |target| {
-                let entry = Entry::Link(Digest::of(&target));
-                if Some(entry) == has {
-                    Ok(Loaded::Same(*stat))
-                } else {
-                    self.sink.link(path, &target).map(|()| Loaded::Sent(entry, *stat))
-                }
-            });
+            return self.send_link(path, *stat);
         }
-        let (mut file, mut stat) = match self.root.open(path) {
+        let (file, stat) = match self.root.open(path) {
             Ok(opened) => opened,
-            Err(error) => return failed(error),
+            Err(error) => return self.outcome_of_read_error(path, error),
         };
-        let (mode, bits) = (Mode::from_bits(stat.mode), stat.mode & 0o777);
-        let mergeable = Limits::default().get(Limit::TextMergeSize);
-        if stat.size > mergeable {
-            if has.is_some() && self.root.entry(path, &stat).is_ok_and(|entry| entry == has) {
-                return Ok(Loaded::Same(stat));
-            }
-            let mut content = Hashing { inner: self.meter.reading(file), hasher: BlobHasher::new(stat.size) };
-            self.sink.file(path, bits, stat.size, &mut content)?;
-            return Ok(Loaded::Sent(Entry::File(content.hasher.finish(), mode), stat));
+        if stat.size > Limits::default().get(Limit::TextMergeSize) {
+            self.send_large_file(path, file, stat)
+        } else {
+            self.send_small_file(path, file, stat, buffer)
         }
+    }
+
+    fn send_link(&self, path: &RelPath, stat: Stat) -> Result<FileOutcome> {
+        let target = match self.root.read_link(path) {
+            Ok(target) => target,
+            Err(error) => return self.outcome_of_read_error(path, error),
+        };
+        let entry = Entry::Link(Digest::of(&target));
+        if self.staged.entry(path) == Some(entry) {
+            return Ok(FileOutcome::Unchanged(stat));
+        }
+        self.sink.link(path, &target)?;
+        Ok(FileOutcome::Sent(entry, stat))
+    }
+
+    /// Streams a file that is too large to merge, and so needs no base bytes.
+    fn send_large_file(&self, path: &RelPath, file: File, stat: Stat) -> Result<FileOutcome> {
+        let staged = self.staged.entry(path);
+        if staged.is_some() && self.root.entry(path, &stat).is_ok_and(|entry| entry == staged) {
+            return Ok(FileOutcome::Unchanged(stat));
+        }
+        let mut content = HashingReader { inner: self.meter.reading(file), hasher: BlobHasher::new(stat.size) };
+        self.sink.file(path, stat.mode & 0o777, stat.size, &mut content)?;
+        let entry = Entry::File(content.hasher.finish(), Mode::from_bits(stat.mode));
+        Ok(FileOutcome::Sent(entry, stat))
+    }
+
+    /// Sends a file from memory, and keeps its bytes if a later merge could need them.
+    fn send_small_file(&self, path: &RelPath, file: File, mut stat: Stat, buffer: &mut Vec<u8>) -> Result<FileOutcome> {
         buffer.clear();
         buffer.reserve(stat.size as usize);
-        if let Err(error) = (&mut file).take(stat.size).read_to_end(buffer) {
-            return failed(error);
+        if let Err(error) = file.take(stat.size).read_to_end(buffer) {
+            return self.outcome_of_read_error(path, error);
         }
         self.meter.add(buffer.len())?;
         let digest = Digest::of(buffer);
-        if Some(Entry::File(digest, mode)) == has {
-            return Ok(Loaded::Same(stat));
+        let entry = Entry::File(digest, Mode::from_bits(stat.mode));
+        if self.staged.entry(path) == Some(entry) {
+            return Ok(FileOutcome::Unchanged(stat));
         }
-        if !is_binary(buffer) && !self.histories.holds(path, digest) {
+        if !is_binary(buffer) && !self.histories.is_in_pinned_commit(path, digest) {
             self.base.keep(digest, buffer)?;
         }
-        // If the file shrank, the stamp of this stat matches it neither before nor after.
+        // The file may have shrunk since its stat. The new size with the old times then makes a stamp that the file
+        // never has, so the next comparison reads it again.
         stat.size = buffer.len() as u64;
-        self.sink.file(path, bits, stat.size, &mut &buffer[..])?;
-        Ok(Loaded::Sent(Entry::File(digest, mode), stat))
+        self.sink.file(path, stat.mode & 0o777, stat.size, &mut &buffer[..])?;
+        Ok(FileOutcome::Sent(entry, stat))
+    }
+
+    /// A file that is forbidden or gone is left out. Any other error stops the staging.
+    fn outcome_of_read_error(&self, path: &RelPath, error: io::Error) -> Result<FileOutcome> {
+        if error.kind() == ErrorKind::PermissionDenied {
+            Ok(FileOutcome::Unreadable)
+        } else if is_absent(&error) {
+            Ok(FileOutcome::Vanished)
+        } else {
+            Err(error).doing("read", self.root.path().join(path.as_path()))
+        }
     }
 }
 
-struct Hashing<R> {
+/// Threads for copying, if there are enough files and the threads can be started.
+fn copier_pool(file_count: usize) -> Option<ThreadPool> {
+    if file_count < FEWEST_FOR_COPIERS {
+        return None;
+    }
+    ThreadPoolBuilder::new().num_threads(COPIERS).build().ok()
+}
+
+struct HashingReader<R> {
     inner: R,
     hasher: BlobHasher,
 }
 
-impl<R: Read> Read for Hashing<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..count]);

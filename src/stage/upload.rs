@@ -1,0 +1,111 @@
+//! Making the baseline describe what was sent, and checking that all of it arrived.
+
+use super::difference::Difference;
+use super::send_files::FileOutcome;
+use crate::error::{Error, Reason, Result};
+use crate::intake::Survey;
+use crate::scan::Walk;
+use crate::store::{Baseline, Foreign};
+use crate::tree::{Entry, Omission, Record, RelPath, SkipReason, Stamp};
+
+/// What was sent to a sandbox, and what was removed from it.
+pub(super) struct Upload<'a> {
+    folders: Vec<&'a RelPath>,
+    /// Files and links, each with its size.
+    files: Vec<(&'a RelPath, u64)>,
+    removed: &'a [RelPath],
+    /// The host's paths that could not be sent.
+    pub(super) left_out: Vec<Omission>,
+}
+
+impl<'a> Upload<'a> {
+    /// Makes `baseline` describe the bytes that were sent. `outcomes` has one item for each of `difference.files`.
+    pub(super) fn record(
+        difference: &'a Difference,
+        outcomes: Vec<FileOutcome>,
+        walk: &Walk,
+        baseline: &mut Baseline,
+    ) -> Self {
+        let mut upload =
+            Self { folders: Vec::new(), files: Vec::new(), removed: &difference.gone, left_out: walk.left_out.clone() };
+        for path in &difference.gone {
+            baseline.set(path.clone(), None);
+        }
+        // The host's file at each contested path has now been sent, or been left behind as ignored.
+        baseline.details.contested.clear();
+        for (path, _) in &difference.folders {
+            baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
+            upload.folders.push(path);
+        }
+        for ((path, _), outcome) in difference.files.iter().zip(outcomes) {
+            upload.record_file(path, outcome, walk, baseline);
+        }
+        if baseline.tree.manifest.is_empty() {
+            baseline.tree = baseline.tree.compacted();
+        }
+        upload
+    }
+
+    fn record_file(&mut self, path: &'a RelPath, outcome: FileOutcome, walk: &Walk, baseline: &mut Baseline) {
+        match outcome {
+            FileOutcome::Sent(entry, stat) => {
+                baseline.set(path.clone(), Some(Record { entry, sandbox: Stamp::UNKNOWN, host: walk.stamp(&stat) }));
+                self.files.push((path, stat.size));
+            }
+            FileOutcome::Unchanged(stat) => {
+                let record = baseline.tree.get(path).map(|record| Record { host: walk.stamp(&stat), ..record });
+                baseline.tree.set(path.clone(), record);
+            }
+            FileOutcome::Unreadable => self.left_out.push((path.clone(), SkipReason::Unreadable)),
+            FileOutcome::Vanished => {}
+        }
+    }
+
+    /// Every path that was sent or removed.
+    pub(super) fn touched_paths(&self) -> Vec<RelPath> {
+        let folders = self.folders.iter().copied();
+        let files = self.files.iter().map(|(path, _)| *path);
+        folders.chain(files).chain(self.removed).cloned().collect()
+    }
+
+    /// Checks that everything arrived, and notes the stamps that it has in the sandbox.
+    pub(super) fn confirm(&self, survey: &Survey, baseline: &mut Baseline) -> Result<()> {
+        baseline.details.listing = survey.listing.clone();
+        baseline.details.epoch = survey.epoch;
+        for path in &self.folders {
+            // A survey need not mention a folder that is as the baseline says.
+            if survey.findings.entries.contains_key(*path) && !is_folder_in(survey, path) {
+                return Err(did_not_arrive(path));
+            }
+        }
+        for (path, size) in &self.files {
+            confirm_file(path, *size, survey, baseline)?;
+        }
+        for path in self.removed {
+            // A removed folder survives if it holds ignored files. It must not come back to the host as a new one.
+            if is_folder_in(survey, path) {
+                baseline.details.foreign.insert(path.clone(), Foreign::Folder);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn confirm_file(path: &RelPath, size: u64, survey: &Survey, baseline: &mut Baseline) -> Result<()> {
+    if let Some(Some(stat)) = survey.findings.entries.get(path)
+        && stat.size == size
+        && let Some(record) = baseline.tree.get(path)
+    {
+        baseline.set(path.clone(), Some(Record { sandbox: stat.stamp_before(survey.start), ..record }));
+        return Ok(());
+    }
+    Err(did_not_arrive(path))
+}
+
+fn is_folder_in(survey: &Survey, path: &RelPath) -> bool {
+    matches!(survey.findings.entries.get(path), Some(Some(stat)) if stat.is_dir())
+}
+
+fn did_not_arrive(path: &RelPath) -> Error {
+    Error::new(Reason::TransferDropped, format!("{path} did not arrive whole in the sandbox"))
+}
