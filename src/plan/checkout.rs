@@ -5,24 +5,26 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 
 use super::integrate::Integration;
-use super::trees::Lookup;
+use super::trees::TreeReader;
 use crate::apply::RepoEdit;
 use crate::error::Result;
 use crate::merge::{Policy, Sides, file};
 use crate::tree::{Change, Digest, Entry, Record, RelPath, Snapshot, Stamp};
 
 /// The entry, if it is one that a working file can hold.
-fn on_disk(entry: Option<Entry>) -> Option<Entry> {
+fn file_or_link(entry: Option<Entry>) -> Option<Entry> {
     entry.filter(|entry| entry.content().is_some())
 }
 
 /// Deletes the `.git` file of each submodule that `edit` and `changes` both remove. Its history is kept elsewhere.
 pub(super) fn unlink_submodules(edit: &RepoEdit, sides: &dyn Sides, changes: &mut Vec<Change>) -> Result<()> {
-    for gone in edit.index.iter().filter(|change| matches!(change.old, Some(Entry::Submodule(_)))) {
-        let folder = edit.work_dir.join(&gone.path);
+    for submodule in edit.index.iter().filter(|change| matches!(change.old, Some(Entry::Submodule(_)))) {
+        let folder = edit.work_dir.join(&submodule.path);
         if changes.iter().any(|change| change.path == folder && change.old == Some(Entry::Dir)) {
             let path = folder.join(".git");
-            changes.extend(file(sides.host(&path)?).map(|old| Change { path, old: Some(old), new: None }));
+            if let Some(old) = file(sides.host(&path)?) {
+                changes.push(Change { path, old: Some(old), new: None });
+            }
         }
     }
     Ok(())
@@ -31,28 +33,41 @@ pub(super) fn unlink_submodules(edit: &RepoEdit, sides: &dyn Sides, changes: &mu
 impl Integration<'_> {
     /// Takes this repository's committed changes out of `changes`. Gives the paths of the uncommitted ones.
     pub(super) fn keep_uncommitted(&self, changes: &mut Vec<Change>) -> Result<Vec<RelPath>> {
-        let folder = &self.result.path;
-        let tip = self.result.state.head.commit.filter(|tip| self.repo.has(*tip));
-        let tip = Lookup::new(self.repo, self.repo.tree_of(tip)?);
-        let repos = self.planning.saved.repos.iter().map(|repo| &repo.path);
-        let inner: Vec<_> = repos.filter(|path| *path != folder && path.starts_with(folder)).collect();
-        let (mut kept, mut uncommitted) = (Vec::new(), Vec::new());
-        for change in changes.drain(..) {
-            let is_inner = inner.iter().any(|repo| change.path.starts_with(repo));
-            let Some(path) = change.path.strip_prefix(folder).filter(|path| !path.is_root() && !is_inner) else {
-                kept.push(change);
+        let tip = self.sandbox_head().commit.filter(|tip| self.repo.has(*tip));
+        let tip_tree = TreeReader::new(self.repo, self.repo.tree_of(tip)?);
+        let inner_repos = self.inner_repos();
+        let mut uncommitted = Vec::new();
+        for change in std::mem::take(changes) {
+            let Some(path_in_repo) = self.own_path(&change.path, &inner_repos) else {
+                changes.push(change);
                 continue;
             };
-            let (committed, new) = (on_disk(tip.entry(&path)?), file(change.new));
-            if file(change.old) != new && !self.is_checkout_of(committed, new, &change.path)? {
-                uncommitted.push(change.path.clone());
-                if self.choices.policy_for(&change.path) != Policy::Host {
-                    kept.push(Change { old: committed, new, path: change.path });
-                }
+            let committed = file_or_link(tip_tree.entry(&path_in_repo)?);
+            let new = file(change.new);
+            if file(change.old) == new || self.is_checkout_of(committed, new, &change.path)? {
+                continue;
+            }
+            uncommitted.push(change.path.clone());
+            if self.choices.policy_for(&change.path) != Policy::Host {
+                changes.push(Change { old: committed, new, path: change.path });
             }
         }
-        *changes = kept;
         Ok(uncommitted)
+    }
+
+    /// The folders of the result's repositories that lie inside this one.
+    fn inner_repos(&self) -> Vec<&RelPath> {
+        let folder = &self.result.path;
+        let all = self.planning.saved.repos.iter().map(|repo| &repo.path);
+        all.filter(|path| *path != folder && path.starts_with(folder)).collect()
+    }
+
+    /// The workspace's `path` as this repository names it, unless it lies outside or in one of `inner_repos`.
+    fn own_path(&self, path: &RelPath, inner_repos: &[&RelPath]) -> Option<RelPath> {
+        if inner_repos.iter().any(|repo| path.starts_with(repo)) {
+            return None;
+        }
+        path.strip_prefix(&self.result.path).filter(|path| !path.is_root())
     }
 
     /// Measures `changes` from the commit `base` in place of `staged`, the one that the baseline has checked out.
@@ -65,41 +80,64 @@ impl Integration<'_> {
         tree: &mut Snapshot,
         changes: &mut Vec<Change>,
     ) -> Result<()> {
-        let mut all: BTreeMap<_, _> = changes.drain(..).map(|change| (change.path.clone(), change)).collect();
-        let [base, staged] = [base, staged].map(|commit| self.repo.tree_of(Some(commit)));
-        for between in self.repo.diff(base?, staged?, self.limits())? {
-            let path = self.result.path.join(&between.path);
-            let (then, host) = (self.sides.base(&path)?, self.sides.host(&path)?);
-            let new = all.get(&path).map_or(then, |change| change.new);
-            // A file that was not as committed stays measured from what it was.
-            if !self.is_checkout_of(on_disk(between.new), file(then), &path)? {
-                continue;
-            }
-            let old = match on_disk(between.old) {
-                None => between.old.map(|_| Entry::Dir),
-                committed if self.is_checkout_of(committed, host, &path)? => host,
-                committed => committed,
-            };
-            if let Some(content) = new.and_then(Entry::content).filter(|_| new == then && new != host) {
-                // The result holds only what changed since the baseline.
-                let Some(bytes) = self.contents.read(&path, content, u64::MAX)? else { continue };
-                self.contents.keep(bytes);
-            }
-            tree.set(path.clone(), old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN }));
-            all.insert(path.clone(), Change { path, old, new });
+        let mut by_path: BTreeMap<_, _> = changes.drain(..).map(|change| (change.path.clone(), change)).collect();
+        let base_tree = self.repo.tree_of(Some(base))?;
+        let staged_tree = self.repo.tree_of(Some(staged))?;
+        for committed in self.repo.diff(base_tree, staged_tree, self.limits())? {
+            let path = self.result.path.join(&committed.path);
+            let Some(change) = self.remeasure(&path, &committed, by_path.get(&path))? else { continue };
+            let record = change.old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
+            tree.set(path.clone(), record);
+            by_path.insert(path, change);
         }
-        changes.extend(all.into_values().filter(|change| change.old != change.new));
+        changes.extend(by_path.into_values().filter(|change| change.old != change.new));
         Ok(())
+    }
+
+    /// The sandbox's change at `path` as measured from the new base, or `None` if it stays as it was measured.
+    ///
+    /// `committed` leads from the new base to the staged commit, and `in_result` from the baseline to the sandbox.
+    fn remeasure(&self, path: &RelPath, committed: &Change, in_result: Option<&Change>) -> Result<Option<Change>> {
+        let in_baseline = self.sides.base(path)?;
+        let on_host = self.sides.host(path)?;
+        let new = in_result.map_or(in_baseline, |change| change.new);
+        // A file that had uncommitted edits at staging is still measured from those edits.
+        if !self.is_checkout_of(file_or_link(committed.new), file(in_baseline), path)? {
+            return Ok(None);
+        }
+        let old = match committed.old {
+            None => None,
+            Some(entry) if entry.content().is_none() => Some(Entry::Dir),
+            Some(_) if self.is_checkout_of(committed.old, on_host, path)? => on_host,
+            Some(_) => committed.old,
+        };
+        // The result holds no bytes for a file that is as in the baseline, so the apply needs them from elsewhere.
+        if new == in_baseline
+            && new != on_host
+            && let Some(content) = new.and_then(Entry::content)
+        {
+            let Some(bytes) = self.contents.read(path, content, u64::MAX)? else { return Ok(None) };
+            self.contents.keep(bytes);
+        }
+        Ok(Some(Change { path: path.clone(), old, new }))
     }
 
     /// Whether a working file is its committed entry, allowing for line-ending conversion and LFS.
     fn is_checkout_of(&self, committed: Option<Entry>, working: Option<Entry>, path: &RelPath) -> Result<bool> {
-        let (Some(Entry::File(blob, mode)), Some(Entry::File(digest, working_mode))) = (committed, working) else {
+        let (Some(Entry::File(blob, mode)), Some(Entry::File(content, working_mode))) = (committed, working) else {
             return Ok(committed == working);
         };
-        let is_lfs =
-            || self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, digest));
-        let converts = |bytes: Vec<u8>| Digest::of(&bytes.replace("\r\n", "\n")) == blob;
-        Ok(mode == working_mode && (blob == digest || is_lfs() || self.sides.read(path, digest)?.is_some_and(converts)))
+        if mode != working_mode {
+            return Ok(false);
+        }
+        if blob == content || self.is_lfs_pointer_to(blob, content) {
+            return Ok(true);
+        }
+        let Some(bytes) = self.sides.read(path, content)? else { return Ok(false) };
+        Ok(Digest::of(&bytes.replace("\r\n", "\n")) == blob)
+    }
+
+    fn is_lfs_pointer_to(&self, blob: Digest, content: Digest) -> bool {
+        self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, content))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 
@@ -10,7 +12,7 @@ use crate::disk::{Root, fold_name};
 use crate::error::{IoContext, Result};
 use crate::git::index::Index;
 use crate::merge::{Driver, Obstacle, Sides, file};
-use crate::scan::{self, Attributes, Outer, RuleTexts, Rules, Tracked};
+use crate::scan::{self, Attributes, Outer, RuleTexts, Rules, Tracked, Walk};
 use crate::tree::{Change, Digest, Entry, FileType, RelPath, Snapshot};
 
 pub(crate) struct WorkingFiles<'a> {
@@ -26,32 +28,107 @@ pub(crate) struct WorkingFiles<'a> {
 
 impl<'a> WorkingFiles<'a> {
     pub(crate) fn new(root: &'a Root, base: &'a Snapshot, rules: &'a RuleTexts, contents: &'a Contents<'a>) -> Self {
-        let (seen, attributes, indexes) = Default::default();
-        Self { root, base, rules, contents, seen, attributes, indexes }
+        Self {
+            root,
+            base,
+            rules,
+            contents,
+            seen: RefCell::default(),
+            attributes: OnceCell::new(),
+            indexes: OnceCell::new(),
+        }
     }
 
-    fn full(&self, path: &RelPath) -> std::path::PathBuf {
+    fn absolute(&self, path: &RelPath) -> PathBuf {
         self.root.path().join(path.as_path())
+    }
+
+    /// The host's entry at `path`. A file that still has the baseline's stamp is not read.
+    fn read_host_entry(&self, path: &RelPath) -> io::Result<Option<Entry>> {
+        let Some(stat) = self.root.stat(path)? else { return Ok(None) };
+        if stat.is_dir() {
+            return Ok(Some(Entry::Dir));
+        }
+        match self.base.get(path) {
+            Some(record) if record.host == stat.stamp() => Ok(Some(record.entry)),
+            _ => self.root.entry(path, &stat),
+        }
+    }
+
+    /// The index of each repository whose index can be read.
+    fn indexes(&self) -> &[(RelPath, Index)] {
+        self.indexes.get_or_init(|| {
+            let repos = self.contents.repos.iter();
+            repos.filter_map(|(folder, repo)| Some((folder.clone(), repo.index().ok()?))).collect()
+        })
+    }
+
+    fn attributes(&self) -> &Attributes<'a> {
+        self.attributes.get_or_init(|| {
+            let mut attributes = Attributes::new(self.root);
+            for (folder, repo) in &self.contents.repos {
+                attributes.add_repository(folder.clone(), repo.outer_attributes());
+            }
+            attributes
+        })
+    }
+
+    /// The files that `walk` met and the baseline lacks. An unreadable one is left out: it is no rename's target.
+    fn added_files(&self, walk: &Walk) -> Vec<Change> {
+        // `self` cannot be shared between threads, but these two fields can.
+        let Self { root, base, .. } = *self;
+        let added = walk.entries.par_iter().filter(|(path, stat)| !stat.is_dir() && file(base.entry(path)).is_none());
+        let changes = added.filter_map(|(path, stat)| {
+            let entry = root.entry(path, stat).ok().flatten()?;
+            Some(Change { path: path.clone(), old: None, new: Some(entry) })
+        });
+        changes.collect()
+    }
+
+    /// The baseline's files below `folder` that `walk` shows to be gone.
+    fn deleted_files(&self, folder: &RelPath, walk: &Walk) -> Vec<Change> {
+        let present: HashSet<_> =
+            walk.entries.iter().filter(|(_, stat)| !stat.is_dir()).map(|(path, _)| path).collect();
+        let is_unknown = |path: &RelPath| walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown));
+        let mut deleted = Vec::new();
+        for (path, record) in self.base.descendants(folder) {
+            if record.entry != Entry::Dir && !present.contains(&path) && !is_unknown(&path) {
+                deleted.push(Change { path, old: Some(record.entry), new: None });
+            }
+        }
+        deleted
+    }
+
+    fn find_obstacle(&self, path: &RelPath) -> io::Result<Option<Obstacle>> {
+        match self.root.stat(path)? {
+            Some(stat) if stat.file_type() == FileType::Special => Ok(Some(Obstacle::Special)),
+            None if self.root.folds() => Ok(self.root.other_spelling(path)?.map(Obstacle::Spelling)),
+            _ => Ok(None),
+        }
     }
 }
 
-/// The scope of a search for the host's renames: the rules at staging, what was staged, and what Git tracks now.
-struct Scope<'a> {
+/// The paths that a search for the host's renames looks at: those that the rules at staging allow, those that were
+/// staged, and those that Git tracks now.
+struct RenameCandidates<'a> {
     staged: &'a Snapshot,
     rules: &'a RuleTexts,
     indexes: &'a [(RelPath, Index)],
 }
 
-impl Tracked for Scope<'_> {
+impl Tracked for RenameCandidates<'_> {
     fn enter(&mut self, folder: &RelPath) -> Result<Option<Vec<Outer>>> {
         Ok(self.rules.outer.get(folder).cloned())
     }
 
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
-        let is_in = |index: &Index, path| if is_dir { index.has_below(&path) } else { index.find(&path).is_some() };
-        let mut indexes = self.indexes.iter();
-        self.staged.entry(path).is_some()
-            || indexes.any(|(folder, index)| path.strip_prefix(folder).is_some_and(|path| is_in(index, path)))
+        if self.staged.entry(path).is_some() {
+            return true;
+        }
+        self.indexes.iter().any(|(folder, index)| {
+            let Some(path) = path.strip_prefix(folder) else { return false };
+            if is_dir { index.has_below(&path) } else { index.find(&path).is_some() }
+        })
     }
 
     fn is_private(&self, _: &RelPath) -> bool {
@@ -70,69 +147,49 @@ impl Sides for WorkingFiles<'_> {
     }
 
     fn host_has(&self, path: &RelPath) -> Result<bool> {
-        // What cannot be looked at is not known to be gone.
-        Ok(self.root.stat(path).map_or(true, |stat| stat.is_some_and(|stat| !stat.is_dir())))
+        match self.root.stat(path) {
+            Ok(stat) => Ok(stat.is_some_and(|stat| !stat.is_dir())),
+            // A path that cannot be examined may still exist, so it does not count as deleted.
+            Err(_) => Ok(true),
+        }
     }
 
     fn host(&self, path: &RelPath) -> Result<Option<Entry>> {
         if let Some(entry) = self.seen.borrow().get(path) {
             return Ok(*entry);
         }
-        let read = || match (self.root.stat(path)?, self.base.get(path)) {
-            (Some(stat), _) if stat.is_dir() => Ok(Some(Entry::Dir)),
-            (Some(stat), Some(record)) if record.host == stat.stamp() => Ok(Some(record.entry)),
-            (Some(stat), _) => self.root.entry(path, &stat),
-            (None, _) => Ok(None),
-        };
-        let entry = read().doing("read", self.full(path))?;
+        let entry = self.read_host_entry(path).doing("read", self.absolute(path))?;
         self.seen.borrow_mut().insert(path.clone(), entry);
         Ok(entry)
     }
 
     fn host_children(&self, folder: &RelPath) -> Result<Vec<RelPath>> {
-        Ok(self
-            .root
-            .list(folder)
-            .doing("list", self.full(folder))?
-            .into_iter()
-            .map(|(name, _)| folder.join(name))
-            .collect())
+        let children = self.root.list(folder).doing("list", self.absolute(folder))?;
+        Ok(children.into_iter().map(|(name, _)| folder.join(name)).collect())
     }
 
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
-        let indexes = self.indexes.get_or_init(|| {
-            let repos = self.contents.repos.iter();
-            repos.filter_map(|(folder, repo)| Some((folder.clone(), repo.index().ok()?))).collect()
-        });
-        let mut scope = Scope { staged: self.base, rules: self.rules, indexes };
-        let walk = scan::walk(self.root, folder, &mut Rules::new(self.rules.clone()), &mut scope)?;
-        let files: Vec<_> = walk.entries.iter().filter(|(_, stat)| !stat.is_dir()).collect();
-        let (root, base) = (self.root, self.base);
-        // A file that cannot be read is no rename's target.
-        let added = files.par_iter().filter(|(path, _)| file(base.entry(path)).is_none()).filter_map(|(path, stat)| {
-            Some(Change { path: path.clone(), old: None, new: Some(root.entry(path, stat).ok()??) })
-        });
-        let mut changes: Vec<_> = added.collect();
-        let present: HashSet<_> = files.iter().map(|(path, _)| path).collect();
-        let is_unknown = |path: &RelPath| walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown));
-        for (path, record) in base.descendants(folder) {
-            if record.entry != Entry::Dir && !present.contains(&path) && !is_unknown(&path) {
-                changes.push(Change { path, old: Some(record.entry), new: None });
-            }
-        }
+        let mut candidates = RenameCandidates { staged: self.base, rules: self.rules, indexes: self.indexes() };
+        let mut rules = Rules::new(self.rules.clone());
+        let walk = scan::walk(self.root, folder, &mut rules, &mut candidates)?;
+        let mut changes = self.added_files(&walk);
+        changes.extend(self.deleted_files(folder, &walk));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(changes)
     }
 
     fn size(&self, path: &RelPath, content: Digest) -> Result<Option<u64>> {
-        Ok(self.contents.size(content)?.or_else(|| Some(self.root.stat(path).ok()??.size)))
+        if let Some(size) = self.contents.size(content)? {
+            return Ok(Some(size));
+        }
+        let on_host = self.root.stat(path).ok().flatten();
+        Ok(on_host.map(|stat| stat.size))
     }
 
     fn read(&self, path: &RelPath, content: Digest) -> Result<Option<Vec<u8>>> {
-        // Link targets are read this way too, whatever the cap on text.
-        let is_link = |entry: Option<Entry>| entry == Some(Entry::Link(content));
-        let cap =
-            if is_link(self.seen.borrow().get(path).copied().flatten()) { u64::MAX } else { self.contents.text_cap };
+        // The cap on the size of text to merge does not apply to a link's target.
+        let is_link = self.seen.borrow().get(path) == Some(&Some(Entry::Link(content)));
+        let cap = if is_link { u64::MAX } else { self.contents.text_cap };
         self.contents.read(path, content, cap)
     }
 
@@ -141,27 +198,18 @@ impl Sides for WorkingFiles<'_> {
     }
 
     fn driver(&self, path: &RelPath) -> Result<Driver> {
-        let attributes = self.attributes.get_or_init(|| {
-            let mut attributes = Attributes::new(self.root);
-            self.contents
-                .repos
-                .iter()
-                .for_each(|(folder, repo)| attributes.add_repository(folder.clone(), repo.outer_attributes()));
-            attributes
-        });
-        Ok(attributes.driver(path))
+        Ok(self.attributes().driver(path))
     }
 
     fn obstacle(&self, path: &RelPath) -> Result<Option<Obstacle>> {
-        let find = || match self.root.stat(path)? {
-            Some(stat) => Ok((stat.file_type() == FileType::Special).then_some(Obstacle::Special)),
-            None if self.root.folds() => self.root.other_spelling(path).map(|other| other.map(Obstacle::Spelling)),
-            None => Ok(None),
-        };
-        find().doing("read", self.full(path))
+        self.find_obstacle(path).doing("read", self.absolute(path))
     }
 
     fn folded(&self, path: &RelPath) -> Option<Vec<u8>> {
-        self.root.folds().then(|| path.names().map(fold_name).collect::<Vec<_>>().join(&b'/'))
+        if !self.root.folds() {
+            return None;
+        }
+        let names: Vec<_> = path.names().map(fold_name).collect();
+        Some(names.join(&b'/'))
     }
 }

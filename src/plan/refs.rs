@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::integrate::Integration;
+use super::integrate::{Integration, RepoPlan};
 use crate::apply::{RefEdit, RefTarget};
 use crate::error::Result;
-use crate::git::{Head, RefName, RepoState};
+use crate::git::{Head, RefName, Repo, RepoState};
 use crate::report::{RefAction, RefChange};
 use crate::store::own_refs::kept_prefix;
 use crate::tree::Digest;
 
 const HEAD: &str = "HEAD";
 
-pub(super) struct Refs<'a> {
-    within: &'a Integration<'a>,
+/// Gathers one repository's ref edits, and the rows that report them.
+pub(super) struct RefPlanner<'a> {
+    integration: &'a Integration<'a>,
+    repo: &'a Repo,
     staged: &'a RepoState,
+    sandbox: &'a RepoState,
     host: &'a Head,
-    /// The sandbox's refs that have been seen to.
-    settled: BTreeSet<RefName>,
+    /// The sandbox's refs whose place is decided.
+    decided: BTreeSet<RefName>,
     /// Whether the host is leaving its branch, which may then move like any other.
     is_switching: bool,
     edits: BTreeMap<String, RefEdit>,
@@ -25,120 +28,87 @@ pub(super) struct Refs<'a> {
     is_incomplete: bool,
 }
 
-fn target(head: &Head) -> Option<RefTarget> {
-    head.branch.as_ref().map(|branch| RefTarget::Branch(branch.as_str().into())).or(head.commit.map(RefTarget::Commit))
+/// What the file `HEAD` points to.
+fn head_target(head: &Head) -> Option<RefTarget> {
+    match &head.branch {
+        Some(branch) => Some(RefTarget::Branch(branch.as_str().into())),
+        None => head.commit.map(RefTarget::Commit),
+    }
 }
 
-impl<'a> Refs<'a> {
-    pub(super) fn new(within: &'a Integration<'a>, staged: &'a RepoState, host: &'a Head) -> Self {
-        let (settled, edits, rows) = Default::default();
-        Self { within, staged, host, settled, is_switching: false, edits, rows, is_incomplete: false }
-    }
+/// The ref that a commit would move: the branch, or a detached `HEAD` itself.
+pub(super) fn checked_out_ref(head: &Head) -> &str {
+    head.branch.as_ref().map_or(HEAD, RefName::as_str)
+}
 
-    fn sandbox(&self) -> &'a RepoState {
-        &self.within.result.state
-    }
-
-    fn edit(&mut self, name: &str, old: Option<RefTarget>, new: Option<RefTarget>) {
-        let message = format!("copyback: restore run {}", self.within.planning.record.id);
-        self.edits.insert(name.into(), RefEdit { name: name.into(), old, new, message });
-    }
-
-    fn row(&mut self, name: &str, action: RefAction, old: Option<Digest>, new: Option<Digest>) -> &mut RefChange {
-        let (repository, [old, new]) =
-            (self.within.result.path.to_string(), [old, new].map(|id| id.map(|id| id.to_string())));
-        self.rows.push_mut(RefChange { repository, name: name.into(), action, old, new, kept_as: None })
-    }
-
-    fn point(&mut self, name: &str, old: Option<Digest>, new: Digest, action: RefAction) {
-        self.edit(name, old.map(RefTarget::Commit), Some(RefTarget::Commit(new)));
-        self.row(name, if old.is_none() { RefAction::Created } else { action }, old, Some(new));
+impl<'a> RefPlanner<'a> {
+    pub(super) fn new(integration: &'a Integration<'a>) -> Self {
+        Self {
+            integration,
+            repo: integration.repo,
+            staged: &integration.baseline.state,
+            sandbox: &integration.result.state,
+            host: &integration.host,
+            decided: BTreeSet::new(),
+            is_switching: false,
+            edits: BTreeMap::new(),
+            rows: Vec::new(),
+            is_incomplete: false,
+        }
     }
 
     /// Moves what the host has checked out.
-    pub(super) fn move_head(&mut self, to: Digest, action: RefAction) -> Digest {
+    pub(super) fn move_head(&mut self, to: Digest, action: RefAction) {
         let host = self.host;
-        // The move holds only while the host is still on that branch.
-        self.edit(HEAD, target(host), target(host));
-        self.point(host.branch.as_ref().map_or(HEAD, RefName::as_str), host.commit, to, action);
-        self.settled.extend(host.branch.clone());
-        to
-    }
-
-    /// Whether the host's branch `name` may go to `to`: it is new, fast-forwards, or is where the sandbox `may_leave` it from.
-    fn may_move(&self, name: &RefName, to: Digest, may_leave: Option<Digest>) -> Result<bool> {
-        let repo = self.within.repo;
-        if !repo.is_whole(to, &self.within.result.inspection)? || repo.is_checked_out_elsewhere(name) {
-            return Ok(false);
-        }
-        Ok(match repo.resolve(name)? {
-            Some(tip) => Some(tip) == may_leave || repo.contains(to, tip),
-            None => !self.is_obstructed(name, "refs/heads/")?,
-        })
-    }
-
-    fn is_obstructed(&self, name: &RefName, prefix: &str) -> Result<bool> {
-        let planned = self.edits.keys().filter_map(|planned| RefName::new(planned.as_bytes()));
-        Ok(self.within.repo.refs(prefix)?.into_keys().chain(planned).any(|other| other.obstructs(name)))
+        self.require_unchanged(HEAD, head_target(host));
+        self.move_ref(checked_out_ref(host), host.commit, to, action);
+        self.mark_decided(host);
     }
 
     pub(super) fn can_switch(&self) -> Result<bool> {
-        match &self.sandbox().head {
-            Head { branch: Some(branch), commit: Some(tip) } => {
-                self.may_move(branch, *tip, self.staged.refs.get(branch).copied())
-            }
-            _ => Ok(true),
-        }
+        let Head { branch: Some(branch), commit: Some(tip) } = &self.sandbox.head else { return Ok(true) };
+        self.may_move(branch, *tip, self.staged.refs.get(branch).copied())
     }
 
-    /// Checks out what the sandbox has checked out. Gives its commit.
-    pub(super) fn switch(&mut self) -> Result<Option<Digest>> {
-        let (host, sandbox) = (self.host, &self.sandbox().head);
+    /// Checks out what the sandbox has checked out.
+    pub(super) fn switch(&mut self) -> Result<()> {
+        let host = self.host;
+        let sandbox = &self.sandbox.head;
         if let Some(branch) = &host.branch {
-            let tip = host.commit.map(RefTarget::Commit);
-            self.edit(branch.as_str(), tip.clone(), tip);
+            self.require_unchanged(branch.as_str(), host.commit.map(RefTarget::Commit));
         }
         if let Head { branch: Some(branch), commit: Some(tip) } = sandbox {
             self.move_branch(branch, *tip)?;
         }
-        self.edit(HEAD, target(host), target(sandbox));
-        self.row(
-            sandbox.branch.as_ref().map_or(HEAD, RefName::as_str),
-            RefAction::CheckedOut,
-            host.commit,
-            sandbox.commit,
-        );
+        self.add_edit(HEAD, head_target(host), head_target(sandbox));
+        self.add_row(checked_out_ref(sandbox), RefAction::CheckedOut, host.commit, sandbox.commit);
         self.is_switching = true;
-        Ok(sandbox.commit)
-    }
-
-    fn move_branch(&mut self, name: &RefName, to: Digest) -> Result<()> {
-        self.settled.insert(name.clone());
-        match self.within.repo.resolve(name)? {
-            Some(tip) if tip == to => {}
-            old => self.point(name.as_str(), old, to, RefAction::Moved),
-        }
         Ok(())
     }
 
-    /// Lands what the sandbox ended on without touching the checkout. `false` if it had to be kept aside.
-    pub(super) fn land_aside(&mut self) -> Result<bool> {
-        let repo = self.within.repo;
-        match &self.sandbox().head {
-            Head { branch: Some(branch), commit: Some(tip) } => self.land(branch, *tip),
-            Head { commit: Some(tip), .. } if !repo.is_reachable_by_user(*tip)? => self.keep_head().map(|_| false),
-            _ => Ok(true),
+    /// Lands what the sandbox ended on without touching the checkout. Gives `false` if it had to be kept aside.
+    pub(super) fn land_without_checkout(&mut self) -> Result<bool> {
+        let head = &self.sandbox.head;
+        let Some(tip) = head.commit else { return Ok(true) };
+        if let Some(branch) = &head.branch {
+            return self.land(branch, tip);
         }
+        if self.repo.is_reachable_by_user(tip)? {
+            return Ok(true);
+        }
+        self.keep_head()?;
+        Ok(false)
     }
 
     /// Keeps the sandbox's tip under the run's own refs, and gives that name.
     pub(super) fn keep_head(&mut self) -> Result<Option<String>> {
-        let Head { branch, commit } = &self.sandbox().head;
-        self.settled.extend(branch.clone());
-        commit.map_or(Ok(None), |tip| self.keep(branch.as_ref().map_or(HEAD, RefName::as_str), tip))
+        let head = &self.sandbox.head;
+        self.mark_decided(head);
+        let Some(tip) = head.commit else { return Ok(None) };
+        self.keep_aside(checked_out_ref(head), tip)
     }
 
-    /// Keeps the history that a squashed commit stands for, if all of it is here.
+    /// Keeps the history that a squashed commit stands for, if all of it is here. If not, no work is missing.
     pub(super) fn keep_squashed(&mut self) -> Result<()> {
         let was_incomplete = self.is_incomplete;
         self.keep_head()?;
@@ -146,63 +116,158 @@ impl<'a> Refs<'a> {
         Ok(())
     }
 
-    fn keep(&mut self, name: &str, id: Digest) -> Result<Option<String>> {
-        let (repo, prefix) = (self.within.repo, kept_prefix(&self.within.planning.record.id));
-        if !repo.is_whole(id, &self.within.result.inspection)? {
-            self.is_incomplete = true;
-            return Ok(None);
-        }
-        // What an earlier turn kept under this name must stay reachable.
-        for candidate in [name.strip_prefix("refs/").unwrap_or(name), &format!("by-id/{id}")] {
-            let Some(kept) = RefName::new(format!("{prefix}{candidate}").as_bytes()) else { continue };
-            let old = repo.resolve(&kept)?;
-            if old.is_none_or(|old| repo.contains(id, old)) && !self.is_obstructed(&kept, &prefix)? {
-                self.edit(kept.as_str(), old.map(RefTarget::Commit), Some(RefTarget::Commit(id)));
-                self.row(name, RefAction::Kept, None, Some(id)).kept_as = Some(kept.to_string());
-                return Ok(Some(kept.to_string()));
-            }
-        }
-        self.is_incomplete = true;
-        Ok(None)
-    }
-
-    /// Moves a ref that the host is not on, or else keeps it aside and gives `false`.
-    fn land(&mut self, name: &RefName, id: Digest) -> Result<bool> {
-        let (repo, before) = (self.within.repo, self.staged.refs.get(name).copied());
-        let is_hosts = self.host.branch.as_ref() == Some(name);
-        let has_it = |tip| {
-            tip == id
-                || (name.branch().is_some()
-                    && repo.contains(tip, id)
-                    && before.is_none_or(|before| repo.contains(id, before)))
-        };
-        if !self.settled.insert(name.clone()) || before == Some(id) || repo.resolve(name)?.is_some_and(has_it) {
-            return Ok(true);
-        }
-        let is_free = name.branch().is_some() && !repo.is_busy_with(name) && (!is_hosts || self.is_switching);
-        if is_free && self.may_move(name, id, before.filter(|_| is_hosts))? {
-            return self.move_branch(name, id).map(|()| true);
-        }
-        self.keep(name.as_str(), id).map(|_| false)
-    }
-
+    /// Lands each remaining ref that the sandbox made or moved.
     pub(super) fn land_others(&mut self) -> Result<()> {
-        let moved = self.sandbox().refs.iter().filter(|(name, id)| self.staged.refs.get(name) != Some(id));
-        moved.collect::<Vec<_>>().into_iter().try_for_each(|(name, id)| self.land(name, *id).map(drop))
-    }
-
-    /// Reports the host's branches and tags that the sandbox deleted.
-    pub(super) fn note_deletions(&mut self) -> Result<()> {
-        let (staged, sandbox) = (self.staged, self.sandbox());
-        for name in staged.refs.keys().filter(|name| name.is_ordinary() && !sandbox.refs.contains_key(name)) {
-            if let Some(id) = self.within.repo.resolve(name)?.filter(|_| !self.settled.contains(name)) {
-                self.row(name.as_str(), RefAction::Spared, Some(id), Some(id));
+        for (name, id) in &self.sandbox.refs {
+            if self.staged.refs.get(name) != Some(id) {
+                self.land(name, *id)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn finish(self) -> (Vec<RefEdit>, Vec<RefChange>, bool) {
-        (self.edits.into_values().collect(), self.rows, self.is_incomplete)
+    /// Reports the host's branches and tags that the sandbox deleted.
+    pub(super) fn note_deletions(&mut self) -> Result<()> {
+        for name in self.staged.refs.keys() {
+            let is_deleted = name.is_ordinary() && !self.sandbox.refs.contains_key(name);
+            if is_deleted
+                && let Some(id) = self.repo.resolve(name)?
+                && !self.decided.contains(name)
+            {
+                self.add_row(name.as_str(), RefAction::Spared, Some(id), Some(id));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_into(self, plan: &mut RepoPlan) {
+        plan.edit.refs = self.edits.into_values().collect();
+        plan.refs = self.rows;
+        plan.is_incomplete = self.is_incomplete;
+    }
+
+    /// Moves a ref that the host is not on, or else keeps it aside and gives `false`.
+    fn land(&mut self, name: &RefName, id: Digest) -> Result<bool> {
+        let staged_tip = self.staged.refs.get(name).copied();
+        let was_decided = !self.decided.insert(name.clone());
+        if was_decided || staged_tip == Some(id) || self.host_has_already(name, id, staged_tip)? {
+            return Ok(true);
+        }
+        let is_checked_out = self.host.branch.as_ref() == Some(name);
+        let is_free_branch =
+            name.branch().is_some() && !self.repo.is_busy_with(name) && (!is_checked_out || self.is_switching);
+        let rewritable_tip = if is_checked_out { staged_tip } else { None };
+        if is_free_branch && self.may_move(name, id, rewritable_tip)? {
+            self.move_branch(name, id)?;
+            return Ok(true);
+        }
+        self.keep_aside(name.as_str(), id)?;
+        Ok(false)
+    }
+
+    /// Whether the host's ref is at `id`, or is a branch that has gone past it while the sandbox only added commits.
+    fn host_has_already(&self, name: &RefName, id: Digest, staged_tip: Option<Digest>) -> Result<bool> {
+        let Some(host_tip) = self.repo.resolve(name)? else { return Ok(false) };
+        if host_tip == id {
+            return Ok(true);
+        }
+        Ok(name.branch().is_some()
+            && self.repo.contains(host_tip, id)
+            && staged_tip.is_none_or(|staged_tip| self.repo.contains(id, staged_tip)))
+    }
+
+    /// Whether the host's branch `name` may go to `to`: it is new, it fast-forwards, or it is at `rewritable_tip`.
+    fn may_move(&self, name: &RefName, to: Digest, rewritable_tip: Option<Digest>) -> Result<bool> {
+        if !self.has_whole_history(to)? || self.repo.is_checked_out_elsewhere(name) {
+            return Ok(false);
+        }
+        Ok(match self.repo.resolve(name)? {
+            Some(tip) => Some(tip) == rewritable_tip || self.repo.contains(to, tip),
+            None => !self.is_obstructed(name, "refs/heads/")?,
+        })
+    }
+
+    fn has_whole_history(&self, id: Digest) -> Result<bool> {
+        self.repo.is_whole(id, &self.integration.result.inspection)
+    }
+
+    /// Whether a planned ref, or an existing one under `prefix`, is in the way of `name`, as `a` is of `a/b`.
+    fn is_obstructed(&self, name: &RefName, prefix: &str) -> Result<bool> {
+        let existing = self.repo.refs(prefix)?.into_keys();
+        let planned = self.edits.keys().filter_map(|planned| RefName::new(planned.as_bytes()));
+        Ok(existing.chain(planned).any(|other| other.obstructs(name)))
+    }
+
+    /// Keeps the sandbox's ref `name` under the run's own refs, and gives the name that it has there.
+    fn keep_aside(&mut self, name: &str, id: Digest) -> Result<Option<String>> {
+        if self.has_whole_history(id)?
+            && let Some((kept, old)) = self.choose_kept_name(name, id)?
+        {
+            self.add_edit(kept.as_str(), old.map(RefTarget::Commit), Some(RefTarget::Commit(id)));
+            let row = self.add_row(name, RefAction::Kept, None, Some(id));
+            row.kept_as = Some(kept.to_string());
+            return Ok(Some(kept.to_string()));
+        }
+        self.is_incomplete = true;
+        Ok(None)
+    }
+
+    /// One of the run's own refs that can take `id`, and what that ref points to now.
+    fn choose_kept_name(&self, name: &str, id: Digest) -> Result<Option<(RefName, Option<Digest>)>> {
+        let prefix = kept_prefix(&self.integration.planning.record.id);
+        let by_name = name.strip_prefix("refs/").unwrap_or(name);
+        let by_id = format!("by-id/{id}");
+        for candidate in [by_name, &by_id] {
+            let Some(kept) = RefName::new(format!("{prefix}{candidate}").as_bytes()) else { continue };
+            let old = self.repo.resolve(&kept)?;
+            // What an earlier turn kept under this name must stay reachable.
+            let fast_forwards = old.is_none_or(|old| self.repo.contains(id, old));
+            if fast_forwards && !self.is_obstructed(&kept, &prefix)? {
+                return Ok(Some((kept, old)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn mark_decided(&mut self, head: &Head) {
+        if let Some(branch) = &head.branch {
+            self.decided.insert(branch.clone());
+        }
+    }
+
+    fn move_branch(&mut self, name: &RefName, to: Digest) -> Result<()> {
+        self.decided.insert(name.clone());
+        let old = self.repo.resolve(name)?;
+        if old != Some(to) {
+            self.move_ref(name.as_str(), old, to, RefAction::Moved);
+        }
+        Ok(())
+    }
+
+    fn move_ref(&mut self, name: &str, old: Option<Digest>, new: Digest, action: RefAction) {
+        let action = if old.is_none() { RefAction::Created } else { action };
+        self.add_edit(name, old.map(RefTarget::Commit), Some(RefTarget::Commit(new)));
+        self.add_row(name, action, old, Some(new));
+    }
+
+    /// Makes the transaction fail unless the host's ref `name` still points to `target`.
+    fn require_unchanged(&mut self, name: &str, target: Option<RefTarget>) {
+        self.add_edit(name, target.clone(), target);
+    }
+
+    fn add_edit(&mut self, name: &str, old: Option<RefTarget>, new: Option<RefTarget>) {
+        let message = format!("copyback: restore run {}", self.integration.planning.record.id);
+        self.edits.insert(name.into(), RefEdit { name: name.into(), old, new, message });
+    }
+
+    fn add_row(&mut self, name: &str, action: RefAction, old: Option<Digest>, new: Option<Digest>) -> &mut RefChange {
+        self.rows.push_mut(RefChange {
+            repository: self.integration.result.path.to_string(),
+            name: name.into(),
+            action,
+            old: old.map(|id| id.to_string()),
+            new: new.map(|id| id.to_string()),
+            kept_as: None,
+        })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Draft;
 use super::integrate::RepoPlan;
+use super::refs::checked_out_ref;
 use crate::git::Arrival;
 use crate::merge::{Origin, PathConflict, Plan, Policy, file};
 use crate::report::{
@@ -16,108 +18,123 @@ const MOST_IGNORED: usize = 1000;
 
 /// The changes to files and links, but for those inside a new repository's `.git`.
 pub(crate) fn file_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
-    plan.changes
-        .iter()
-        .filter(|change| file(change.old) != file(change.new) && !change.path.names().any(|name| name == b".git"))
+    let is_in_git_folder = |change: &Change| change.path.names().any(|name| name == b".git");
+    plan.changes.iter().filter(move |change| file(change.old) != file(change.new) && !is_in_git_folder(change))
 }
 
-/// The files and conflicts of a plan.
+/// The files and conflicts of a plan, with `more` conflicts from commits and the index.
 pub(crate) fn describe<'a>(plan: &'a Plan, more: impl Iterator<Item = &'a PathConflict>) -> Summary {
-    let changes = file_changes(plan).map(|Change { path, old, new }| {
-        let action = match (plan.origins.get(path), file(*old), file(*new)) {
-            (_, _, None) => Action::Deleted,
-            (Some(Origin::Marked), ..) => Action::Marked,
-            (Some(Origin::Merged), ..) => Action::Merged,
-            (None, None, _) => Action::Added,
-            (None, Some(_), _) => Action::Modified,
-        };
-        FileChange { path: WorkspacePath::of(path), action }
-    });
-    // Working files, commits and the index often meet the same conflict.
-    let mut clashes = BTreeMap::new();
-    plan.conflicts.iter().chain(more).for_each(|clash| _ = clashes.entry(&clash.path).or_insert(clash));
-    let conflicts = clashes.into_values().map(|PathConflict { path, kind, policy }| Conflict {
-        path: WorkspacePath::of(path),
-        kind: *kind,
-        resolution: Some(*policy).filter(|policy| *policy != Policy::Hold),
-    });
-    let skipped =
-        plan.spared.iter().map(|path| Skipped { path: WorkspacePath::of(path), reason: SkipReason::KeptOnHost });
+    let kept_on_host = |path| Skipped { path: WorkspacePath::of(path), reason: SkipReason::KeptOnHost };
     Summary {
-        changes: changes.collect(),
-        conflicts: conflicts.collect(),
-        skipped: skipped.collect(),
+        changes: file_changes(plan).map(|change| describe_change(plan, change)).collect(),
+        conflicts: describe_conflicts(plan.conflicts.iter().chain(more)),
+        skipped: plan.spared.iter().map(kept_on_host).collect(),
         ..Summary::default()
     }
 }
 
-pub(super) fn summarize(
-    saved: &Saved,
-    files: &Plan,
-    repos: &BTreeMap<RelPath, RepoPlan>,
-    born: &[&RepoResult],
-    withheld: &BTreeMap<RelPath, SkipReason>,
-) -> Summary {
-    let mut summary = describe(files, repos.values().flat_map(|plan| &plan.conflicts));
+/// All that a restore reports: files, conflicts, refs, skipped paths and warnings.
+pub(super) fn summarize(saved: &Saved, files: &Plan, draft: &Draft) -> Summary {
+    let mut summary = describe(files, draft.repos.values().flat_map(|plan| &plan.conflicts));
     summary.commits = saved.commit_count();
-    summary.refs = repos.values().flat_map(|plan| plan.refs.clone()).collect();
-    for RepoResult { path, state, .. } in born {
-        let name = state.head.branch.as_ref().map_or("HEAD".into(), ToString::to_string);
-        let new = state.head.commit.map(|commit| commit.to_string());
-        summary.refs.push(RefChange {
-            repository: path.to_string(),
-            name,
-            action: RefAction::Created,
-            old: None,
-            new,
-            kept_as: None,
+    summary.refs = draft.repos.values().flat_map(|plan| plan.refs.clone()).collect();
+    summary.refs.extend(draft.new_repos.iter().copied().map(describe_new_repo));
+    summary.warnings.extend(draft.repos.iter().filter_map(|(folder, plan)| unfinished_merge_warning(folder, plan)));
+
+    let left_out: Vec<_> = saved.left_out.iter().chain(&draft.withheld).map(|(path, reason)| (path, *reason)).collect();
+    list_skipped(&left_out, &mut summary.skipped);
+    warn_of_skipped(&left_out, &mut summary.warnings);
+    summary
+}
+
+fn describe_change(plan: &Plan, change: &Change) -> FileChange {
+    let action = match (plan.origins.get(&change.path), file(change.old), file(change.new)) {
+        (_, _, None) => Action::Deleted,
+        (Some(Origin::Marked), ..) => Action::Marked,
+        (Some(Origin::Merged), ..) => Action::Merged,
+        (None, None, _) => Action::Added,
+        (None, Some(_), _) => Action::Modified,
+    };
+    FileChange { path: WorkspacePath::of(&change.path), action }
+}
+
+/// Working files, commits and the index often meet the same conflict, so only the first at each path is listed.
+fn describe_conflicts<'a>(conflicts: impl Iterator<Item = &'a PathConflict>) -> Vec<Conflict> {
+    let mut by_path = BTreeMap::new();
+    for conflict in conflicts {
+        by_path.entry(&conflict.path).or_insert_with(|| Conflict {
+            path: WorkspacePath::of(&conflict.path),
+            kind: conflict.kind,
+            resolution: if conflict.policy == Policy::Hold { None } else { Some(conflict.policy) },
         });
     }
-    let mut warn = |kind, message| summary.warnings.push(Warning { kind, message });
-    for (folder, plan) in repos {
-        let Some(kept) = &plan.unfinished else { continue };
-        let git =
-            if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
-        let kept = shell_words::quote(kept);
-        let unrelated = if plan.arrival == Arrival::Squashed { " --allow-unrelated-histories" } else { "" };
-        let finish = format!("{git} merge -s ours --no-commit{unrelated} {kept} && {git} add -A && {git} commit");
-        warn(
-            WarningKind::MergeUnfinished,
-            format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}"),
-        );
+    by_path.into_values().collect()
+}
+
+fn describe_new_repo(result: &RepoResult) -> RefChange {
+    let head = &result.state.head;
+    RefChange {
+        repository: result.path.to_string(),
+        name: checked_out_ref(head).into(),
+        action: RefAction::Created,
+        old: None,
+        new: head.commit.map(|commit| commit.to_string()),
+        kept_as: None,
     }
-    let (mut ignored, mut lfs) = (0, 0);
-    for (path, reason) in saved.left_out.iter().chain(withheld) {
-        let place = path.parent();
-        match reason {
-            SkipReason::Ignored => ignored += 1,
-            SkipReason::LfsObjectMissing => lfs += 1,
-            SkipReason::CommitsNotRestored => {
-                warn(
-                    WarningKind::CommitsNotRestored,
-                    format!("The files of the repository at {place} came back, but its commits could not."),
-                );
+}
+
+fn unfinished_merge_warning(folder: &RelPath, plan: &RepoPlan) -> Option<Warning> {
+    let kept = shell_words::quote(plan.unfinished.as_ref()?);
+    let git =
+        if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
+    let unrelated = if plan.arrival == Arrival::Squashed { " --allow-unrelated-histories" } else { "" };
+    let finish = format!("{git} merge -s ours --no-commit{unrelated} {kept} && {git} add -A && {git} commit");
+    let message =
+        format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}");
+    Some(Warning { kind: WarningKind::MergeUnfinished, message })
+}
+
+fn list_skipped(left_out: &[(&RelPath, SkipReason)], skipped: &mut Vec<Skipped>) {
+    let mut ignored = 0;
+    for &(path, reason) in left_out {
+        if reason == SkipReason::Ignored {
+            ignored += 1;
+            if ignored > MOST_IGNORED {
+                continue;
             }
-            SkipReason::RepositoryRemoved => {
-                warn(
-                    WarningKind::CommitsNotRestored,
-                    format!("The sandbox's .git at {place} was removed, so only its files came back."),
-                );
-            }
-            _ => {}
         }
-        if *reason != SkipReason::Ignored || ignored <= MOST_IGNORED {
-            summary.skipped.push(Skipped { path: WorkspacePath::of(path), reason: *reason });
-        }
+        skipped.push(Skipped { path: WorkspacePath::of(path), reason });
     }
-    if lfs > 0 {
-        warn(
-            WarningKind::LfsIncomplete,
-            format!("The commits are not whole: {} did not arrive.", count(lfs, "Git LFS object")),
-        );
+}
+
+fn warn_of_skipped(left_out: &[(&RelPath, SkipReason)], warnings: &mut Vec<Warning>) {
+    warnings.extend(left_out.iter().filter_map(|&(path, reason)| missing_commits_warning(path, reason)));
+
+    let count_of = |wanted| left_out.iter().filter(|(_, reason)| *reason == wanted).count();
+    let missing_lfs = count_of(SkipReason::LfsObjectMissing);
+    if missing_lfs > 0 {
+        let message =
+            format!("The commits are not whole: {} did not arrive.", count(missing_lfs as u64, "Git LFS object"));
+        warnings.push(Warning { kind: WarningKind::LfsIncomplete, message });
     }
+    let ignored = count_of(SkipReason::Ignored);
     if ignored > MOST_IGNORED {
-        warn(WarningKind::ListShortened, format!("{ignored} paths were ignored; the first {MOST_IGNORED} are listed."));
+        let message = format!("{ignored} paths were ignored; the first {MOST_IGNORED} are listed.");
+        warnings.push(Warning { kind: WarningKind::ListShortened, message });
     }
-    summary
+}
+
+/// The warning for a skipped `path`, if it is a `.git` whose commits did not come back.
+fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning> {
+    let folder = path.parent();
+    let message = match reason {
+        SkipReason::CommitsNotRestored => {
+            format!("The files of the repository at {folder} came back, but its commits could not.")
+        }
+        SkipReason::RepositoryRemoved => {
+            format!("The sandbox's .git at {folder} was removed, so only its files came back.")
+        }
+        _ => return None,
+    };
+    Some(Warning { kind: WarningKind::CommitsNotRestored, message })
 }

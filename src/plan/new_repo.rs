@@ -1,0 +1,48 @@
+//! A repository that the sandbox created. We lay out its `.git` ourselves, so none of its hooks or settings arrive.
+
+use std::collections::BTreeMap;
+
+use super::{Contents, Planning};
+use crate::control::random_name;
+use crate::error::Result;
+use crate::git::{GitFile, GitFileContent, Repo};
+use crate::store::RepoResult;
+use crate::tree::{Change, Entry, Mode, RelPath};
+
+impl Planning<'_> {
+    /// The changes that create the repository's `.git` on the host.
+    pub(super) fn new_git_folder(&self, result: &RepoResult, contents: &Contents) -> Result<Vec<Change>> {
+        let mut entries = BTreeMap::from([(RelPath::ROOT, Entry::Dir)]);
+        for (path, content) in self.lay_out_git_files(result)? {
+            entries.insert(path, keep_as_entry(content, contents)?);
+        }
+        for pointer in &result.inspection.lfs {
+            if let Some(digest) = contents.lfs_content(result, pointer, self.saved) {
+                let path = pointer.path();
+                entries.extend(path.ancestors().map(|folder| (folder, Entry::Dir)));
+                entries.insert(path, Entry::File(digest, Mode::Plain));
+            }
+        }
+        let git_dir = result.path.join(".git");
+        let creation = |(path, entry)| Change { path: git_dir.join(path), old: None, new: Some(entry) };
+        Ok(entries.into_iter().map(creation).collect())
+    }
+
+    fn lay_out_git_files(&self, result: &RepoResult) -> Result<Vec<GitFile>> {
+        let repo = Repo::create(&self.scratch.join(format!("new-{}", random_name(8))))?;
+        let quarantine = result.objects.as_ref().map(|name| self.folder.join(name));
+        if let Some(quarantine) = &quarantine {
+            repo.borrow_objects(quarantine)?;
+        }
+        repo.new_repository_files(&result.state, quarantine.as_deref(), &self.record.settings.limits)
+    }
+}
+
+/// Makes `content` available to the apply, and gives the entry that names it.
+fn keep_as_entry(content: GitFileContent, contents: &Contents) -> Result<Entry> {
+    Ok(match content {
+        GitFileContent::Folder => Entry::Dir,
+        GitFileContent::Bytes(bytes) => Entry::File(contents.keep(bytes), Mode::Plain),
+        GitFileContent::File(file) => Entry::File(contents.keep_file(file)?, Mode::Plain),
+    })
+}

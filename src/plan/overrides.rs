@@ -1,0 +1,50 @@
+//! Whether settling a conflict for one side drops content that no commit holds.
+
+use super::trees::TreeReader;
+use super::{Contents, Planning};
+use crate::git::Repo;
+use crate::merge::{PathConflict, Policy, Sides};
+use crate::tree::{Digest, RelPath};
+
+impl Planning<'_> {
+    /// Whether the side that lost `conflict` had something at that path which its checked-out commit lacks.
+    pub(super) fn drops_uncommitted(&self, conflict: &PathConflict, sides: &dyn Sides, contents: &Contents) -> bool {
+        match conflict.policy {
+            Policy::Host => !self.is_committed_in_sandbox(&conflict.path, contents),
+            Policy::Sandbox => !is_committed_on_host(&conflict.path, sides, contents),
+            _ => false,
+        }
+    }
+
+    fn is_committed_in_sandbox(&self, path: &RelPath, contents: &Contents) -> bool {
+        let Some(content) = self.changed_content(path) else { return false };
+        self.saved.repos.iter().any(|result| {
+            let Some(repo) = contents.repos.get(&result.path) else { return false };
+            committed_content(repo, &result.path, result.state.head.commit, path) == Some(content)
+        })
+    }
+
+    /// The content that the sandbox wrote at `path`.
+    fn changed_content(&self, path: &RelPath) -> Option<Digest> {
+        let changes = &self.saved.changes;
+        let at = changes.binary_search_by(|change| change.path.cmp(path)).ok()?;
+        changes[at].new?.content()
+    }
+}
+
+fn is_committed_on_host(path: &RelPath, sides: &dyn Sides, contents: &Contents) -> bool {
+    let Ok(Some(entry)) = sides.host(path) else { return false };
+    let Some(content) = entry.content() else { return false };
+    contents.repos.iter().any(|(folder, repo)| {
+        let tip = repo.head().ok().and_then(|head| head.commit);
+        committed_content(repo, folder, tip, path) == Some(content)
+    })
+}
+
+/// What `commit` of the repository at `folder` holds at the workspace's `path`. `None` also if it cannot be read.
+fn committed_content(repo: &Repo, folder: &RelPath, commit: Option<Digest>, path: &RelPath) -> Option<Digest> {
+    let path = path.strip_prefix(folder)?;
+    let tree = repo.tree_of(commit).ok()?;
+    let entry = TreeReader::new(repo, tree).entry(&path).ok()?;
+    entry?.content()
+}
