@@ -51,9 +51,9 @@ impl Planner<'_> {
             return Ok(Renames::new());
         }
         let [sources, targets] = [&removed, &added].map(|side| {
-            let candidates = side.iter().map(|&(path, entry, key)| {
-                let size = self.sides.size(path, key)?.unwrap_or(u64::from(u32::MAX));
-                Ok(Candidate { path: path.as_bytes(), key, size, is_link: matches!(entry, Entry::Link(_)) })
+            let candidates = side.iter().map(|&(path, entry, content)| {
+                let size = self.sides.size(path, content)?.unwrap_or(u64::from(u32::MAX));
+                Ok(Candidate { path: path.as_bytes(), content, size, is_link: matches!(entry, Entry::Link(_)) })
             });
             candidates.collect::<Result<Vec<_>>>()
         });

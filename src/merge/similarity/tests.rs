@@ -1,11 +1,13 @@
-use std::convert::Infallible;
+use std::io;
 
 use bstr::ByteSlice;
 use fastrand::Rng;
 
-use super::chunks::Chunks;
-use super::{Candidate, Pairing, RENAME_LIMIT, Which, pair};
-use crate::merge::text::tests::Git;
+use super::tracker::RENAME_LIMIT;
+use super::{Candidate, Which, pair};
+use crate::error::Error;
+use crate::merge::text::tests::{Git, seed_factor};
+use crate::tree::Digest;
 
 type Files = Vec<(String, Vec<u8>)>;
 
@@ -14,10 +16,10 @@ fn files(files: &[(&str, &str)]) -> Files {
 }
 
 /// A path that ends in `@` is a link.
-fn candidates(files: &Files) -> Vec<Candidate<'_, &[u8]>> {
+fn candidates(files: &Files) -> Vec<Candidate<'_>> {
     let candidates = files.iter().map(|(path, bytes)| Candidate {
         path: path.as_bytes(),
-        key: bytes.as_slice(),
+        content: Digest::of(bytes),
         size: bytes.len() as u64,
         is_link: path.ends_with('@'),
     });
@@ -34,11 +36,11 @@ fn content<'a>(removed: &'a Files, added: &'a Files, which: Which) -> &'a [u8] {
 /// The renames, and the reads it took to find them.
 fn renames(removed: &Files, added: &Files, relevant: impl Fn(usize) -> bool) -> (Vec<(usize, usize)>, Vec<Which>) {
     let mut reads = Vec::new();
-    let Ok(pairs) = pair(&candidates(removed), &candidates(added), relevant, |which| {
+    let pairs = pair(&candidates(removed), &candidates(added), relevant, |which| {
         reads.push(which);
-        Ok::<_, Infallible>(Some(content(removed, added, which).to_vec()))
+        Ok(Some(content(removed, added, which).to_vec()))
     });
-    (pairs, reads)
+    (pairs.unwrap(), reads)
 }
 
 /// Removed and added files descended from a few originals, so that near misses and ties are common.
@@ -73,25 +75,34 @@ fn assert_agrees_with_git(removed: &Files, added: &Files) {
 
 #[test]
 fn agrees_with_git() {
-    let mut rng = Rng::with_seed(1);
-    for count in [5, 10, 20, 40, 80, 300] {
-        let [removed, added] = relatives(&mut rng, count);
+    for seed in 0..10 * seed_factor() {
+        let [removed, added] = relatives(&mut Rng::with_seed(seed as u64), [5, 10, 20, 40, 80][seed % 5]);
         assert_agrees_with_git(&removed, &added);
     }
 }
 
 #[test]
-fn the_size_of_a_batch_changes_nothing() {
-    let [removed, added] = relatives(&mut Rng::with_seed(2), 60);
-    let (old, new) = (candidates(&removed), candidates(&added));
-    let [small, whole] = [20, usize::MAX].map(|batch| {
-        let mut pairing = Pairing::new(&old, &new);
-        let chunks = |which| Ok::<_, Infallible>(Chunks::of(content(&removed, &added, which)));
-        let Ok(()) = pairing.by_score(|_| true, chunks, batch);
-        pairing.pairs
-    });
-    assert!(!whole.is_empty());
-    assert_eq!(small, whole);
+fn agrees_with_git_among_hundreds_of_files() {
+    let [removed, added] = relatives(&mut Rng::with_seed(1), 300);
+    assert_agrees_with_git(&removed, &added);
+}
+
+#[test]
+fn an_irrelevant_namesake_ends_the_preference_for_a_name() {
+    let added = files(&[("c/name", "1\n2\n3\n4\n5\n6\n7\n8\nx\ny\n"), ("c/other", "1\n2\n3\n4\n5\n6\n7\n8\n9\ny\n")]);
+    let removed = files(&[("a/name", "1\n2\n3\n4\n5\n6\n7\n8\n9\n0\n"), ("b/name", "unrelated")]);
+    assert_eq!(renames(&removed[..1].to_vec(), &added, |_| true).0, [(0, 0)]);
+    assert_eq!(renames(&removed, &added, |at| at == 0).0, [(0, 1)]);
+}
+
+#[test]
+fn any_name_can_be_renamed() {
+    let (removed, added) = (files(&[("old", "1\n2\n3\n")]), files(&[("new", "1\n2\n4\n")]));
+    for path in [&b".git"[..], b".gitattributes", b"git~1", b"a\\b", b"C:", b"...", b"\xff\n", b" "] {
+        let [old, new] = [&removed, &added].map(|side| [Candidate { path, ..candidates(side)[0] }]);
+        let pairs = pair(&old, &new, |_| true, |which| Ok(Some(content(&removed, &added, which).to_vec())));
+        assert_eq!(pairs.unwrap(), [(0, 0)], "{}", path.as_bstr());
+    }
 }
 
 #[test]
@@ -120,8 +131,12 @@ fn only_files_of_comparable_size_are_read() {
 fn an_unread_file_is_no_rename_and_a_failed_read_is_an_error() {
     let (removed, added) = (files(&[("old", "1\n2\n3\n")]), files(&[("new", "1\n2\n4\n")]));
     let (removed, added) = (candidates(&removed), candidates(&added));
-    assert_eq!(pair(&removed, &added, |_| true, |_| Ok::<_, &str>(None)), Ok(vec![]));
-    assert_eq!(pair(&removed, &added, |_| true, |_| Err("unreadable")), Err("unreadable"));
+    assert_eq!(pair(&removed, &added, |_| true, |_| Ok(None)).unwrap(), []);
+    let only_one = |which| Ok((which == Which::Removed(0)).then(|| b"1\n2\n3\n".to_vec()));
+    assert_eq!(pair(&removed, &added, |_| true, only_one).unwrap(), []);
+    let failure = Error::io("read old", io::ErrorKind::PermissionDenied.into());
+    let error = pair(&removed, &added, |_| true, |_| Err(failure.clone())).unwrap_err();
+    assert_eq!((error.reason(), error.to_string()), (failure.reason(), failure.to_string()));
 }
 
 #[test]
@@ -132,4 +147,6 @@ fn beyond_the_limit_only_content_and_names_pair() {
     removed.extend(many("x"));
     added.extend(many("y"));
     assert_eq!(renames(&removed, &added, |_| true).0, [(0, 0), (1, 1)]);
+    // Irrelevant sources do not count towards the limit.
+    assert_eq!(renames(&removed, &added, |at| at <= 2).0, [(0, 0), (1, 1), (2, 2)]);
 }

@@ -3,6 +3,8 @@
 //! Where lines repeat, many diffs are equally valid, and the choice among them decides whether two edits collide.
 //! So the diff here breaks ties as Git does, which `imara_diff`'s algorithms do not. It parts from Git only when
 //! an input exhausts its [`budget`].
+//!
+//! The algorithms and their constants are those of Git's xdiff. `NOTICE` names their authors.
 
 mod budget;
 mod diff;

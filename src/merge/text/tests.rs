@@ -12,6 +12,11 @@ use super::{Merged, Overlap, is_binary, merge};
 /// Base, host and sandbox.
 type Case = [Vec<u8>; 3];
 
+/// `COPYBACK_SEEDS` multiplies the number of cases.
+pub(in crate::merge) fn seed_factor() -> usize {
+    std::env::var("COPYBACK_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+}
+
 /// A scratch repository that no configuration of the user's reaches.
 pub(in crate::merge) struct Git(tempfile::TempDir);
 
@@ -146,7 +151,8 @@ const EVERY_OVERLAP: [Overlap; 4] = [Overlap::Mark, Overlap::Host, Overlap::Sand
 #[test]
 fn agrees_with_git_on_repetitive_text() {
     let mut rng = Rng::with_seed(1);
-    let cases: Vec<_> = (0..300).map(|at| repetitive(&mut rng, [4, 30, 400][at % 3], 2 + at % 7)).collect();
+    let cases: Vec<_> =
+        (0..500 * seed_factor()).map(|at| repetitive(&mut rng, [4, 30, 400][at % 3], 2 + at % 7)).collect();
     assert_agrees_with_git(&cases, &EVERY_OVERLAP);
 }
 
@@ -154,7 +160,7 @@ fn agrees_with_git_on_repetitive_text() {
 fn agrees_with_git_on_source_code() {
     let mut rng = Rng::with_seed(2);
     let source: Vec<_> = include_bytes!("myers/bisect.rs").lines_with_terminator().map(<[u8]>::to_vec).collect();
-    let cases: Vec<_> = (0..60).map(|_| diverged(&mut rng, &source, 8)).collect();
+    let cases: Vec<_> = (0..100 * seed_factor()).map(|_| diverged(&mut rng, &source, 8)).collect();
     assert_agrees_with_git(&cases, &EVERY_OVERLAP);
 }
 
