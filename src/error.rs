@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind};
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) use crate::code::{Code, Reason, Step};
 use crate::report::Report;
@@ -14,9 +16,27 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// The message names the cause. It may hold host paths and a sandbox's (escaped) standard error: for a shared log, use
 /// the events or [`Report::notice`].
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{}", .0.message)]
+///
+/// Its [`source`](std::error::Error::source) is the failure behind it, if there was one: Git's, or an [`io::Error`] of
+/// the host or of a [`Transport`](crate::Transport). [`io::Error::get_ref`] leads on to a transport's own type.
+#[derive(Debug, Clone)]
 pub struct Error(Box<Inner>);
+
+/// A source is only ever read, so it need not cost `Error` its unwind safety.
+type Source = Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let AssertUnwindSafe(source) = self.0.source.as_deref()?;
+        Some(source.as_ref())
+    }
+}
 
 #[derive(Debug, Clone)]
 struct Inner {
@@ -24,6 +44,7 @@ struct Inner {
     reason: Reason,
     step: Option<Step>,
     message: String,
+    source: Option<Source>,
     report: Option<Report>,
 }
 
@@ -49,7 +70,14 @@ impl Error {
     }
 
     pub(crate) fn new(reason: Reason, message: impl fmt::Display) -> Self {
-        Self(Box::new(Inner { code: reason.code(), reason, step: None, message: message.to_string(), report: None }))
+        let message = message.to_string();
+        Self(Box::new(Inner { code: reason.code(), reason, step: None, message, source: None, report: None }))
+    }
+
+    /// Keeps the failure behind this one. The message stays as it is.
+    pub(crate) fn caused_by(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
     }
 
     /// A failure of the host's file system while doing `action`. An `Error` that crossed a `Read` comes out whole.
@@ -63,7 +91,7 @@ impl Error {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Reason::DiskFull,
             _ => Reason::Io,
         };
-        Self::new(reason, format!("cannot {action}: {source}"))
+        Self::new(reason, format!("cannot {action}: {source}")).caused_by(source)
     }
 
     /// Names the step, unless an inner one is named already.

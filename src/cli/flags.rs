@@ -1,5 +1,8 @@
 //! The groups of flags that commands share, and the library options that they stand for.
 
+#[path = "../engine/options/values.rs"]
+mod values;
+
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -9,6 +12,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use copyback::{
     CommandTransport, Existing, HookKind, Limit, OutsideLinks, Policy, Reach, RestoreOptions, Side, StageOptions,
 };
+
+pub(crate) use values::duration;
 
 /// The words of a command prefix.
 #[derive(Clone, Debug)]
@@ -213,53 +218,17 @@ where
 }
 
 fn words(text: &str) -> Result<Words, String> {
-    let words = shell_words::split(text).map_err(|error| error.to_string())?;
-    if words.is_empty() { Err("give a command, such as 'docker exec -i box'".into()) } else { Ok(Words(words)) }
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let seconds = match unit {
-        "ms" => Some(0.001),
-        "s" => Some(1.0),
-        "m" => Some(60.0),
-        "h" => Some(3600.0),
-        "d" => Some(86400.0),
-        _ => (text == "0").then_some(0.0),
-    };
-    let parsed = number
-        .parse::<f64>()
-        .ok()
-        .zip(seconds)
-        .and_then(|(number, seconds)| Duration::try_from_secs_f64(number * seconds).ok());
-    parsed.ok_or_else(|| "give a number and a unit, such as 500ms, 30s, 5m, 2h or 14d".into())
+    values::words(text).map(Words)
 }
 
 fn delays(text: &str) -> Result<Delays, String> {
-    if text == "none" {
-        Ok(Delays(Vec::new()))
-    } else {
-        text.split(',').map(|delay| duration(delay.trim())).collect::<Result<_, _>>().map(Delays)
-    }
+    values::delays(text).map(Delays)
 }
 
 fn limit(text: &str) -> Result<(Limit, u64), String> {
-    let (name, value) = text.split_once('=').ok_or("give NAME=N, such as entries=2000000")?;
-    let names = || Limit::all().map(|limit| limit.to_string()).collect::<Vec<_>>().join(", ");
-    let limit = name.replace('-', "_").parse().map_err(|_| format!("the limits are {}", names()))?;
-    let scaled = ["K", "M", "G", "T"]
-        .iter()
-        .zip([10, 20, 30, 40])
-        .find_map(|(suffix, bits)| Some((value.strip_suffix(suffix)?, 1u64 << bits)));
-    let (number, scale) = scaled.unwrap_or((value, 1));
-    let value = number.parse::<u64>().ok().and_then(|number| number.checked_mul(scale));
-    Ok((limit, value.ok_or("give a whole number, with K, M, G or T for powers of 1024")?))
+    values::limit(text, Limit::all())
 }
 
 pub(crate) fn take(text: &str) -> Result<(Side, PathBuf), String> {
-    let parsed = text.split_once(':').and_then(|(side, path)| Some((side.parse().ok()?, path)));
-    parsed
-        .filter(|(_, path)| !path.is_empty())
-        .map(|(side, path)| (side, path.into()))
-        .ok_or_else(|| "give host:PATH or sandbox:PATH".into())
+    values::take(text)
 }

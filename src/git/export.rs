@@ -6,6 +6,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::{GitContext, RefName, Repo, RepoState, outside};
+use crate::control::Control;
 use crate::error::{IoContext, Result};
 use crate::tree::Digest;
 
@@ -44,7 +45,13 @@ pub(crate) struct Found {
 }
 
 /// Bundles the repository in `work_dir` into the file `bundle`. Its Git folder must lie within `sandbox`.
-pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &Path) -> Result<Export> {
+pub(crate) fn export(
+    sandbox: &Path,
+    work_dir: &Path,
+    wanted: &Wanted,
+    bundle: &Path,
+    control: &Control,
+) -> Result<Export> {
     if work_dir.join(".git").symlink_metadata().is_err() {
         return Ok(Export::Missing);
     }
@@ -64,6 +71,7 @@ pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &
         return Ok(Export::Unread);
     }
     let Ok(repo) = Repo::open_at(&git_dir, work_dir) else { return Ok(Export::Unread) };
+    let repo = repo.watched(control);
     let Some(state) = repo.state().ok().filter(|state| state.head.commit.is_none_or(|tip| repo.is_commit(tip))) else {
         return Ok(Export::Unusable);
     };
@@ -77,12 +85,13 @@ pub(crate) fn export(sandbox: &Path, work_dir: &Path, wanted: &Wanted, bundle: &
     let mut written = write!(out, "# v2 git bundle\n{}\n", state.ref_lines());
     let emit = |bytes: &[u8]| {
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
-        written.is_ok()
+        written.is_ok() && control.check().is_ok()
     };
     let packed = match ids.len() {
         ..LONG_HISTORY => repo.plain_pack(&ids, emit),
         _ => repo.packer(&ids).and_then(|mut packer| packer.foreach(emit).git("pack the sandbox's commits")),
     };
+    control.check()?;
     written.and_then(|()| out.flush()).doing("write", bundle)?;
     found.bundle = Some(bundle.into());
     Ok(packed.map_or(Export::Unusable, |()| Export::Found(found)))

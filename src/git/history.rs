@@ -117,7 +117,12 @@ impl Repo {
 
     pub(super) fn packer(&self, ids: &[Digest]) -> Result<git2::PackBuilder<'_>> {
         let mut packer = self.raw.packbuilder().git("start a pack")?;
-        ids.iter().try_for_each(|id| packer.insert_object(oid(*id), None)).git("pack an object")?;
+        let may_go_on = self.may_go_on();
+        packer.set_progress_callback(move |_, _, _| may_go_on()).git("start a pack")?;
+        for id in ids {
+            self.check()?;
+            packer.insert_object(oid(*id), None).git("pack an object")?;
+        }
         Ok(packer)
     }
 
@@ -128,7 +133,9 @@ impl Repo {
         }
         fs::create_dir_all(into).doing("create", into)?;
         if ids.len() < MANY_OBJECTS || self.pack_with_git(ids, into).is_none() {
-            self.packer(ids)?.write(into, 0).git("write a pack")?;
+            let written = self.packer(ids)?.write(into, 0);
+            self.check()?;
+            written.git("write a pack")?;
         }
         pack_files(into)
     }

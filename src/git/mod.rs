@@ -46,7 +46,8 @@ fn classify(error: &git2::Error, action: &str) -> Error {
         None | Some(Reason::Io) if error.code() == git2::ErrorCode::Locked => Reason::GitLocked,
         reason => reason.unwrap_or(Reason::Git),
     };
-    Error::new(reason, format!("cannot {action}"))
+    let source = git2::Error::new(error.code(), error.class(), error.message());
+    Error::new(reason, format!("cannot {action}")).caused_by(source)
 }
 
 /// libgit2 appends the C library's own words for `errno` to its message, and then clears it. This gets the type back.

@@ -34,10 +34,12 @@ pub(super) fn malformed(id: Digest) -> Error {
 
 impl Repo {
     pub(crate) fn has(&self, id: Digest) -> bool {
+        self.beat();
         self.raw.odb().is_ok_and(|odb| odb.exists_ext(oid(id), OdbLookupFlags::NO_REFRESH))
     }
 
     pub(super) fn header(&self, id: Digest) -> Option<(u64, ObjectType)> {
+        self.beat();
         self.raw.odb().and_then(|odb| odb.read_header(oid(id))).ok().map(|(size, kind)| (size as u64, kind))
     }
 
@@ -55,6 +57,7 @@ impl Repo {
     }
 
     pub(super) fn read(&self, id: Digest) -> Result<Vec<u8>> {
+        self.check()?;
         self.raw.odb().and_then(|odb| Ok(odb.read(oid(id))?.data().to_vec())).git("read an object")
     }
 

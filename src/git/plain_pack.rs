@@ -20,6 +20,7 @@ impl Repo {
             if written.is_err() {
                 return Ok(());
             }
+            self.check()?;
             let object = odb.read(oid(*id)).git("read an object")?;
             written = out.write_all(&header(object.kind().raw() as u8, object.len())).and_then(|()| {
                 let mut encoder = ZlibEncoder::new(&mut out, Compression::fast());

@@ -42,9 +42,15 @@ impl Repo {
         let odb = self.raw.odb().git("open the object database")?;
         // Links are checked below, where a shallow boundary can be allowed for.
         let mut indexer = git2::Indexer::new(Some(&odb), &folder, 0, false).git("start to index a pack")?;
-        io::copy(pack, &mut indexer).doing("index the pack in", &folder)?;
-        indexer.commit().git("complete the sandbox's pack").map_err(|error| match error.reason() {
-            Reason::Git => Error::new(Reason::MissingPrerequisite, error),
+        let may_go_on = self.may_go_on();
+        indexer.progress(move |_| may_go_on());
+        let copied = io::copy(pack, &mut indexer);
+        self.check()?;
+        copied.doing("index the pack in", &folder)?;
+        let completed = indexer.commit();
+        self.check()?;
+        completed.git("complete the sandbox's pack").map_err(|error| match error.reason() {
+            Reason::Git => Error::new(Reason::MissingPrerequisite, &error).caused_by(error),
             _ => error,
         })?;
 
@@ -86,6 +92,7 @@ impl Repo {
     }
 
     fn inspect(&self, id: Digest, shallow: &BTreeSet<Digest>, found: &mut Inspection) -> Result<()> {
+        self.check()?;
         let damaged = || Error::new(Reason::BadBundle, format!("the sandbox's object {id} is malformed"));
         match self.header(id).ok_or_else(damaged)? {
             (_, ObjectType::Commit) => {

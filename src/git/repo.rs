@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::index::{Index, IndexError};
 use super::{GitContext, Head, RefName, RepoState, digest, oid, outside};
+use crate::control::Control;
 use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, RelPath};
@@ -20,6 +21,7 @@ const FALLBACK_EMAIL: &str = "copyback@localhost";
 pub(crate) struct Repo {
     pub(super) raw: git2::Repository,
     pub(super) work_dir: PathBuf,
+    control: Option<Control>,
 }
 
 impl Repo {
@@ -76,7 +78,30 @@ impl Repo {
             }
         })?;
         raw.odb().and_then(|odb| odb.add_new_mempack_backend(1000).map(drop)).git("open the object database")?;
-        Ok(Self { raw, work_dir: work_dir.into() })
+        Ok(Self { raw, work_dir: work_dir.into(), control: None })
+    }
+
+    /// Makes reading and packing objects give heartbeats, and fail once the call is cancelled.
+    ///
+    /// Some questions answer "no" for an object that cannot be read, so check `control` before trusting an outcome.
+    pub(crate) fn watched(self, control: &Control) -> Self {
+        Self { control: Some(control.clone()), ..self }
+    }
+
+    pub(super) fn beat(&self) {
+        if let Some(control) = &self.control {
+            control.beat();
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.control.as_ref().map_or(Ok(()), Control::check)
+    }
+
+    /// [`Self::check`], in the form of libgit2's callbacks.
+    pub(super) fn may_go_on(&self) -> impl Fn() -> bool + use<> {
+        let control = self.control.clone();
+        move || control.as_ref().is_none_or(|control| control.check().is_ok())
     }
 
     /// Makes an empty repository with no hooks and no settings of note.
@@ -120,6 +145,7 @@ impl Repo {
     pub(crate) fn refs(&self, prefix: &str) -> Result<BTreeMap<RefName, Digest>> {
         let mut refs = BTreeMap::new();
         for reference in self.raw.references_glob(&format!("{prefix}*")).git("list refs")? {
+            self.check()?;
             let reference = reference.git("list refs")?;
             refs.extend(RefName::new(reference.name_bytes()).zip(reference.target().map(digest)));
         }

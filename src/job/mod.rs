@@ -60,16 +60,19 @@ impl Job {
     /// Must be called within a tokio runtime.
     pub(crate) fn new(engine: &Engine, dir: RunDir, reach: Reach) -> Self {
         let (cancel, runtime) = (engine.cancel.0.child_token(), tokio::runtime::Handle::current());
-        let control = Control { run: dir.id.to_string(), cancel, listener: engine.listener.clone(), runtime };
+        let listener = engine.listener.clone();
+        let control = Control { run: dir.id.to_string(), cancel, listener, runtime, watch: Arc::default() };
         Self { engine: engine.clone(), dir, reach, control }
     }
 
+    /// Runs blocking work, and gives up on it if it gets stuck. That holds only for waits through the job that it is given.
     pub(crate) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let job = self.clone();
-        blocking(move || work(&job)).await
+        let control = self.control.clone();
+        blocking(move || control.supervise(move |control| work(&Self { control, ..job }))).await
     }
 
     /// The same job, for clean-up that must happen even after a cancellation.

@@ -171,7 +171,7 @@ impl Sides for WorkingFiles<'_> {
     fn host_changes(&self, folder: &RelPath) -> Result<Vec<Change>> {
         let mut candidates = RenameCandidates { staged: self.base, rules: self.rules, indexes: self.indexes() };
         let mut rules = Rules::new(self.rules.clone());
-        let walk = scan::walk(self.root, folder, &mut rules, &mut candidates)?;
+        let walk = scan::walk(self.root, folder, &mut rules, &mut candidates, None)?;
         let mut changes = self.added_files(&walk);
         changes.extend(self.deleted_files(folder, &walk));
         changes.sort_by(|a, b| a.path.cmp(&b.path));

@@ -1,17 +1,26 @@
 //! Running the caller's code at fixed points of a restore.
 
 use std::fmt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::pin::Pin;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use crate::control::block_on;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::control::{Control, TICK, block_on};
 use crate::engine::RestoreOptions;
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
 use crate::report::{Event, HookKind, HookOutcome};
+use crate::sandbox::owns_terminal;
 use crate::store::{RunRecord, StoredHook};
+
+/// How long a cancelled shell hook gets to clean up before it is killed.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// Why a hook failed.
 pub type HookError = Box<dyn std::error::Error + Send + Sync>;
@@ -64,7 +73,7 @@ pub(crate) fn check_supplied(record: &RunRecord, options: &RestoreOptions) -> Re
 pub(crate) fn run(job: &Job, record: &RunRecord, options: &RestoreOptions, kind: HookKind) -> Option<HookOutcome> {
     let context = HookContext { run: record.id.to_string(), workspace: record.workspace.to_path_buf() };
     let outcome = match record.settings.hooks.get(&kind)? {
-        StoredHook::Shell(command) => shell(command, &context),
+        StoredHook::Shell(command) => shell(command, &context, (kind != HookKind::AfterApply).then_some(&job.control)),
         StoredHook::Function => {
             let function = options.functions.get(&kind)?.clone();
             // In a task of its own, a panic is a failure like any other.
@@ -79,10 +88,50 @@ pub(crate) fn run(job: &Job, record: &RunRecord, options: &RestoreOptions, kind:
     Some(HookOutcome { hook: kind, ok: outcome.is_ok(), error: outcome.err().map(|error| error.to_string()) })
 }
 
-fn shell(command: &str, context: &HookContext) -> Result<(), HookError> {
+/// Runs a shell hook. With a `control`, a cancellation ends it.
+fn shell(command: &str, context: &HookContext, control: Option<&Control>) -> Result<(), HookError> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", command]).current_dir(&context.workspace).env("COPYBACK_RUN", &context.run);
     // Standard output may be carrying a JSON report.
-    let status = shell.stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
+    shell.stdin(Stdio::null()).stdout(std::io::stderr());
+    let status = match control {
+        Some(control) => run_until_cancelled(&mut shell, control)?,
+        None => shell.status()?,
+    };
     if status.success() { Ok(()) } else { Err(status.to_string().into()) }
+}
+
+fn run_until_cancelled(shell: &mut Command, control: &Control) -> Result<ExitStatus, HookError> {
+    // A group of its own lets its children be ended too. At a terminal it stays in ours, where it can ask for a
+    // password and where Ctrl-C reaches all of it.
+    let has_own_group = !owns_terminal();
+    if has_own_group {
+        shell.process_group(0);
+    }
+    control.check()?;
+    let mut child = shell.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if let Err(error) = control.check() {
+            end(&mut child, has_own_group);
+            return Err(error.into());
+        }
+        sleep(TICK / 4);
+    }
+}
+
+fn end(child: &mut Child, has_own_group: bool) {
+    let id = Pid::from_child(child);
+    let send = if has_own_group { kill_process_group } else { kill_process };
+    let _ = send(id, Signal::TERM);
+    let start = Instant::now();
+    while start.elapsed() < GRACE && matches!(child.try_wait(), Ok(None)) {
+        sleep(TICK);
+    }
+    if has_own_group {
+        let _ = kill_process_group(id, Signal::KILL);
+    }
+    let _ = child.kill().and_then(|()| child.wait());
 }

@@ -1,17 +1,19 @@
 //! Making one transport call from blocking code, with an idle timeout.
 
-use std::io::{self, Read};
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, Read};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 
+use super::transport::Tail;
 use super::{Call, Ending, Purpose, SharedTransport};
-use crate::control::{Control, block_on};
+use crate::control::{Control, block_on, stalled};
 use crate::error::{Error, Reason, Result};
 use crate::limits::{Limit, Limits};
 use crate::tree::printable;
@@ -35,25 +37,23 @@ pub(crate) struct Channel {
     pub(crate) received: Arc<AtomicU64>,
 }
 
-/// The end of standard error, up to a cap.
-#[derive(Clone)]
-struct Tail(Arc<Mutex<Vec<u8>>>, usize);
+/// A transport at work, and how it ended.
+struct Task {
+    handle: JoinHandle<io::Result<Ending>>,
+    outcome: Option<io::Result<Ending>>,
+}
 
-impl AsyncWrite for Tail {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.extend(bytes);
-        let excess = kept.len().saturating_sub(self.1);
-        kept.drain(..excess);
-        Poll::Ready(Ok(bytes.len()))
+impl Task {
+    fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if self.outcome.is_none() {
+            let joined = ready!(Pin::new(&mut self.handle).poll(context));
+            self.outcome = Some(joined.unwrap_or_else(|panic| Err(io::Error::other(panic.to_string()))));
+        }
+        Poll::Ready(())
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn has_failed(&mut self, context: &mut Context<'_>) -> bool {
+        self.poll_end(context).is_ready() && matches!(self.outcome, Some(Err(_)))
     }
 }
 
@@ -61,8 +61,9 @@ impl AsyncWrite for Tail {
 pub(super) struct Connection<'a> {
     channel: &'a Channel,
     output: DuplexStream,
-    task: JoinHandle<io::Result<Ending>>,
+    task: Task,
     errors: Tail,
+    has_answered: bool,
     /// Set when input goes in, which shows that the far end is alive.
     has_fed: &'a AtomicBool,
     /// Set while the host has no input ready, which is no fault of the far end.
@@ -70,6 +71,11 @@ pub(super) struct Connection<'a> {
 }
 
 impl Channel {
+    /// Runs `work`, which reads or writes a local sandbox directly, under the idle timeout.
+    pub(super) fn waiting<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.control.waiting_on("the sandbox", self.idle, work)
+    }
+
     /// Starts `script`, feeds it `input`, and lets `read` take its output.
     pub(super) fn call<T>(
         &self,
@@ -79,7 +85,7 @@ impl Channel {
         read: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let ((mut feed, far_input), (output, far_output)) = (tokio::io::duplex(PIPE), tokio::io::duplex(PIPE));
-        let errors = Tail(Arc::default(), self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
+        let errors = Tail::new(self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
         let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
         let call =
             Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
@@ -105,39 +111,51 @@ impl Channel {
                 drop(feed);
             });
             let _stop_feeding = over.clone().drop_guard();
-            let task = self.control.runtime.spawn(self.transport.start(call));
-            read(&mut Connection { channel: self, output, task, errors, has_fed, is_starved })
+            let task = Task { handle: self.control.runtime.spawn(self.transport.start(call)), outcome: None };
+            read(&mut Connection { channel: self, output, task, errors, has_answered: false, has_fed, is_starved })
         })
     }
 }
 
 impl Connection<'_> {
-    /// Lets the transport end, and says how it did. `Err` is a transport that could not start.
-    pub(super) fn close(&mut self) -> Result<String> {
+    /// Lets the transport end, and gives what it returned. One that takes too long counts as lost.
+    pub(super) fn close(&mut self) -> io::Result<Ending> {
         let start = Instant::now();
         let (output, task) = (&mut self.output, &mut self.task);
-        let ending = async {
+        // A transport cannot end while it waits to write what follows the reply.
+        let mut drain = pin!(async {
             let mut rest = [0; 4096];
             while matches!(output.read(&mut rest).await, Ok(1..)) && start.elapsed() < GRACE {}
-            task.await
-        };
-        let ending = block_on(ending, || {
-            if start.elapsed() < GRACE { Ok(()) } else { Err(Error::new(Reason::TransferStalled, "")) }
+            std::future::pending::<()>().await;
         });
-        let how = match ending {
-            Ok(Ok(Ok(Ending::Exited(status)))) => format!("the transport exited with status {status}"),
-            Ok(Ok(Err(error))) if error.kind() == io::ErrorKind::NotFound => {
-                return Err(Error::new(Reason::TransportUnavailable, error));
-            }
-            Ok(Ok(Err(error))) => format!("the transport failed: {}", printable(error.to_string().as_bytes())),
-            _ => "the transport gave no exit status".into(),
+        let ending = poll_fn(|context| {
+            let _ = drain.as_mut().poll(context);
+            task.poll_end(context)
+        });
+        let _ =
+            block_on(ending, || if start.elapsed() < GRACE { Ok(()) } else { Err(stalled("the transport", GRACE)) });
+        task.outcome.replace(Ok(Ending::Lost)).unwrap_or(Ok(Ending::Lost))
+    }
+
+    /// The transport's own error, as the failure of this call.
+    pub(super) fn failure(&self, error: io::Error) -> Error {
+        let reason = match error.kind() {
+            ErrorKind::TimedOut => Reason::TransferStalled,
+            _ if self.has_answered => Reason::TransferDropped,
+            ErrorKind::NotFound
+            | ErrorKind::PermissionDenied
+            | ErrorKind::ConnectionRefused
+            | ErrorKind::HostUnreachable
+            | ErrorKind::NetworkUnreachable => Reason::TransportUnavailable,
+            _ => Reason::TransferDropped,
         };
-        Ok(how + &self.complaints())
+        let cause = printable(error.to_string().as_bytes());
+        Error::new(reason, format!("the transport failed: {cause}{}", self.complaints())).caused_by(error)
     }
 
     /// The end of standard error, safe to print.
     pub(super) fn complaints(&self) -> String {
-        let kept = self.errors.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = self.errors.bytes();
         let lines = kept[kept.len().saturating_sub(QUOTED)..].split(|&b| b == b'\n').map(<[u8]>::trim_ascii);
         let lines: Vec<_> = lines.filter(|line| !line.is_empty()).map(printable).collect();
         if lines.is_empty() { String::new() } else { format!("; it said: {}", lines.join(" | ")) }
@@ -148,17 +166,25 @@ impl Read for Connection<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.channel.control.check()?;
         let mut since = Instant::now();
-        let count = block_on(self.output.read(buffer), || {
+        let mut reading = pin!(self.output.read(buffer));
+        // A transport that failed may have left its output open, as in a task of its own.
+        let next = poll_fn(|context| {
+            let has_failed = self.task.has_failed(context);
+            match reading.as_mut().poll(context) {
+                Poll::Pending if has_failed => Poll::Ready(Ok(0)),
+                polled => polled,
+            }
+        });
+        let count = block_on(next, || {
             if self.has_fed.swap(false, Relaxed) || self.is_starved.load(Relaxed) {
                 since = Instant::now();
             }
             if since.elapsed() < self.channel.idle {
                 return self.channel.control.check();
             }
-            let message =
-                format!("nothing came from the sandbox for {:?}; check it, or raise --idle-timeout", self.channel.idle);
-            Err(Error::new(Reason::TransferStalled, message))
+            Err(stalled("the sandbox", self.channel.idle))
         })??;
+        self.has_answered |= count > 0;
         self.channel.received.fetch_add(count as u64, Relaxed);
         Ok(count)
     }
@@ -166,6 +192,6 @@ impl Read for Connection<'_> {
 
 impl Drop for Connection<'_> {
     fn drop(&mut self) {
-        self.task.abort();
+        self.task.handle.abort();
     }
 }

@@ -23,6 +23,7 @@ pub(crate) use call::Channel;
 pub(crate) use command::{Command, Streams};
 pub use launch::CommandTransport;
 pub(crate) use shell::Shell;
+pub(crate) use terminal::owns_terminal;
 pub(crate) use transport::SharedTransport;
 pub use transport::{Call, Ending, Purpose, Transport};
 

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use memchr::memmem;
 use sha1::{Digest as _, Sha1};
 
+use super::Ending;
 use super::call::Connection;
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::decompress;
@@ -166,20 +167,46 @@ pub(super) fn read<T>(
         Ok((parsed, line, frame.checksum.take().map(Checksum::first_word)))
     };
     let (parsed, line, checksum) = match { whole }() {
-        Err(error) if error.reason() == Reason::TransferDropped => {
-            return Err(Error::new(Reason::TransferDropped, format!("{error}: {}", connection.close()?)));
-        }
-        whole => whole?,
+        Ok(whole) => whole,
+        Err(error) => return Err(explain(error, connection)),
     };
-    let _ = connection.close();
+    let ending = connection.close();
     let (status, word) = line.split_once(' ').unwrap_or((&line, ""));
-    match status {
+    let verdict = match status {
         "ok" if word.split(' ').next() == checksum.as_deref() => {
             parsed.map_err(|error| error.at(Step::WorkspaceExtract))
         }
         "ok" => Err(corrupt()),
         _ => Err(refusal(status, word, &connection.complaints())),
+    };
+    match (verdict, ending) {
+        (verdict, Ok(_)) => verdict,
+        // A script that refuses reads no input, which can make the transport fail. The refusal is then the cause.
+        (Err(refusal), Err(error)) if status != "ok" && !is_damage(&refusal) => {
+            let message = format!("{refusal}; the transport also failed: {}", printable(error.to_string().as_bytes()));
+            Err(Error::new(refusal.reason(), message).caused_by(error))
+        }
+        (_, Err(error)) => Err(connection.failure(error)),
     }
+}
+
+/// Whether a failing transport could have brought this about.
+fn is_damage(error: &Error) -> bool {
+    matches!(error.reason(), Reason::TransferDropped | Reason::TransferCorrupt)
+}
+
+/// Adds what the transport knows to the failure of a reply that did not arrive whole.
+fn explain(error: Error, connection: &mut Connection) -> Error {
+    if !is_damage(&error) {
+        return error;
+    }
+    let how = match connection.close() {
+        Err(cause) => return connection.failure(cause),
+        Ok(_) if error.reason() == Reason::TransferCorrupt => return error,
+        Ok(Ending::Exited(status)) => format!("exited with status {status}"),
+        Ok(Ending::Lost) => "gave no exit status".into(),
+    };
+    Error::new(error.reason(), format!("{error}: the transport {how}{}", connection.complaints()))
 }
 
 pub(super) fn corrupt() -> Error {

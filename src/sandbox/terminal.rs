@@ -8,7 +8,7 @@ use rustix::process::{getpgrp, test_kill_process_group};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp};
 
 /// Whether standard input is a terminal, and this process is in its foreground.
-pub(super) fn owns_terminal() -> bool {
+pub(crate) fn owns_terminal() -> bool {
     io::stdin().is_terminal() && tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp())
 }
 

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -38,6 +39,82 @@ pub struct Call {
     pub attempt: u32,
 }
 
+impl Call {
+    /// A call such as Copyback makes, for testing a transport. It has no input and drops its output; set the fields to
+    /// change that.
+    ///
+    /// ```
+    /// use copyback::{Call, CommandTransport, Ending, Purpose, Transport};
+    ///
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+    /// let mut call = Call::new("cat", Purpose::Stage);
+    /// call.input = Box::new(&b"hello"[..]);
+    /// let output = call.capture_output();
+    /// assert_eq!(CommandTransport::new(["env"]).run(call).await.unwrap(), Ending::Exited(0));
+    /// assert_eq!(output(), b"hello");
+    /// # });
+    /// ```
+    pub fn new(script: impl Into<String>, purpose: Purpose) -> Self {
+        Self {
+            script: script.into(),
+            input: Box::new(tokio::io::empty()),
+            output: Box::new(tokio::io::sink()),
+            errors: Box::new(tokio::io::sink()),
+            purpose,
+            attempt: 1,
+        }
+    }
+
+    /// Sends standard output to memory. The function gives what has been written so far.
+    pub fn capture_output(&mut self) -> impl Fn() -> Vec<u8> + Send + Sync + use<> {
+        let tail = Tail::new(usize::MAX);
+        self.output = Box::new(tail.clone());
+        move || tail.bytes()
+    }
+
+    /// Sends standard error to memory. The function gives what has been written so far.
+    pub fn capture_errors(&mut self) -> impl Fn() -> Vec<u8> + Send + Sync + use<> {
+        let tail = Tail::new(usize::MAX);
+        self.errors = Box::new(tail.clone());
+        move || tail.bytes()
+    }
+}
+
+/// The end of a stream, up to a cap.
+#[derive(Clone)]
+pub(super) struct Tail {
+    kept: Arc<Mutex<Vec<u8>>>,
+    cap: usize,
+}
+
+impl Tail {
+    pub(super) fn new(cap: usize) -> Self {
+        Self { kept: Arc::default(), cap }
+    }
+
+    pub(super) fn bytes(&self) -> Vec<u8> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl AsyncWrite for Tail {
+    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(bytes);
+        let excess = kept.len().saturating_sub(self.cap);
+        kept.drain(..excess);
+        Poll::Ready(Ok(bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Call").field("purpose", &self.purpose).field("attempt", &self.attempt).finish_non_exhaustive()
@@ -59,6 +136,8 @@ pub enum Ending {
 /// The future is dropped when a call stalls or is cancelled. It should then let go of the connection.
 pub trait Transport: Send + Sync + 'static {
     /// Runs the script to its end. An error means that it could not be run, or that the connection failed.
+    ///
+    /// An error fails the call even after a whole reply. It leads the report's message, and is the failure's `source`.
     fn run(&self, call: Call) -> impl Future<Output = io::Result<Ending>> + Send;
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 
 use super::rules::{CACHE_TAG, Outer, Rules, Standing, is_rule_file, read_rule_file};
+use crate::control::Control;
 use crate::disk::Root;
 use crate::error::{IoContext, Result};
 use crate::tree::{FileType, Omission, RelPath, SkipReason, Stamp, Stat, Time, is_reserved};
@@ -38,7 +39,15 @@ impl Walk {
 }
 
 /// Lists everything in scope below `top`, adding the rule files that it meets to `rules`.
-pub(crate) fn walk(root: &Root, top: &RelPath, rules: &mut Rules, tracked: &mut dyn Tracked) -> Result<Walk> {
+///
+/// With a `control`, it stops at the next folder once the call is cancelled.
+pub(crate) fn walk(
+    root: &Root,
+    top: &RelPath,
+    rules: &mut Rules,
+    tracked: &mut dyn Tracked,
+    control: Option<&Control>,
+) -> Result<Walk> {
     // File times lag the clock by up to a kernel tick.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(20));
     let start = Time { secs: now.as_secs() as i64, nanos: now.subsec_nanos() };
@@ -48,7 +57,9 @@ pub(crate) fn walk(root: &Root, top: &RelPath, rules: &mut Rules, tracked: &mut 
     let above = if top.is_root() { Standing::InScope } else { rules.standing(top, true) };
     let mut level = vec![(top.clone(), None::<Stat>, above)];
     while !level.is_empty() {
-        let listings: Vec<_> = level.par_iter().map(|(folder, ..)| root.list(folder)).collect();
+        let listings =
+            level.par_iter().map(|(folder, ..)| control.map_or(Ok(()), Control::check).map(|()| root.list(folder)));
+        let listings = listings.collect::<Result<Vec<_>>>()?;
         let mut opened = Vec::new();
         for ((folder, stat, mut standing), listing) in level.into_iter().zip(listings) {
             let listing = match listing {

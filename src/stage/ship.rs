@@ -95,7 +95,7 @@ impl<'a> Shipment<'a> {
             ..RuleTexts::default()
         });
         rules.add_outer(RelPath::ROOT, repos.enter_from_above());
-        let mut walk = scan::walk(self.root, &RelPath::ROOT, &mut rules, &mut repos)?;
+        let mut walk = scan::walk(self.root, &RelPath::ROOT, &mut rules, &mut repos, Some(&self.job.control))?;
         // The walk may have listed a Git folder before it met the `.git` file that shows it to be one.
         walk.entries.retain(|(path, _)| !repos.private.iter().any(|private| path.starts_with(private)));
 

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod api;
 mod archives;
 mod cli;
 mod crashes;

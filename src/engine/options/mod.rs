@@ -3,6 +3,8 @@
 mod exec;
 mod restore;
 mod stage;
+mod values;
+mod wire;
 
 pub use exec::ExecOptions;
 pub use restore::RestoreOptions;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::write_marker;
 use crate::disk::{Dir, Owner, Root, if_present};
 use crate::error::{IoContext, Result};
-use crate::sandbox::{Removal, Sink, shrank};
+use crate::sandbox::{Channel, Removal, Shell, Sink, shrank};
 use crate::store::Marker;
 use crate::tree::{RelPath, SANDBOX_MARKER};
 
@@ -18,36 +18,64 @@ const PAUSE: Duration = Duration::from_millis(2);
 pub(super) struct Delivery<'a> {
     root: Root,
     marker: &'a Marker,
+    channel: &'a Channel,
 }
 
 impl<'a> Delivery<'a> {
-    pub(super) fn new(root: Root, marker: &'a Marker, removal: &Removal) -> Result<Self> {
-        let delivery = Self { root, marker };
+    pub(super) fn new(root: Root, shell: &'a Shell, removal: &Removal) -> Result<Self> {
+        let delivery = Self { root, marker: &shell.place.marker, channel: &shell.channel };
         for path in &removal.not_folders {
-            let stat =
-                delivery.root.stat(path).ok().flatten().filter(|stat| stat.is_dir() && stat.mode & 0o700 != 0o700);
-            if let (Some(stat), Ok(folder)) = (stat, delivery.root.dir(path)) {
-                let _ = folder.set_access(Owner::default(), Some(stat.mode & 0o7777 | 0o700));
-            }
+            delivery.make_writable(path)?;
         }
         // Whatever else is in the way goes when its path is written.
         for path in &removal.trees {
-            delivery
-                .at(path, |folder, name| folder.remove_tree(name))
-                .or_else(|error| delivery.unless_absent(path, error))?;
+            delivery.remove(path)?;
         }
         for path in &removal.empty_folders {
-            let _ = delivery.at(path, |folder, name| folder.remove_dir(name));
+            // A folder that is not empty stays.
+            let _ = delivery.try_at(path, |folder, name| folder.remove_dir(name))?;
         }
         Ok(delivery)
     }
 
-    fn unless_absent(&self, path: &RelPath, error: crate::Error) -> Result<()> {
-        if matches!(self.root.stat(path), Ok(None)) { Ok(()) } else { Err(error) }
+    /// If this does not succeed, the write that needs it says so.
+    fn make_writable(&self, path: &RelPath) -> Result<()> {
+        self.channel.waiting(|| {
+            let stat = self.root.stat(path).ok().flatten().filter(|stat| stat.is_dir() && stat.mode & 0o700 != 0o700);
+            if let (Some(stat), Ok(folder)) = (stat, self.root.dir(path)) {
+                let _ = folder.set_access(Owner::default(), Some(stat.mode & 0o7777 | 0o700));
+            }
+            Ok(())
+        })
+    }
+
+    /// Removes whatever is at `path`.
+    fn remove(&self, path: &RelPath) -> Result<()> {
+        let idle = match self.channel.waiting(|| Ok(self.root.stat(path)))? {
+            Ok(None) => return Ok(()),
+            // Removing a tree gives no heartbeat, and a large one is no stall.
+            Ok(Some(stat)) if stat.is_dir() => Duration::MAX,
+            _ => self.channel.idle,
+        };
+        self.channel.control.waiting_on("the sandbox", idle, || {
+            match self.root.dir(&path.parent()).and_then(|folder| folder.remove_tree(path.name())) {
+                Err(_) if matches!(self.root.stat(path), Ok(None)) => Ok(()),
+                removed => self.named(path, removed),
+            }
+        })
+    }
+
+    /// The outer error is a stall or a cancellation.
+    fn try_at<T>(&self, path: &RelPath, act: impl FnOnce(&Dir, &[u8]) -> io::Result<T>) -> Result<io::Result<T>> {
+        self.channel.waiting(|| Ok(self.root.dir(&path.parent()).and_then(|folder| act(&folder, path.name()))))
     }
 
     fn at<T>(&self, path: &RelPath, act: impl FnOnce(&Dir, &[u8]) -> io::Result<T>) -> Result<T> {
-        match self.root.dir(&path.parent()).and_then(|folder| act(&folder, path.name())) {
+        self.named(path, self.try_at(path, act)?)
+    }
+
+    fn named<T>(&self, path: &RelPath, outcome: io::Result<T>) -> Result<T> {
+        match outcome {
             Ok(value) => Ok(value),
             error => error.doing("write", self.root.path().join(path.as_path())),
         }
@@ -55,12 +83,13 @@ impl<'a> Delivery<'a> {
 
     /// Makes something at `path`, in place of whatever is there.
     fn make<T>(&self, path: &RelPath, make: impl Fn(&Dir, &[u8]) -> io::Result<T>) -> Result<T> {
-        self.at(path, |folder, name| match make(folder, name) {
+        match self.try_at(path, &make)? {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                folder.remove_tree(name).and_then(|()| make(folder, name))
+                self.remove(path)?;
+                self.at(path, make)
             }
-            made => made,
-        })
+            made => self.named(path, made),
+        }
     }
 }
 
@@ -74,8 +103,10 @@ impl Sink for Delivery<'_> {
 
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()> {
         let mut file = self.make(path, |folder, name| folder.create(name, mode))?;
-        let mut content = BufReader::with_capacity(size.clamp(1, 1 << 20) as usize, content.take(size));
-        let copied = io::copy(&mut content, &mut file).doing("write", path.as_path())?;
+        let content = self.channel.control.reading(content.take(size));
+        let mut content = BufReader::with_capacity(size.clamp(1, 1 << 20) as usize, content);
+        // Closing can block as well, so the file moves into the wait.
+        let copied = self.channel.waiting(move || io::copy(&mut content, &mut file).doing("write", path.as_path()))?;
         if copied == size { Ok(()) } else { Err(shrank(path)) }
     }
 

@@ -31,6 +31,13 @@ impl<'a> Local<'a> {
         Self { shell, scratch, tally: Mutex::new(Tally::new(&shell.channel.limits)) }
     }
 
+    /// Runs `work` under the idle timeout, on threads of its own: those that get stuck must not be the global pool's.
+    fn in_parallel<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new().build();
+        let pool = pool.map_err(|error| Error::io("start a thread", io::Error::other(error)))?;
+        self.shell.channel.waiting(|| pool.install(work)).map_err(transfer)
+    }
+
     fn root(&self) -> Result<Root> {
         let path = &self.shell.place.path;
         Disk::default().root(path).map_err(|error| {
@@ -72,7 +79,10 @@ impl<'a> Local<'a> {
             let staged = staged(folder);
             let is_staged = |name: &[u8]| staged.binary_search_by(|(staged, _)| (*staged).cmp(name)).is_ok();
             let count = |path: &RelPath| self.tally.lock().unwrap_or_else(PoisonError::into_inner).count(path);
-            let admit = |name: &[u8]| if is_staged(name) { Ok(()) } else { Ok(count(&folder.join(name))?) };
+            let admit = |name: &[u8]| {
+                self.shell.channel.control.beat();
+                if is_staged(name) { Ok(()) } else { Ok(count(&folder.join(name))?) }
+            };
             let listing = match root.list_admitted(folder, admit) {
                 // Its parent's listing tells what became of it.
                 Err(error) if is_absent(&error) && !folder.is_root() => return Ok(()),
@@ -122,6 +132,7 @@ impl<'a> Local<'a> {
         let listed = findings.entries.iter().filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()));
         let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
         for path in listed.map(|(path, _)| path).chain(&ask.rule_files) {
+            self.shell.channel.control.check()?;
             let text = read_rule_file(root, path);
             tally.count_rules(&text)?;
             findings.rule_files.insert(path.clone(), text);
@@ -133,7 +144,9 @@ impl<'a> Local<'a> {
         let (sandbox, mut repos) = (root.path().canonicalize().doing("find", root.path())?, Vec::new());
         for (path, wanted) in &ask.repos {
             let bundle = self.scratch.path().join(format!("bundle-{}", random_name(8)));
-            let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle);
+            let control = &self.shell.channel.control;
+            control.check()?;
+            let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle, control);
             repos.push((path.clone(), export.map_err(|error| error.at(Step::GitExport))?));
             self.shell.channel.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
         }
@@ -186,44 +199,51 @@ fn transfer(error: Error) -> Error {
 impl Source for Local<'_> {
     fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
         self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
-        let root = self.root()?;
-        let mut survey = self.begin(&root)?;
-        survey.findings = self.find(&root, &baseline.tree.folders(), |folder| baseline.tree.children(folder), ask)?;
-        survey.findings.opened.clear();
-        Ok(survey)
+        self.in_parallel(|| {
+            let root = self.root()?;
+            let mut survey = self.begin(&root)?;
+            let staged = |folder: &RelPath| baseline.tree.children(folder);
+            survey.findings = self.find(&root, &baseline.tree.folders(), staged, ask)?;
+            survey.findings.opened.clear();
+            Ok(survey)
+        })
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
-        self.find(&self.root()?, &ask.folders, |_| Vec::new(), ask)
+        self.in_parallel(|| self.find(&self.root()?, &ask.folders, |_| Vec::new(), ask))
     }
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
-        let root = self.root()?;
-        let meter = self
-            .shell
-            .channel
-            .control
-            .meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
-        wanted.iter().map(|want| self.copy(&root, want, pack, &meter).map_err(transfer)).collect()
+        let channel = &self.shell.channel;
+        let root = channel.waiting(|| self.root()).map_err(transfer)?;
+        let meter =
+            channel.control.meter(Phase::Receiving, wanted.iter().filter_map(|want| Some(want.stat?.size)).sum());
+        wanted.iter().map(|want| channel.waiting(|| self.copy(&root, want, pack, &meter)).map_err(transfer)).collect()
     }
 }
 
 impl Sandbox for Local<'_> {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
-        Ok(Box::new(delivery::Delivery::new(self.root()?, &self.shell.place.marker, &removal)?))
+        let root = self.shell.channel.waiting(|| self.root())?;
+        Ok(Box::new(delivery::Delivery::new(root, self.shell, &removal)?))
     }
 
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
         self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
-        let root = self.root()?;
-        let mut survey = self.begin(&root)?;
-        match stock {
-            StatsWanted::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
-            StatsWanted::Of(paths) => {
-                let stats = paths.par_iter().map(|path| Ok((path.clone(), root.stat(path)?)));
-                survey.findings.entries = stats.collect::<io::Result<BTreeMap<_, _>>>().doing("read", root.path())?;
+        self.in_parallel(|| {
+            let root = self.root()?;
+            let mut survey = self.begin(&root)?;
+            match stock {
+                StatsWanted::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
+                StatsWanted::Of(paths) => {
+                    let stats = paths.par_iter().map(|path| {
+                        self.shell.channel.control.check()?;
+                        Ok((path.clone(), root.stat(path).doing("read", root.path())?))
+                    });
+                    survey.findings.entries = stats.collect::<Result<BTreeMap<_, _>>>()?;
+                }
             }
-        }
-        Ok(survey)
+            Ok(survey)
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! What the caller keeps hold of while blocking work runs: cancellation and events.
 
+mod watch;
+
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,6 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Reason, Result};
 use crate::report::{Event, Phase};
+use watch::Watch;
+pub(crate) use watch::stalled;
 
 /// How often blocked work looks up.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
@@ -33,6 +37,20 @@ impl Cancel {
     pub fn cancel(&self) {
         self.0.cancel();
     }
+
+    /// Whether this handle, or a clone of it, has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
+    /// Waits until this handle, or a clone of it, is cancelled.
+    pub async fn cancelled(&self) {
+        self.0.cancelled().await;
+    }
+}
+
+fn cancelled() -> Error {
+    Error::new(Reason::Cancelled, "the call was cancelled")
 }
 
 pub(crate) type Listener = Arc<dyn Fn(&str, &Event) + Send + Sync>;
@@ -44,6 +62,13 @@ pub(crate) struct Control {
     pub(crate) cancel: CancellationToken,
     pub(crate) listener: Option<Listener>,
     pub(crate) runtime: Handle,
+    pub(crate) watch: Arc<Watch>,
+}
+
+impl std::fmt::Debug for Control {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Control").field("run", &self.run).finish_non_exhaustive()
+    }
 }
 
 impl Control {
@@ -51,9 +76,21 @@ impl Control {
         self.listener.as_ref().inspect(|listener| listener(&self.run, &event));
     }
 
-    /// Fails once the call is cancelled.
+    /// Shows that the work is advancing.
+    pub(crate) fn beat(&self) {
+        self.watch.beat();
+    }
+
+    /// Shows that the work is advancing. Fails once the call is cancelled, or this work has been given up on.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.cancel.is_cancelled() { Err(Error::new(Reason::Cancelled, "the call was cancelled")) } else { Ok(()) }
+        self.beat();
+        self.watch.check()?;
+        if self.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
+    }
+
+    /// Makes every read from `inner` a [`Self::check`].
+    pub(crate) fn reading<R>(&self, inner: R) -> Checked<'_, R> {
+        Checked { inner, control: self }
     }
 
     pub(crate) fn meter(&self, phase: Phase, total: u64) -> Meter<'_> {
@@ -100,6 +137,7 @@ pub(crate) struct Meter<'a> {
 impl Meter<'_> {
     /// Fails once the call is cancelled.
     pub(crate) fn add(&self, more: usize) -> Result<()> {
+        self.control.check()?;
         let bytes = self.bytes.fetch_add(more as u64, Ordering::Relaxed) + more as u64;
         let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
         if shown.elapsed() >= PROGRESS_GAP {
@@ -124,6 +162,19 @@ impl<R: std::io::Read> std::io::Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.meter.add(count)?;
+        Ok(count)
+    }
+}
+
+pub(crate) struct Checked<'a, R> {
+    inner: R,
+    control: &'a Control,
+}
+
+impl<R: std::io::Read> std::io::Read for Checked<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.control.check()?;
         Ok(count)
     }
 }
