@@ -25,7 +25,7 @@ bench *args:
 
 # Regenerate the files in doc/ that come from the code.
 generate:
-    GENERATE=1 cargo test --test it cli::
+    GENERATE=1 cargo test --lib --test it -- is_current are_current
 
 # Fuzz one parser: listing, bundle, manifest or journal. Needs a C++ compiler.
 fuzz parser seconds="600":

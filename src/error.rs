@@ -100,6 +100,13 @@ impl Error {
         self
     }
 
+    /// Puts first the failure of a transport that led to this one.
+    pub(crate) fn after_transport_failure(mut self, cause: io::Error) -> Self {
+        let words = crate::tree::printable(cause.to_string().as_bytes());
+        self.0.message = format!("the transport failed ({words}), so {}", self.0.message);
+        self
+    }
+
     pub(crate) fn with_code(mut self, code: Code) -> Self {
         self.0.code = code;
         self
@@ -117,6 +124,17 @@ impl Error {
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
+    }
+}
+
+/// Names the step of a failure, unless an inner one is named already.
+pub(crate) trait AtStep {
+    fn at(self, step: Step) -> Self;
+}
+
+impl<T> AtStep for Result<T> {
+    fn at(self, step: Step) -> Self {
+        self.map_err(|error| error.at(step))
     }
 }
 

@@ -37,6 +37,7 @@ pub mod fuzzing;
 mod git;
 mod intake;
 mod job;
+mod lifecycle;
 mod limits;
 mod merge;
 mod parse;

@@ -16,7 +16,7 @@ pub(crate) struct Transaction {
 }
 
 impl Transaction {
-    pub(super) fn writes_nothing(&self) -> bool {
+    pub(crate) fn writes_nothing(&self) -> bool {
         self.changes.iter().all(|change| change.old == change.new) && !self.repos.iter().any(RepoEdit::writes)
     }
 }
@@ -37,6 +37,19 @@ pub(crate) struct RepoEdit {
 }
 
 impl RepoEdit {
+    /// The lock files by which Git shows that it is writing what this edit rests on.
+    pub(crate) fn git_lock_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for edit in &self.refs {
+            let folder = if edit.name == b"HEAD" { &self.git_dir } else { &self.common_dir };
+            files.push(folder.join(format!("{}.lock", String::from_utf8_lossy(&edit.name))));
+        }
+        if !self.index.is_empty() || self.refs.iter().any(|edit| edit.name == b"HEAD") {
+            files.push(self.git_dir.join("index.lock"));
+        }
+        files
+    }
+
     pub(super) fn writes(&self) -> bool {
         !self.index.is_empty() || self.refs.iter().any(RefEdit::moves)
     }

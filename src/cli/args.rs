@@ -169,7 +169,7 @@ Examples:
         #[arg(long, value_parser = named::<WorkSource>(&["saved", "sandbox"]))]
         from: Option<WorkSource>,
         /// Write nothing, and record that the work was merged by hand
-        #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run"])]
+        #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run", "on_conflict", "review", "archive", "bundle"])]
         resolved: Option<String>,
         #[command(flatten)]
         replay: Replay,
@@ -200,7 +200,7 @@ Examples:
         #[command(flatten)]
         target: Target,
     },
-    /// Drop finished runs and undo data that are past their retention
+    /// Drop finished runs and undo data that are past their retention; with -C, only that workspace's
     Gc {
         /// The retention [default: 14d]
         #[arg(long, value_name = "T", value_parser = duration)]

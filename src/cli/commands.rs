@@ -20,7 +20,8 @@ const TIMED_OUT: u8 = 124;
 
 struct Session<'a> {
     engine: Engine,
-    workspace: PathBuf,
+    /// What `-C` named.
+    workspace: Option<PathBuf>,
     output: &'a Output,
     signals: Signals,
 }
@@ -37,7 +38,7 @@ pub(crate) async fn execute(cli: Cli, output: &Output) -> u8 {
             }
             progress.show(event);
         });
-        Session { engine, workspace: cli.workspace.unwrap_or(".".into()), output, signals }.dispatch(cli.command).await
+        Session { engine, workspace: cli.workspace, output, signals }.dispatch(cli.command).await
     };
     outcome.await.unwrap_or_else(|failure| match output.fail(&failure) {
         _ if wraps_a_command && failure.code != Code::Usage => OWN_FAILURE,
@@ -66,7 +67,7 @@ impl Session<'_> {
         };
         match command {
             Command::Run { staging, restoring, download, keep, program } => {
-                let staging = staging.options(&self.workspace, restoring.waits);
+                let staging = staging.options(self.workspace(), restoring.waits);
                 let options = download.add_to(restoring.options());
                 options.check()?;
                 let run = engine.stage(staging).await?;
@@ -76,7 +77,7 @@ impl Session<'_> {
                 return Ok(command_status(&report));
             }
             Command::Stage { staging, waits } => {
-                let report = engine.stage(staging.options(&self.workspace, waits)).await?.status().await?;
+                let report = engine.stage(staging.options(self.workspace(), waits)).await?.status().await?;
                 output.staged(&report);
                 output.value(&report, None, &report.run);
             }
@@ -124,9 +125,9 @@ impl Session<'_> {
                     &run.repair(options.with(skip, RestoreOptions::skip).with(from, RestoreOptions::from)).await?,
                 );
             }
-            Command::Undo { run } => {
-                output.restored(&self.find(run, |report| report.state == State::Restored).await?.undo().await?)
-            }
+            Command::Undo { run } => output.restored(
+                &self.find(run, |report| report.state == State::Restored && report.can_undo).await?.undo().await?,
+            ),
             Command::Refresh { target, fresh, force } => {
                 let run = self.target(target, is_open).await?;
                 let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };
@@ -142,6 +143,7 @@ impl Session<'_> {
                 output.discarded(run.id(), run.discard(forced(force)).await?.as_ref());
             }
             Command::Gc { older_than, force } => {
+                let engine = engine.clone().with(self.workspace.as_ref(), Engine::only_workspace);
                 output.swept(&engine.gc(older_than.unwrap_or(Engine::RETENTION), forced(force)).await?, Swept::Dropped);
             }
             Command::Completions { shell } => {
@@ -163,6 +165,10 @@ impl Session<'_> {
             Command::Schema { of } => output.json(&of.schema()),
         }
         Ok(0)
+    }
+
+    fn workspace(&self) -> &Path {
+        self.workspace.as_deref().unwrap_or(Path::new("."))
     }
 
     fn command(&self, program: Program) -> ExecOptions {
@@ -188,7 +194,7 @@ impl Session<'_> {
         if let Some(name) = name {
             return Ok(self.engine.run(&name)?);
         }
-        let here = self.workspace.canonicalize().unwrap_or(self.workspace.clone());
+        let here = self.workspace().canonicalize().unwrap_or(self.workspace().into());
         let mut runs = self.engine.runs().await?.runs;
         runs.retain(|report| here.starts_with(&report.workspace));
         let innermost = runs.iter().map(|report| report.workspace.clone()).max_by_key(String::len);
@@ -199,7 +205,7 @@ impl Session<'_> {
         }
         let ids: Vec<_> = runs.iter().map(|report| report.run.as_str()).collect();
         match ids[..] {
-            [id] => Ok(self.engine.run(id)?),
+            [id] => Ok(self.engine.run_by_id(id)?),
             [] => Err(no_run(Reason::UnknownRun, &here, format!("no run in {} fits", self.engine.home().display()))),
             _ => Err(no_run(Reason::AmbiguousRun, &here, format!("several runs fit ({})", ids.join(", ")))),
         }

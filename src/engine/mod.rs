@@ -1,17 +1,175 @@
-//! The public `Engine` and `Run`, their options, and one file for each operation.
+//! The public [`Engine`] and [`Run`], their options, and one file for each operation.
 
-pub(crate) mod discard;
-mod engine;
+mod diff;
+mod discard;
+mod exec;
 #[cfg(test)]
 mod fault_tests;
+mod gc;
+mod lookup;
 mod options;
-pub(crate) mod preview;
-pub(crate) mod recover;
+mod recover;
 mod refresh;
+mod resolve;
 mod run;
+mod settle;
+mod stage;
+mod stop;
+mod sweep;
 mod undo;
 
-pub use engine::{Engine, Sweep};
+use std::env;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::choices::Unrestored;
+use crate::control::Cancel;
+use crate::error::{Error, Reason, Result};
+use crate::job::{Caller, Contact, Job, detached};
+use crate::report::Event;
+use crate::sandbox::{SharedTransport, Transport};
+use crate::store::{RunId, Store};
+pub use diff::{Diff, FileStat};
+use lookup::Naming;
 pub use options::{ExecOptions, Reach, RestoreOptions, StageOptions};
-pub use preview::{Diff, FileStat};
 pub use run::Run;
+pub use sweep::Sweep;
+
+/// Stages workspaces and finds runs. It is cheap to clone, and its calls need a tokio runtime.
+#[derive(Clone)]
+pub struct Engine {
+    store: Store,
+    caller: Caller,
+    /// The workspace whose runs the sweeps are limited to.
+    only: Option<PathBuf>,
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("home", &self.home()).finish_non_exhaustive()
+    }
+}
+
+impl Engine {
+    /// How long `gc` keeps finished runs and undo data by default.
+    pub const RETENTION: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+    /// Uses `$COPYBACK_HOME`, or else `copyback` in the user's state folder.
+    pub fn open() -> Result<Self> {
+        let no_home = || Error::new(Reason::BadOption, "there is no home folder to keep state in; set COPYBACK_HOME");
+        Self::at(default_home().ok_or_else(no_home)?)
+    }
+
+    /// Uses this state folder, which is made when it is first needed.
+    pub fn at(home: impl AsRef<Path>) -> Result<Self> {
+        let home = std::path::absolute(home)
+            .map_err(|error| Error::new(Reason::BadOption, format!("bad state folder: {error}")))?;
+        Ok(Self { store: Store::new(home), caller: Caller::default(), only: None })
+    }
+
+    /// The state folder.
+    pub fn home(&self) -> &Path {
+        self.store.home()
+    }
+
+    /// Calls `listener` with a run's id and each of its events. It runs on worker threads, and should be quick.
+    #[must_use]
+    pub fn on_event(mut self, listener: impl Fn(&str, &Event) + Send + Sync + 'static) -> Self {
+        self.caller.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// Lets `cancel` stop the calls of this engine, and of the runs that it gives from now on.
+    #[must_use]
+    pub fn with_cancel(mut self, cancel: Cancel) -> Self {
+        self.caller.cancel = cancel;
+        self
+    }
+
+    /// Finds, by a run's id, the transport of a run that was staged through [`Reach::transport`].
+    #[must_use]
+    pub fn with_transports<T: Transport>(mut self, find: impl Fn(&str) -> Option<T> + Send + Sync + 'static) -> Self {
+        self.caller.transports = Some(Arc::new(move |run| find(run).map(SharedTransport::new)));
+        self
+    }
+
+    /// Limits [`Self::runs`], [`Self::recover`] and [`Self::gc`] to the runs of exactly this workspace.
+    #[must_use]
+    pub fn only_workspace(mut self, workspace: impl AsRef<Path>) -> Self {
+        let workspace = workspace.as_ref();
+        // A workspace that is gone can still have runs.
+        let resolved = workspace.canonicalize().or_else(|_| std::path::absolute(workspace));
+        self.only = Some(resolved.unwrap_or_else(|_| workspace.into()));
+        self
+    }
+
+    /// Records a baseline and fills a sandbox.
+    pub async fn stage(&self, options: StageOptions) -> Result<Run> {
+        let id = match &options.id {
+            Some(chosen) => RunId::new(chosen)?,
+            None => lookup::unused_id(&self.store)?,
+        };
+        let contact = options.reach.0.clone();
+        let job = self.job(&id, contact.clone());
+        let span = tracing::info_span!("stage", run = %id);
+        let work = move |job: &Job| span.in_scope(|| stage::stage(job, &options));
+        let cancel = job.control.cancel.clone();
+        detached(cancel, async move { job.blocking(work).await.map_err(crate::stage::as_stage_failure) }).await?;
+        // The record has the rest, with the folder's path as the sandbox resolved it.
+        Ok(Run { engine: self.clone(), id, naming: Naming::WholeId, contact: contact.transport_only() })
+    }
+
+    /// Finds a run by its id, or by a prefix that only one id has. It starts nothing.
+    ///
+    /// A name that was once a run's whole id is never taken for a prefix. A run that is found by a prefix of an id that
+    /// its caller chose refuses [`Unrestored::Drop`]. A program that knows the id should use [`Self::run_by_id`].
+    pub fn run(&self, name: &str) -> Result<Run> {
+        let (id, naming) = lookup::by_id_or_prefix(&self.store, name)?;
+        Ok(Run { engine: self.clone(), id, naming, contact: Contact::default() })
+    }
+
+    /// Finds the run with exactly this id. It starts nothing.
+    pub fn run_by_id(&self, id: &str) -> Result<Run> {
+        let id = lookup::by_id(&self.store, id)?;
+        Ok(Run { engine: self.clone(), id, naming: Naming::WholeId, contact: Contact::default() })
+    }
+
+    /// Every run, oldest first. Changes nothing.
+    pub async fn runs(&self) -> Result<Sweep> {
+        sweep::list(self).await
+    }
+
+    /// Rolls back interrupted applies, then restores once each run that is stranded, with its stored options.
+    ///
+    /// A run that fails again is among the sweep's runs, with its code. Sweeps may overlap.
+    pub async fn recover(&self, options: RestoreOptions) -> Result<Sweep> {
+        recover::check_options(&options.0)?;
+        sweep::visit_each(self, |job| recover::recover(job, options.0.clone())).await
+    }
+
+    /// Drops the runs that finished more than `retention` ago, and undo data of that age.
+    pub async fn gc(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
+        let expire = |job: Job| async move { job.blocking(move |job| gc::expire(job, retention, work)).await };
+        let sweep = sweep::visit_each(self, expire).await;
+        self.store.drop_unused_packs();
+        sweep
+    }
+
+    fn job(&self, id: &RunId, contact: Contact) -> Job {
+        Job::new(&self.caller, self.store.run(id), contact)
+    }
+}
+
+fn default_home() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(home) = variable("COPYBACK_HOME") {
+        return Some(home);
+    }
+    if let Some(state) = variable("XDG_STATE_HOME").filter(|path| path.is_absolute()) {
+        return Some(state.join("copyback"));
+    }
+    let usual = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+    Some(env::home_dir()?.join(usual).join("copyback"))
+}

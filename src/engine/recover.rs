@@ -1,133 +1,107 @@
-//! Finding out what a dead process left, and taking up stranded runs.
+//! `recover`: rolling back interrupted applies, and taking up stranded runs.
 
 use std::sync::Arc;
 
 use crate::apply::{self, Access};
-use crate::engine::RestoreOptions;
-use crate::error::{Code, Error, Reason, Result, Step};
-use crate::job::Job;
-use crate::job::fence;
-use crate::job::workspace;
-use crate::report::{Effect, Event, Report, State};
-use crate::restore::hooks;
-use crate::restore::{self, Kind, commit, hold};
-use crate::store::{Intent, Owner, Route, RunDir, RunRecord};
-
-fn died() -> Error {
-    Error::new(Reason::OwnerDied, "the process that was restoring died")
-}
-
-/// Gives a marked record the outcome of its apply, as the workspace shows it.
-fn conclude(dir: &RunDir, record: &mut RunRecord) {
-    let Some(mark) = record.mark.clone() else { return };
-    let root = workspace::open(&dir.store, &record.workspace).ok();
-    if apply::committed(root.as_ref(), &mark.apply, &dir.displaced_path(&mark.apply)) {
-        return commit(record);
-    }
-    record.mark = None;
-    record.outcome.effect =
-        if root.as_ref().is_some_and(apply::needs_recovery) { Effect::Interrupted } else { Effect::RolledBack };
-    if matches!(mark.intent, Intent::Restore { .. }) && record.state == State::Restoring {
-        hold(record, &died().at(Step::Apply));
-    }
-}
-
-/// The record as its next owner will find it. Changes nothing.
-pub(crate) fn as_it_stands(dir: &RunDir, mut record: RunRecord) -> RunRecord {
-    if record.mark.is_some() && !dir.is_live() {
-        // The history holds only what was recorded.
-        let history = record.history.clone();
-        conclude(dir, &mut record);
-        record.history = history;
-    }
-    record
-}
-
-/// Settles the apply that a dead owner left marked: rolls it back, or finishes it if it committed.
-pub(crate) fn settle_mark(job: &Job, record: RunRecord) -> Result<RunRecord> {
-    if record.mark.is_none() {
-        return Ok(record);
-    }
-    let root = workspace::open(&job.dir.store, &record.workspace)?;
-    let _lock = apply::needs_recovery(&root)
-        .then(|| workspace::lock(job, &root, Access::Exclusive, record.settings.lock_wait()))
-        .transpose()?;
-    job.dir.change(|record| conclude(&job.dir, record))
-}
-
-/// Takes up one run if it is stranded. `None` if it was left alone.
-pub(crate) async fn recover(job: Job, options: RestoreOptions) -> Result<Option<Report>> {
-    let given = options.clone();
-    match job.blocking(move |job| examine(job, &given)).await? {
-        Finding::Nothing => Ok(None),
-        Finding::Settled(report) => Ok(Some(*report)),
-        Finding::Stranded(owner) => match restore::restore(job, Some(Arc::new(owner)), Kind::Recover, options).await {
-            Err(error) => error.report().cloned().map(Some).ok_or(error),
-            Ok(report) => Ok(Some(report)),
-        },
-    }
-}
+use crate::error::{Error, Reason, Result};
+use crate::job::{Job, fence, owner_died, workspace};
+use crate::lifecycle::{self, Operation};
+use crate::report::{Event, Report, State};
+use crate::restore::{self, Request, RestoreKind, hooks};
+use crate::store::{Owner, RunRecord};
 
 enum Finding {
     Nothing,
-    /// Its record changed, and it is not to be requeued.
+    /// What a dead process left has been recorded, and the run is not to be restored now.
     Settled(Box<Report>),
     Stranded(Owner),
 }
 
-fn examine(job: &Job, options: &RestoreOptions) -> Result<Finding> {
-    let store = &job.dir.store;
-    let before = job.dir.read()?;
-    let root = workspace::open(store, &before.workspace).ok();
-    if let Some(root) = root.as_ref().filter(|root| apply::needs_recovery(root) && !options.dry_run)
-        && let Some(lock) = workspace::try_lock(store, root, Access::Exclusive)?
-    {
-        workspace::roll_back(&lock, root)?;
+pub(super) fn check_options(request: &Request) -> Result<()> {
+    if request.assume_stopped || request.settings.download.is_given() {
+        let message = "--assume-stopped, --archive and --bundle are about one run; use `copyback repair`";
+        return Err(Error::new(Reason::BadOption, message));
     }
-    if before.mark.is_none()
-        && (before.state.is_finished() || matches!(before.state, State::Staging | State::Review | State::Escalated))
-    {
+    request.settings.check()
+}
+
+/// Takes up one run if it is stranded. `None` if it was left alone.
+pub(super) async fn recover(job: Job, request: Request) -> Result<Option<Report>> {
+    let examined = request.clone();
+    let owner = match job.blocking(move |job| examine(job, &examined)).await? {
+        Finding::Nothing => return Ok(None),
+        Finding::Settled(report) => return Ok(Some(*report)),
+        Finding::Stranded(owner) => Arc::new(owner),
+    };
+    match restore::restore(job, Some(owner), RestoreKind::Recover, request).await {
+        Ok(report) => Ok(Some(report)),
+        // A run that fails again is no failure of the sweep.
+        Err(error) => error.report().cloned().map(Some).ok_or(error),
+    }
+}
+
+fn examine(job: &Job, request: &Request) -> Result<Finding> {
+    let seen = job.dir.read()?;
+    if !request.dry_run {
+        roll_back_workspace(job, &seen)?;
+    }
+    if seen.mark.is_none() && lifecycle::refuses(seen.state(), Operation::Recover) {
         return Ok(Finding::Nothing);
     }
     let Some(owner) = job.dir.try_own()? else { return Ok(Finding::Nothing) };
     // Another sweep may have come and gone since the first look.
     let before = job.dir.read()?;
-    let mut record = if options.dry_run { before.clone() } else { job.catch_up()? };
-    if record.state == State::Restoring && !options.dry_run {
-        // A restore that kills its process must not be tried for ever.
-        record = job.dir.change(|record| hold(record, &died()))?;
+    let mut record = if request.dry_run { before.clone() } else { record_death(job)? };
+    let is_changed = record.state() != before.state() || record.mark.is_some() != before.mark.is_some();
+    record.settings = request.settings.over(&record.settings);
+    if job.permit(&record, Operation::Recover).is_ok() && can_restore(job, &record, request) {
+        return Ok(Finding::Stranded(owner));
     }
-    let is_changed = record.state != before.state || before.mark.is_some();
+    if !is_changed {
+        return Ok(Finding::Nothing);
+    }
+    Ok(Finding::Settled(Box::new(announce(job, &record))))
+}
 
-    let code = record.outcome.failure.as_ref().map(|failure| failure.code);
-    let is_lock_free = || {
-        root.as_ref()
-            .is_some_and(|root| workspace::try_lock(store, root, Access::Exclusive).is_ok_and(|lock| lock.is_some()))
-    };
-    let is_due = match record.state {
-        State::Staged | State::Running => record.invocation.is_some(),
-        State::Restoring => record.mark.is_none(),
-        State::Held => {
-            !record.outcome.host_written && code.is_some_and(|code| code.is_retryable() || code == Code::StopUnverified)
-        }
-        State::Waiting => is_lock_free(),
-        _ => false,
-    };
-    // Without its runtime's transport or functions, a run is not ours to spend attempts on.
-    let merged = RunRecord { settings: options.settings.over(&record.settings), ..record.clone() };
-    let is_reachable =
-        || record.result.is_some() || record.sandbox.route != Route::Custom || job.shell(&record, 0).is_ok();
-    let has_stopped =
-        || !record.is_fenced_off() || fence::look_for_receipt(job, &record).is_ok_and(|receipt| receipt.is_some());
-    if is_due && root.is_some() && hooks::check_supplied(&merged, options).is_ok() && is_reachable() && has_stopped() {
-        Ok(Finding::Stranded(owner))
-    } else if is_changed && !options.dry_run {
-        // The dead process never told of its end.
-        let (job, report) = (job.clone().logging(&merged.settings).unwrap_or_else(|_| job.clone()), record.report());
-        report.notice.iter().for_each(|notice| job.control.emit(Event::Notice(notice.clone())));
-        job.control.emit(Event::Finished { state: report.state, code: report.code });
-        Ok(Finding::Settled(Box::new(report)))
-    } else {
-        Ok(Finding::Nothing)
+/// Rolls back an interrupted apply, whichever run it belongs to, unless a live process has the workspace's lock.
+fn roll_back_workspace(job: &Job, record: &RunRecord) -> Result<()> {
+    let store = &job.dir.store;
+    let Ok(root) = workspace::open(store, &record.workspace) else { return Ok(()) };
+    if apply::needs_recovery(&root)
+        && let Some(lock) = workspace::try_lock(store, &root, Access::Exclusive)?
+    {
+        workspace::roll_back(&lock, &root)?;
     }
+    Ok(())
+}
+
+/// Counts a restore whose process died as a failure, so that one which kills its process is not tried for ever.
+fn record_death(job: &Job) -> Result<RunRecord> {
+    let record = job.catch_up()?;
+    if record.state() != State::Restoring {
+        return Ok(record);
+    }
+    job.dir.change(|record| lifecycle::hold(record, &owner_died()))
+}
+
+/// Without its workspace, or its runtime's transport or functions, a run is not ours to spend attempts on.
+fn can_restore(job: &Job, record: &RunRecord, request: &Request) -> bool {
+    let has_workspace = workspace::open(&job.dir.store, &record.workspace).is_ok();
+    let has_work_source = record.result.is_some() || job.shell(record, 0).is_ok();
+    has_workspace && has_work_source && hooks::check_supplied(record, request).is_ok() && has_stopped(job, record)
+}
+
+fn has_stopped(job: &Job, record: &RunRecord) -> bool {
+    !record.is_fenced_off() || matches!(fence::look_for_receipt(job, record), Ok(Some(_)))
+}
+
+/// Tells of the end that the dead process never told of.
+fn announce(job: &Job, record: &RunRecord) -> Report {
+    let job = job.logging(&record.settings).unwrap_or_else(|_| job.clone());
+    let report = record.report();
+    if let Some(notice) = &report.notice {
+        job.control.emit(Event::Notice(notice.clone()));
+    }
+    job.control.emit(Event::Finished { state: report.state, code: report.code });
+    report
 }

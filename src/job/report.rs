@@ -1,36 +1,22 @@
 //! A record as its caller sees it.
 
-use crate::report::*;
+use crate::report::{CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop};
 use crate::store::{Invocation, Outcome, RunRecord, Starter};
 
 impl RunRecord {
     pub(crate) fn report(&self) -> Report {
-        let Outcome { failure, host_written, effect, attempts, summary, hooks, bytes_received } = self.outcome.clone();
-        let unknown = CommandOutcome { ending: CommandEnding::Unknown, exit: None };
-        let waits = self.state.is_held() || self.state == State::Review;
-        let hold = failure.as_ref().filter(|_| waits).map(|failure| HoldDetails {
-            run: self.id.as_str(),
-            state: self.state,
-            code: failure.code,
-            reason: failure.reason,
-            step: failure.step,
-            attempts: attempts.len(),
-            host_written,
-            effect,
-            stop: match &self.invocation {
-                Some(Invocation { receipt: None, starter: Starter::Caller, token }) => Stop::CallerOwes(token),
-                Some(Invocation { receipt: None, .. }) => Stop::Unverified,
-                _ => Stop::Verified,
-            },
-            conflicts: &summary.conflicts,
-            saved: self.result.as_ref().map(|result| (result.files, result.commits)),
-            has_earlier_result: !self.earlier_results.is_empty(),
-        });
+        self.report_with(self.outcome.clone())
+    }
+
+    /// The report, telling of `outcome` in place of the latest restore.
+    pub(crate) fn report_with(&self, outcome: Outcome) -> Report {
+        let notice = self.notice(&outcome);
+        let Outcome { failure, host_written, effect, attempts, summary, hooks, bytes_received } = outcome;
         Report {
             schema: Report::SCHEMA,
             run: self.id.to_string(),
-            state: self.state,
-            notice: hold.map(|hold| hold.notice()),
+            state: self.state(),
+            notice,
             code: failure.as_ref().map(|failure| failure.code),
             reason: failure.as_ref().map(|failure| failure.reason),
             message: failure.map(|failure| failure.message),
@@ -39,13 +25,14 @@ impl RunRecord {
             host_written,
             workspace_effect: effect,
             dry_run: false,
+            can_undo: self.applies.iter().any(|apply| apply.wrote),
             attempts,
             changes: summary.changes,
             conflicts: summary.conflicts,
             skipped: summary.skipped,
             refs: summary.refs,
             commits: summary.commits,
-            command: self.invocation.as_ref().map(|invocation| invocation.receipt.clone().unwrap_or(unknown)),
+            command: self.invocation.as_ref().map(command_outcome),
             hooks: self.collected.iter().cloned().chain(hooks).collect(),
             warnings: summary.warnings,
             bytes_received,
@@ -54,4 +41,36 @@ impl RunRecord {
             history: self.history.clone(),
         }
     }
+
+    fn notice(&self, outcome: &Outcome) -> Option<Notice> {
+        let needs_person = self.state().is_held() || self.state() == State::Review;
+        let failure = outcome.failure.as_ref().filter(|_| needs_person)?;
+        let details = HoldDetails {
+            run: self.id.as_str(),
+            state: self.state(),
+            code: failure.code,
+            reason: failure.reason,
+            step: failure.step,
+            attempts: outcome.attempts.len(),
+            host_written: outcome.host_written,
+            effect: outcome.effect,
+            stop: self.stop(),
+            conflicts: &outcome.summary.conflicts,
+            saved: self.result.as_ref().map(|result| (result.files, result.commits)),
+            has_earlier_result: !self.earlier_results.is_empty(),
+        };
+        Some(details.notice())
+    }
+
+    fn stop(&self) -> Stop<'_> {
+        match &self.invocation {
+            Some(Invocation { receipt: None, starter: Starter::Caller, token }) => Stop::CallerOwes(token),
+            Some(Invocation { receipt: None, .. }) => Stop::Unverified,
+            _ => Stop::Verified,
+        }
+    }
+}
+
+fn command_outcome(invocation: &Invocation) -> CommandOutcome {
+    invocation.receipt.clone().unwrap_or(CommandOutcome { ending: CommandEnding::Unknown, exit: None })
 }

@@ -162,6 +162,6 @@ impl Planning<'_> {
         let store = &self.dir.store;
         let other_ids = store.run_ids().into_iter().filter(|id| *id != self.record.id);
         let mut others = other_ids.filter_map(|id| store.run(&id).read().ok());
-        others.any(|other| other.workspace == self.record.workspace && !other.state.is_finished())
+        others.any(|other| other.workspace == self.record.workspace && !other.state().is_finished())
     }
 }

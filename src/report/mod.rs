@@ -16,6 +16,7 @@ pub use parts::*;
 
 open_names! {
     /// Where a run stands.
+    #[cfg_attr(test, derive(strum::VariantArray))]
     pub enum State {
         /// The sandbox is being filled, or that was cut short.
         Staging,
@@ -96,6 +97,9 @@ pub struct Report {
     pub workspace_effect: Effect,
     /// Whether this tells what a restore would do, not what one did.
     pub dry_run: bool,
+    /// Whether a restore of this run changed the workspace, and can still be reversed.
+    #[serde(default)]
+    pub can_undo: bool,
     /// The attempts of the latest restore.
     pub attempts: Vec<Attempt>,
     /// The files that it changed or, if it wrote nothing, would change.

@@ -1,11 +1,11 @@
 //! One export from a run's sandbox, or from the download that stands in for it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::disk::Root;
-use crate::error::{Result, Step};
+use crate::error::{AtStep, Result, Step};
 use crate::intake::{Downloaded, Intake, OnChangingFile};
 use crate::job::Job;
 use crate::store::{Baseline, Foreign, Marker, RunRecord, Saved, Scratch};
@@ -55,31 +55,40 @@ impl<'a> Exporter<'a> {
     /// Gives the result, and the folder in the scratch folder that holds its content.
     pub(crate) fn export(&mut self) -> Result<(Saved, PathBuf)> {
         let _span = tracing::debug_span!("export").entered();
-        let (settings, epoch) = (&self.record.settings, self.baseline.details.epoch);
-        let skip = settings.skipped()?;
+        let record = self.record;
+        let skip = record.settings.skipped()?;
         let intake = self.intake(&skip);
-        self.received += intake.bundle.and_then(|bundle| bundle.metadata().ok()).map_or(0, |meta| meta.len());
-        let saved = if let Some(archive) = &settings.download.archive {
-            let marker = Marker::new(self.record, epoch);
-            let opened = Downloaded::open(
-                archive,
-                &settings.download,
-                &marker,
-                self.baseline,
-                &settings.limits,
-                self.scratch.path(),
-            );
-            let (mut source, size) = opened.map_err(|error| error.at(Step::WorkspaceExtract))?;
-            self.received += size;
-            intake.export(&mut source)
-        } else {
-            let mut shell = self.job.shell(self.record, epoch).map_err(|error| error.at(Step::WorkspaceTransfer))?;
-            shell.channel.attempt = self.attempt;
-            let saved = intake.export(&mut *shell.open(self.scratch));
-            self.received += shell.channel.received.load(Relaxed);
-            saved
+        if let Some(Ok(bundle)) = intake.bundle.map(Path::metadata) {
+            self.received += bundle.len();
+        }
+        let saved = match &record.settings.download.archive {
+            Some(archive) => self.read_archive(&intake, archive),
+            None => self.read_sandbox(&intake),
         };
-        Ok((saved.map_err(|error| error.at(Step::WorkspaceExtract))?, intake.folder()))
+        Ok((saved.at(Step::WorkspaceExtract)?, intake.folder()))
+    }
+
+    fn read_archive(&mut self, intake: &Intake, archive: &Path) -> Result<Saved> {
+        let settings = &self.record.settings;
+        let marker = Marker::new(self.record, self.baseline.details.epoch);
+        let (mut source, size) = Downloaded::open(
+            archive,
+            &settings.download,
+            &marker,
+            self.baseline,
+            &settings.limits,
+            self.scratch.path(),
+        )?;
+        self.received += size;
+        intake.export(&mut source)
+    }
+
+    fn read_sandbox(&mut self, intake: &Intake) -> Result<Saved> {
+        let mut shell = self.job.shell(self.record, self.baseline.details.epoch).at(Step::WorkspaceTransfer)?;
+        shell.channel.attempt = self.attempt;
+        let saved = intake.export(&mut *shell.open(self.scratch));
+        self.received += shell.channel.received.load(Relaxed);
+        saved
     }
 
     /// What the sandbox holds besides its baseline. No content is read.

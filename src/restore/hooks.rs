@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::Request;
 use crate::control::{Control, TICK, block_on};
-use crate::engine::RestoreOptions;
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
 use crate::report::{Event, HookKind, HookOutcome};
@@ -55,12 +55,12 @@ impl fmt::Debug for Function {
     }
 }
 
-/// Fails if the record names a function that is still to run, and that `options` do not supply.
-pub(crate) fn check_supplied(record: &RunRecord, options: &RestoreOptions) -> Result<()> {
+/// Fails if the record names a function that is still to run, and that `request` does not supply.
+pub(crate) fn check_supplied(record: &RunRecord, request: &Request) -> Result<()> {
     let is_due = |kind: &HookKind| *kind != HookKind::Collect || record.collected.is_none();
     let mut functions =
         record.settings.hooks.iter().filter(|(_, hook)| **hook == StoredHook::Function).map(|(kind, _)| kind);
-    functions.find(|kind| is_due(kind) && !options.functions.contains_key(kind)).map_or(Ok(()), |kind| {
+    functions.find(|kind| is_due(kind) && !request.functions.contains_key(kind)).map_or(Ok(()), |kind| {
         let flag = kind.to_string().replace('_', "-");
         let message = format!(
             "the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD"
@@ -70,12 +70,12 @@ pub(crate) fn check_supplied(record: &RunRecord, options: &RestoreOptions) -> Re
 }
 
 /// Runs a hook, if there is one.
-pub(crate) fn run(job: &Job, record: &RunRecord, options: &RestoreOptions, kind: HookKind) -> Option<HookOutcome> {
+pub(crate) fn run(job: &Job, record: &RunRecord, request: &Request, kind: HookKind) -> Option<HookOutcome> {
     let context = HookContext { run: record.id.to_string(), workspace: record.workspace.to_path_buf() };
     let outcome = match record.settings.hooks.get(&kind)? {
         StoredHook::Shell(command) => shell(command, &context, (kind != HookKind::AfterApply).then_some(&job.control)),
         StoredHook::Function => {
-            let function = options.functions.get(&kind)?.clone();
+            let function = request.functions.get(&kind)?.clone();
             // In a task of its own, a panic is a failure like any other.
             let task = job.control.runtime.spawn(async move { function.0(context).await });
             let abort = task.abort_handle();

@@ -1,72 +1,139 @@
-//! The retry wrapper. `restore`, `repair`, `accept` and `recover` all go through it.
+//! The retry loop around one attempt. `restore`, `repair`, `accept` and `recover` all go through it.
 
 mod attempt;
 mod begin;
 mod export;
+mod finish;
 pub(crate) mod hooks;
-mod outcome;
+mod import;
+mod intent;
+mod preview;
+mod request;
+mod review;
+mod transact;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::Instrument;
 
 use crate::control::millis;
-use crate::engine::RestoreOptions;
-use crate::error::{Error, Result};
+use crate::error::{Error, Reason, Result};
+use crate::intake::OnChangingFile;
 use crate::job::Job;
-use crate::report::{Event, Report};
-use crate::store::Owner;
-use attempt::Progress;
-pub(crate) use attempt::{review_reason, transact};
-pub(crate) use begin::Kind;
+use crate::report::{Attempt, Event, Report};
+use crate::store::{Outcome, Owner, ResultRef, RunRecord};
+use begin::Begun;
 pub(crate) use export::Exporter;
 pub use hooks::{HookContext, HookError};
-pub(crate) use outcome::{commit, hold, resolve};
+pub(crate) use intent::store_baseline;
+pub(crate) use preview::{preview, preview_report};
+pub(crate) use request::{Request, RestoreKind};
+pub(crate) use transact::{apply_permitted, before_apply};
 
-/// Restores a run, or records why not.
+/// What a restore carries from one attempt to the next.
+#[derive(Clone)]
+struct Restoration {
+    record: RunRecord,
+    request: Request,
+    outcome: Outcome,
+    /// The saved result that the next attempt takes in place of an export.
+    replay: Option<ResultRef>,
+    /// The newest result that this restore saved or replays.
+    result: Option<ResultRef>,
+}
+
+/// Restores a run, or records why not. A caller that owns the run already passes its `owner`.
 pub(crate) async fn restore(
     job: Job,
     owner: Option<Arc<Owner>>,
-    kind: Kind,
-    options: RestoreOptions,
+    kind: RestoreKind,
+    request: Request,
 ) -> Result<Report> {
-    options.check()?;
-    if options.dry_run {
-        return job.blocking(move |job| crate::engine::preview::dry_run(job, kind, &options)).await;
+    request.settings.check()?;
+    if request.dry_run {
+        return job.blocking(move |job| preview::dry_run(job, kind, &request)).await;
     }
     let span = tracing::info_span!("restore", run = %job.dir.id);
-    retry(job, owner, kind, options).instrument(span).await
+    restore_for_real(job, owner, kind, request).instrument(span).await
 }
 
-async fn retry(job: Job, owner: Option<Arc<Owner>>, kind: Kind, options: RestoreOptions) -> Result<Report> {
-    let mut progress = match job.blocking(move |job| begin::begin(job, owner, kind, options)).await? {
-        begin::Begun::Ready(progress) => *progress,
-        begin::Begun::NothingLeft(report) => return Ok(*report),
+async fn restore_for_real(job: Job, owner: Option<Arc<Owner>>, kind: RestoreKind, request: Request) -> Result<Report> {
+    let begun = job.blocking(move |job| begin::begin(job, owner, kind, request)).await?;
+    let begin::Ready { job, owner, mut restoration, fence } = match begun {
+        Begun::Ready(ready) => *ready,
+        Begun::NothingLeft(report) => return Ok(*report),
     };
-    let job = progress.job.clone();
-    let mut delays = progress.record.settings.delays().to_vec().into_iter();
-    let mut failures: Vec<Error> = progress.fence.take().into_iter().collect();
-    let is_over = !failures.is_empty();
-    for number in (1..).take_while(move |_| !is_over) {
-        job.control.emit(Event::AttemptStarted { attempt: number });
+    let failures = match fence {
+        Ok(()) => retry(&job, &owner, &mut restoration).await?,
+        Err(error) => vec![error],
+    };
+    job.blocking(move |job| finish::finish(job, &owner, &restoration, &failures)).await
+}
+
+/// Makes attempts until one succeeds or no more are allowed. Gives their failures, and none after a success.
+async fn retry(job: &Job, owner: &Arc<Owner>, restoration: &mut Restoration) -> Result<Vec<Error>> {
+    let mut delays = restoration.record.settings.delays().to_vec().into_iter();
+    let mut failures = Vec::new();
+    for number in 1.. {
         let delay = delays.next();
-        let attempt = job.blocking(move |_| Ok((progress.attempt(number, delay.is_some()), progress)));
-        let result;
-        (result, progress) = attempt.instrument(tracing::info_span!("attempt", number)).await?;
-        let Err(error) = result else {
-            failures.clear();
-            break;
+        let on_changing_file = if delay.is_some() { OnChangingFile::Fail } else { OnChangingFile::Skip };
+        let Some(error) = attempt_once(job, owner, restoration, number, on_changing_file).await? else {
+            return Ok(Vec::new());
         };
         tracing::debug!(code = %error.code(), %error, "the attempt failed");
-        let may_retry =
-            error.code().is_retryable() && !progress.outcome.host_written && !job.control.cancel.is_cancelled();
-        let (code, reason, step) = (error.code(), error.reason(), error.step());
-        failures.push(error);
+        failures.push(error.clone());
+        let may_retry = error.code().is_retryable() && !restoration.outcome.host_written;
         let Some(delay) = delay.filter(|_| may_retry) else { break };
-        job.control.emit(Event::RetryScheduled { attempt: number, code, reason, step, delay_ms: millis(delay) });
-        if job.control.cancel.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
+        if !back_off(job, number, &error, delay).await {
             break;
         }
     }
-    job.blocking(move |_| Progress::finish(progress, &failures)).await
+    Ok(failures)
+}
+
+/// Makes one attempt, and gives its failure. `Err` means that it is not known how far it got.
+async fn attempt_once(
+    job: &Job,
+    owner: &Arc<Owner>,
+    restoration: &mut Restoration,
+    number: u32,
+    on_changing_file: OnChangingFile,
+) -> Result<Option<Error>> {
+    job.control.emit(Event::AttemptStarted { attempt: number });
+    let mut copy = restoration.clone();
+    let terms = attempt::Terms { number, on_changing_file, owner: Arc::downgrade(owner) };
+    let work = job.blocking(move |job| {
+        let failure = attempt::attempt(job, &mut copy, terms).err();
+        Ok((copy, failure))
+    });
+    match work.instrument(tracing::info_span!("attempt", number)).await {
+        Ok((after, failure)) => {
+            *restoration = after;
+            Ok(failure)
+        }
+        // Work is given up on only while it waits for the sandbox, which is before any write.
+        Err(error) if matches!(error.reason(), Reason::TransferStalled | Reason::Cancelled) => {
+            let row = Attempt { code: Some(error.code()), step: error.step(), temp: String::new(), imported_ref: None };
+            restoration.outcome.attempts.push(row);
+            Ok(Some(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Waits before the next attempt. `false` if the call is cancelled.
+async fn back_off(job: &Job, attempt: u32, error: &Error, delay: Duration) -> bool {
+    let cancel = &job.control.cancel;
+    if cancel.is_cancelled() {
+        return false;
+    }
+    job.control.emit(Event::RetryScheduled {
+        attempt,
+        code: error.code(),
+        reason: error.reason(),
+        step: error.step(),
+        delay_ms: millis(delay),
+    });
+    cancel.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
 }

@@ -16,7 +16,7 @@ use super::{Call, CommandTransport, Purpose, Shell};
 use crate::error::{Error, Reason, Result};
 use crate::report::{CommandEnding, CommandOutcome};
 
-/// The stop script is silent while it waits for the command to die, so a short idle timeout must not cut it off.
+/// A script is silent while it waits for the command to die or to answer, so a short idle timeout must not cut it off.
 const STOP_SILENCE: Duration = Duration::from_secs(60);
 
 /// A command's standard streams. What is `None` is the process's own.
@@ -38,6 +38,15 @@ pub(crate) struct Command {
     pub(crate) records: Option<PathBuf>,
 }
 
+/// How the way to a command closed. None of these is proof that the command has stopped.
+pub(crate) enum Launch {
+    Closed,
+    /// The runtime's own transport failed.
+    Broken(io::Error),
+    /// The program that leads to the command could not be started.
+    NotStarted(Error),
+}
+
 impl Streams {
     /// A command gets the terminal only if it both reads and writes there. In a pipeline, others may need it.
     fn terminal(&self) -> Terminal {
@@ -52,8 +61,8 @@ impl Command {
         self.shell.script(files).set("token", &self.token).set("records", records)
     }
 
-    /// Runs until the way to the command closes, which is no proof that it has stopped. Fails only if nothing started.
-    pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Result<()> {
+    /// Runs until the way to the command closes.
+    pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Launch {
         let terminal = streams.terminal();
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
@@ -72,7 +81,7 @@ impl Command {
             };
             let ending = self.shell.channel.transport.start(call).await;
             tracing::debug!(?ending, "the command's call ended");
-            return Ok(());
+            return ending.map_or_else(Launch::Broken, |_| Launch::Closed);
         };
         let mut command = launcher.command(&script, terminal);
         // Whatever kills this process's group must spare the wrapper, or the command's end goes unrecorded.
@@ -82,12 +91,19 @@ impl Command {
         streams.input.map(|fd| command.stdin(fd));
         streams.output.map(|fd| command.stdout(fd));
         streams.errors.map(|fd| command.stderr(fd));
-        let mut child =
-            spawn(command.kill_on_drop(true)).map_err(|error| Error::new(Reason::TransportUnavailable, error))?;
+        let mut child = match spawn(command.kill_on_drop(true)) {
+            Ok(child) => child,
+            Err(error) => return Launch::NotStarted(Error::new(Reason::TransportUnavailable, error)),
+        };
         drop(command);
         let status = child.wait().await;
         tracing::debug!(?status, "the command's launcher ended");
-        Ok(())
+        Launch::Closed
+    }
+
+    /// Whether this command, or an earlier one that left no exit record, is seen alive.
+    pub(crate) fn sees_any_alive(&self) -> Result<bool> {
+        Ok(self.patient().shell.ask(self.script(script::RUNNING), Purpose::Control)? == b"yes")
     }
 
     /// The command's exit record, if it has left a complete one.
@@ -95,11 +111,15 @@ impl Command {
         self.inquire("")
     }
 
-    /// Ends the command's process group. `None` if its death could not be verified.
+    /// Ends the process group of this command, and of any earlier one. `None` if its death could not be verified.
     pub(crate) fn stop(&self) -> Result<Option<CommandOutcome>> {
+        self.patient().inquire("yes")
+    }
+
+    fn patient(&self) -> Self {
         let mut patient = self.clone();
         patient.shell.channel.idle = self.shell.channel.idle.max(STOP_SILENCE);
-        patient.inquire("yes")
+        patient
     }
 
     fn inquire(&self, stop: &str) -> Result<Option<CommandOutcome>> {

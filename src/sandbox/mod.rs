@@ -20,7 +20,7 @@ use crate::intake::{Source, Survey};
 use crate::store::{Baseline, Claim, Marker, Scratch};
 use crate::tree::RelPath;
 pub(crate) use call::Channel;
-pub(crate) use command::{Command, Streams};
+pub(crate) use command::{Command, Launch, Streams};
 pub use launch::CommandTransport;
 pub(crate) use shell::Shell;
 pub(crate) use terminal::owns_terminal;

@@ -8,15 +8,17 @@ macro_rules! files {
 
 pub(super) type Files = &'static [&'static str];
 
-pub(super) const PREPARE: Files = files!("common", "empty", "prepare");
+pub(super) const PREPARE: Files = files!("common", "empty", "resolve", "prepare");
+pub(super) const LOCATE: Files = files!("common", "resolve", "locate");
 pub(super) const CLEAN: Files = files!("common", "empty", "clean");
-pub(super) const WITNESS: Files = files!("common", "witness");
+pub(super) const IDENTITY: Files = files!("common", "identity");
 pub(super) const REMOVE: Files = files!("common", "remove");
 pub(super) const UNPACK: Files = files!("common", "unpack");
 pub(super) const SURVEY: Files = files!("common", "listing", "repos", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "explore");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
-pub(super) const RECEIPT: Files = files!("common", "group", "receipt");
+pub(super) const RECEIPT: Files = files!("common", "group", "records", "receipt");
+pub(super) const RUNNING: Files = files!("common", "group", "records", "running");
 pub(super) const INHERIT: Files = files!("inherit");
 pub(super) const EXEC: Files = files!("group", "exec");
 

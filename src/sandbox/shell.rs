@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::{self, BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
@@ -98,9 +98,15 @@ impl Shell {
         })
     }
 
+    /// The folder's absolute path, as [`Self::prepare`] would give it.
+    pub(crate) fn resolve_path(&self) -> Result<PathBuf> {
+        let path = self.ask(self.script(script::LOCATE), Purpose::Control)?;
+        Ok(OsStr::from_bytes(&path).into())
+    }
+
     /// Fails if the folder is gone or another run's.
     pub(crate) fn identity_evidence(&self) -> Result<IdentityEvidence> {
-        self.judge_identity(&self.ask(self.script(script::WITNESS), Purpose::Control)?)
+        self.judge_identity(&self.ask(self.script(script::IDENTITY), Purpose::Control)?)
     }
 
     /// Judges two lines: the marker's, and the folder's identity.

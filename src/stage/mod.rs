@@ -1,57 +1,48 @@
-//! Making a run, and filling its sandbox.
+//! Making a sandbox equal to the workspace. A first staging and a refresh are this one job, from different baselines.
 
+mod clean;
 mod difference;
 mod history;
+mod inspect;
 mod repos;
 mod send_files;
 mod ship;
 mod upload;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use crate::choices::Existing;
-use crate::control::random_name;
-use crate::engine::StageOptions;
-use crate::error::{Code, Error, Reason, Result};
-use crate::git::Repo;
+use crate::error::{Code, Error, Result};
 use crate::job::Job;
-use crate::job::workspace;
-use crate::report::{HistoryKind, Skipped, State, WorkspacePath};
-use crate::store::{Baseline, Claim, History, Outcome, Route, RunRecord, SandboxRecord, StoredPath};
-pub(crate) use ship::Sandboxed;
+use crate::lifecycle::{self, Permit};
+use crate::report::{HistoryKind, Skipped, WorkspacePath};
+use crate::store::{Baseline, Claim, Route, RunRecord, StoredPath};
+pub(crate) use clean::{CleanUp, clean};
+pub(crate) use inspect::{SandboxContents, has_unrestored_work, inspect};
+use ship::Sandboxed;
 
-/// Makes the run, or takes up the one with that id.
-pub(crate) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
-    let workspace = options.workspace.canonicalize().ok().filter(|path| path.is_dir());
-    let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
-    job.dir.reserve()?;
-    let _owner = match job.dir.read() {
-        Ok(record) if is_complete(&record, &workspace)? => return Ok(record),
-        _ => job.own(std::time::Duration::from_secs(600))?,
-    };
-    let (mut record, is_new) = match job.dir.read() {
-        Ok(record) if is_complete(&record, &workspace)? => return Ok(record),
-        Ok(record) => (RunRecord { scope: options.scope.clone(), ..record }, false),
-        Err(error) if error.reason() != Reason::UnknownRun => return Err(error),
-        Err(_) => (new_record(job, options, &workspace), true),
-    };
-    job.reach.apply_to(&mut record.sandbox);
-    record.settings = options.settings.clone();
-    let staged = job
-        .dir
-        .write(&record)
-        .and_then(|()| check_readable(&record))
-        .and_then(|()| fill(job, record, HistoryKind::Staged));
-    staged.map_err(|error| {
-        let error = as_stage_failure(error);
-        // A run with the caller's own name stays, to be resumed, unless the call itself was wrong.
-        if is_new && (options.id.is_none() || !matches!(error.code(), Code::StageFailed | Code::RestoreLockTimeout)) {
-            crate::engine::discard::abandon(&job.uncancellable());
-        }
-        error
-    })
+/// Claims the sandbox's folder and sends it everything.
+pub(crate) fn fill(job: &Job, permit: &Permit) -> Result<RunRecord> {
+    let scratch_folder = job.dir.store.folder("sandboxes")?.join(job.dir.id.as_str());
+    let record = job.dir.change(|record| {
+        lifecycle::begin_filling(record, permit);
+        record.baseline = None;
+        expect_claim(record, scratch_folder);
+    })?;
+    let record = claim_folder(job, &record)?;
+    let is_shared = record.sandbox.claim == Some(Claim::StagedPaths);
+    let holds = if is_shared { Sandboxed::Shared } else { Sandboxed::Empty };
+    let how = if record.history.is_empty() { HistoryKind::Staged } else { HistoryKind::Reset };
+    send(job, &record, Baseline::default(), holds, how)
 }
 
+/// Sends a sandbox that holds `contents` what it lacks.
+pub(crate) fn update(job: &Job, permit: &Permit, contents: SandboxContents) -> Result<RunRecord> {
+    let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
+    send(job, &record, contents.baseline, Sandboxed::Used, HistoryKind::Refreshed)
+}
+
+/// Gives a failure of the sandbox or the disk the code that it has while staging.
 pub(crate) fn as_stage_failure(error: Error) -> Error {
     match error.code() {
         Code::RestoreFailed | Code::RestorePermissionDenied | Code::RestoreUnsafeArchive => {
@@ -61,74 +52,45 @@ pub(crate) fn as_stage_failure(error: Error) -> Error {
     }
 }
 
-fn is_complete(record: &RunRecord, workspace: &Path) -> Result<bool> {
-    if *record.workspace == *workspace {
-        return Ok(!record.history.is_empty());
+/// Notes the folder that is about to be claimed, so that it is cleaned up even if the reply never arrives.
+fn expect_claim(record: &mut RunRecord, scratch_folder: PathBuf) {
+    let sandbox = &mut record.sandbox;
+    let is_scratch = sandbox.path.as_os_str().is_empty();
+    if is_scratch && sandbox.route == Route::Local {
+        sandbox.path = StoredPath(scratch_folder);
     }
-    let message = format!(
-        "run {} exists already, for the workspace {}; choose another --id",
-        record.id,
-        record.workspace.display()
-    );
-    Err(Error::new(Reason::WrongState, message))
-}
-
-fn new_record(job: &Job, options: &StageOptions, workspace: &Path) -> RunRecord {
-    let route = if options.reach.transport.is_some() { Route::Custom } else { Route::Local };
-    let (path, identity) = Default::default();
-    let sandbox =
-        SandboxRecord { route, exec_via: None, path, token: random_name(16), identity, claim: None, has_lfs: false };
-    RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), options.scope.clone(), sandbox)
-}
-
-/// Refuses a repository that cannot be restored into, before the sandbox is touched.
-fn check_readable(record: &RunRecord) -> Result<()> {
-    match record.scope.history {
-        History::None => Ok(()),
-        History::Depth(_) => Repo::open(&record.workspace)?.map_or(Ok(()), |repo| repo.index().map(drop)),
+    // Until the reply says more, the folder counts as ours no further than the options allow.
+    let least = match record.scope.existing {
+        _ if is_scratch => Claim::Folder,
+        Existing::Keep => Claim::StagedPaths,
+        Existing::Refuse | Existing::Replace => Claim::Contents,
+    };
+    if sandbox.claim.is_none() {
+        sandbox.remains.get_or_insert(least);
     }
 }
 
-/// Claims the sandbox's folder and sends it everything.
-pub(crate) fn fill(job: &Job, mut record: RunRecord, kind: HistoryKind) -> Result<RunRecord> {
+fn claim_folder(job: &Job, record: &RunRecord) -> Result<RunRecord> {
     let store = &job.dir.store;
-    if record.sandbox.route == Route::Local && record.sandbox.path.as_os_str().is_empty() {
-        record.sandbox.path = StoredPath(store.folder("sandboxes")?.join(record.id.as_str()));
-    }
-    let (existing, default_name) =
-        (record.scope.existing, format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]));
-    let prepared = job.shell(&record, 0)?.prepare(&record.workspace, store.home(), existing, &default_name)?;
-    let unknown = if existing == Existing::Keep { Claim::StagedPaths } else { Claim::Contents };
-    record.sandbox.claim = Some(prepared.claim.or(record.sandbox.claim).unwrap_or(unknown));
-    (record.sandbox.path, record.sandbox.identity) = (StoredPath(prepared.path), prepared.identity);
-    record.sandbox.has_lfs = prepared.has_lfs;
-    job.dir.write(&record)?;
-    let state = if record.sandbox.claim == Some(Claim::StagedPaths) { Sandboxed::Shared } else { Sandboxed::Empty };
-    update(job, &record, Baseline::default(), state, kind)
+    let existing = record.scope.existing;
+    let default_name = format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]);
+    let claimed = job.shell(record, 0)?.prepare(&record.workspace, store.home(), existing, &default_name)?;
+    job.dir.change(|stored| {
+        let sandbox = &mut stored.sandbox;
+        sandbox.claim = claimed.claim.or(sandbox.claim).or(sandbox.remains);
+        sandbox.remains = None;
+        sandbox.path = StoredPath(claimed.path);
+        sandbox.identity = claimed.identity;
+        sandbox.has_lfs = claimed.has_lfs;
+    })
 }
 
 /// Brings a sandbox that holds `baseline` up to date with the host, and records the new baseline.
-pub(crate) fn update(
-    job: &Job,
-    record: &RunRecord,
-    baseline: Baseline,
-    state: Sandboxed,
-    kind: HistoryKind,
-) -> Result<RunRecord> {
-    let (baseline, left_out) = ship::ship(job, record, baseline, state)?;
+fn send(job: &Job, record: &RunRecord, baseline: Baseline, holds: Sandboxed, how: HistoryKind) -> Result<RunRecord> {
+    let (baseline, left_out) = ship::ship(job, record, baseline, holds)?;
     let number = job.dir.add_baseline(baseline)?;
-    let record = job.dir.change(|record| {
-        record.generation += u32::from(kind == HistoryKind::Reset);
-        (record.state, record.baseline, record.outcome) = (State::Staged, Some(number), Outcome::default());
-        (record.invocation, record.collected) = (None, None);
-        record.earlier_results.extend(
-            record.result.take().filter(|_| record.history.last().is_some_and(|row| row.kind == HistoryKind::Undone)),
-        );
-        record.applies.iter_mut().for_each(|apply| apply.refreshed_since = true);
-        let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
-        record.outcome.summary.skipped = skipped.collect();
-        record.log(kind);
-    })?;
+    let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
+    let record = job.dir.change(|record| lifecycle::finish_filling(record, number, how, skipped.collect()))?;
     job.dir.tidy(&record);
     Ok(record)
 }

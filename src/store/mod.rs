@@ -8,6 +8,7 @@ mod marker;
 pub(crate) mod own_refs;
 mod record;
 mod result;
+mod retired;
 mod run_dir;
 mod scratch;
 mod settings;

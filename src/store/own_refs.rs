@@ -27,10 +27,14 @@ pub(crate) fn unpin_ancestors(repo: &Repo, run: &RunId, newer: Digest) -> Result
     pins.try_for_each(|(name, _)| repo.delete_own_refs(name.as_str()))
 }
 
+/// Whether the record names the repository in `work_dir` among those that the run has refs in.
+pub(crate) fn is_noted(record: &RunRecord, work_dir: &Path) -> bool {
+    record.pinned.iter().any(|noted| **noted == *work_dir)
+}
+
 pub(crate) fn note_pinned(record: &mut RunRecord, work_dir: &Path) {
-    let path = StoredPath(work_dir.components().collect());
-    if !record.pinned.contains(&path) {
-        record.pinned.push(path);
+    if !is_noted(record, work_dir) {
+        record.pinned.push(StoredPath(work_dir.components().collect()));
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) enum Claim {
     StagedPaths,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SandboxRecord {
     pub(crate) route: Route,
     pub(crate) exec_via: Option<Vec<String>>,
@@ -45,6 +45,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) identity: String,
     /// `None` before the folder is claimed and after it is cleaned up.
     pub(crate) claim: Option<Claim>,
+    /// What may be left of a folder whose claiming or clean-up has begun. It holds no work, and is only ever removed.
+    pub(crate) remains: Option<Claim>,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
 }
@@ -62,6 +64,12 @@ pub(crate) struct Scope {
     pub(crate) include: Vec<String>,
     pub(crate) history: History,
     pub(crate) existing: Existing,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self { exclude: Vec::new(), include: Vec::new(), history: History::Depth(20), existing: Existing::Refuse }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,7 +183,7 @@ pub(crate) struct RunRecord {
     pub(crate) workspace: StoredPath,
     pub(crate) scope: Scope,
     pub(crate) sandbox: SandboxRecord,
-    pub(crate) state: State,
+    pub(super) state: State,
     pub(crate) turn: u32,
     pub(crate) generation: u32,
     /// `None` until the sandbox is first filled.
@@ -236,6 +244,25 @@ impl RunRecord {
             recent_notices: RecentNotices::default(),
             history: Vec::new(),
         }
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.state
+    }
+
+    /// Only the transitions of `lifecycle` call this.
+    pub(crate) fn set_state(&mut self, state: State) {
+        self.state = state;
+    }
+
+    /// The number of the baseline that a saved result differs from, or else that a new export will.
+    pub(crate) fn baseline_of(&self, result: Option<&ResultRef>) -> u64 {
+        result.map(|result| result.baseline).or(self.baseline).unwrap_or_default()
+    }
+
+    /// Whether the sandbox is cleaned up, and no archive stands in for it.
+    pub(crate) fn has_nothing_to_export(&self) -> bool {
+        self.sandbox.claim.is_none() && self.settings.download.archive.is_none()
     }
 
     /// Adds a row to the history, and lends it for a note.

@@ -248,6 +248,11 @@ impl RunDir {
     /// Removes the run. Its record goes first, so that no half of it is left to open.
     pub(crate) fn remove(&self) -> Result<()> {
         let disk = &self.store.disk;
-        disk.remove_tree(&self.record_path()).and_then(|()| disk.remove_tree(&self.path)).doing("remove", &self.path)
+        let retired = self.store.retire(&self.id);
+        disk.remove_tree(&self.record_path())
+            .and_then(|()| disk.remove_tree(&self.path))
+            .doing("remove", &self.path)?;
+        // A full disk must not keep a run from being dropped, and has room now.
+        retired.or_else(|_| self.store.retire(&self.id)).doing("note the dropped run in", self.store.home())
     }
 }

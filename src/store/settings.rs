@@ -23,7 +23,7 @@ pub(crate) enum StoredHook {
 }
 
 /// A restore's options. What is `None` or empty is inherited, or else has its default.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub(crate) on_conflict: Option<Policy>,
     pub(crate) retry_delays: Option<Vec<Duration>>,
@@ -40,12 +40,18 @@ pub(crate) struct Settings {
 }
 
 /// Files that stand in for the transport.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Download {
     pub(crate) archive: Option<StoredPath>,
     pub(crate) complete: bool,
     pub(crate) root: Option<StoredPath>,
     pub(crate) bundle: Option<StoredPath>,
+}
+
+impl Download {
+    pub(crate) fn is_given(&self) -> bool {
+        self.archive.is_some() || self.bundle.is_some()
+    }
 }
 
 fn relative(path: &StoredPath) -> Result<RelPath> {
@@ -66,7 +72,8 @@ impl Settings {
 
     /// These, with `stored` for what is not set.
     pub(crate) fn over(&self, stored: &Self) -> Self {
-        let (mut all, new) = (stored.clone(), self.clone());
+        let mut all = stored.clone();
+        let new = self.clone();
         all.on_conflict = new.on_conflict.or(all.on_conflict);
         all.retry_delays = new.retry_delays.or(all.retry_delays);
         all.lock_timeout = new.lock_timeout.or(all.lock_timeout);
@@ -88,7 +95,9 @@ impl Settings {
 
     /// Forgets what was said about one turn's result.
     pub(crate) fn start_turn(&mut self) {
-        (self.download, self.take, self.skip) = Default::default();
+        self.download = Download::default();
+        self.take.clear();
+        self.skip.clear();
     }
 
     pub(crate) fn delays(&self) -> &[Duration] {

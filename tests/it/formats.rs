@@ -3,7 +3,7 @@
 use crate::support::{Way, World, rows};
 
 /// Unpacks a stored state folder with its workspace and sandboxes, and points its records at their new place.
-fn unpack(archive: &str) -> World {
+pub fn unpack(archive: &str) -> World {
     let world = World::new(Way::Local);
     world.on_host(&format!(
         r#"tar -xozf '{}/testdata/{archive}' -C "$TOP"

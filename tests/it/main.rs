@@ -11,6 +11,8 @@ mod fence;
 mod formats;
 mod git;
 mod holds;
+mod layout;
+mod lifecycle;
 mod limits;
 mod merge;
 mod properties;

@@ -2,6 +2,7 @@
 
 mod exec;
 mod restore;
+mod scope;
 mod stage;
 mod values;
 mod wire;

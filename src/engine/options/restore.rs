@@ -1,6 +1,5 @@
 //! How to restore.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,19 +7,16 @@ use crate::choices::{OutsideLinks, Policy, Side, WorkSource};
 use crate::error::Result;
 use crate::limits::Limit;
 use crate::report::HookKind;
+use crate::restore::Request;
 use crate::restore::hooks::{Function, HookContext, HookError};
-use crate::store::{Settings, StoredHook, StoredPath};
+use crate::store::{StoredHook, StoredPath};
 
 /// How to restore. A restore stores its options; `repair`, `accept` and `recover` inherit those that they do not set.
+///
+/// What is given to those three decides that one result, and is forgotten when the next turn begins.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct RestoreOptions {
-    pub(crate) settings: Settings,
-    pub(crate) functions: BTreeMap<HookKind, Function>,
-    pub(crate) assume_stopped: bool,
-    pub(crate) dry_run: bool,
-    pub(crate) source: Option<WorkSource>,
-}
+pub struct RestoreOptions(pub(crate) Request);
 
 /// Stored paths must mean the same in another process.
 fn absolute(path: impl AsRef<Path>) -> Option<StoredPath> {
@@ -35,105 +31,107 @@ impl RestoreOptions {
 
     /// What to do where both sides changed the same thing.
     pub fn on_conflict(mut self, policy: Policy) -> Self {
-        self.settings.on_conflict = Some(policy);
+        self.0.settings.on_conflict = Some(policy);
         self
     }
 
     /// The waits between attempts: at most two, 2 s and 5 s by default. None means one attempt.
     pub fn retry_delays(mut self, delays: impl IntoIterator<Item = Duration>) -> Self {
-        self.settings.retry_delays = Some(delays.into_iter().collect());
+        self.0.settings.retry_delays = Some(delays.into_iter().collect());
         self
     }
 
     /// How long each attempt waits for the workspace's lock, and for Git's: 30 s by default.
     pub fn lock_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.lock_timeout = Some(timeout);
+        self.0.settings.lock_timeout = Some(timeout);
         self
     }
 
     /// How long a transfer may move nothing: 60 s by default.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.idle_timeout = Some(timeout);
+        self.0.settings.idle_timeout = Some(timeout);
         self
     }
 
     /// Saves the result and waits for [`Run::accept`](crate::Run::accept).
     pub fn review(mut self) -> Self {
-        self.settings.review = Some(true);
+        self.0.settings.review = Some(true);
         self
     }
 
     /// Stops after the plan. No hook runs and no hold is recorded.
     pub fn dry_run(mut self) -> Self {
-        self.dry_run = true;
+        self.0.dry_run = true;
         self
     }
 
     /// Vouches that the last command has stopped, though it has no receipt. This is never inherited.
     pub fn assume_stopped(mut self) -> Self {
-        self.assume_stopped = true;
+        self.0.assume_stopped = true;
         self
     }
 
     /// What to do with new links that resolve outside the workspace.
     pub fn outside_links(mut self, choice: OutsideLinks) -> Self {
-        self.settings.outside_links = Some(choice);
+        self.0.settings.outside_links = Some(choice);
         self
     }
 
     /// Takes the files from a tar of the whole sandbox folder, plain or gzipped, in place of the transport.
     pub fn archive(mut self, file: impl AsRef<Path>) -> Self {
-        self.settings.download.archive = absolute(file);
+        self.0.settings.download.archive = absolute(file);
         self
     }
 
     /// Vouches that the archive lacks nothing, so that staged paths missing from it are deleted.
     pub fn archive_complete(mut self) -> Self {
-        self.settings.download.complete = true;
+        self.0.settings.download.complete = true;
         self
     }
 
     /// Names the archive's folder that is the sandbox's root, where that cannot be told; `.` is the top level.
     pub fn archive_root(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.settings.download.root = Some(StoredPath(folder.into()));
+        self.0.settings.download.root = Some(StoredPath(folder.into()));
         self
     }
 
     /// Takes the workspace repository's commits from a Git bundle.
     pub fn bundle(mut self, file: impl AsRef<Path>) -> Self {
-        self.settings.download.bundle = absolute(file);
+        self.0.settings.download.bundle = absolute(file);
         self
     }
 
     /// Changes a limit.
     pub fn limit(mut self, limit: Limit, value: u64) -> Self {
-        self.settings.limits.set(limit, value);
+        self.0.settings.limits.set(limit, value);
         self
     }
 
     /// Appends the restore's events to a file, as JSON Lines.
     pub fn events_file(mut self, file: impl AsRef<Path>) -> Self {
-        self.settings.events = absolute(file);
+        self.0.settings.events = absolute(file);
         self
     }
 
     /// Lets one side win the conflicts at or below `path`, which is relative to the workspace.
     pub fn take(mut self, side: Side, path: impl Into<PathBuf>) -> Self {
-        self.settings
-            .take
-            .push((StoredPath(path.into()), if side == Side::Host { Policy::Host } else { Policy::Sandbox }));
+        let policy = match side {
+            Side::Host => Policy::Host,
+            Side::Sandbox => Policy::Sandbox,
+        };
+        self.0.settings.take.push((StoredPath(path.into()), policy));
         self
     }
 
     /// Leaves `path` out. Its change stays unrestored, and a later restore offers it again.
     pub fn skip(mut self, path: impl Into<PathBuf>) -> Self {
-        self.settings.skip.push(StoredPath(path.into()));
+        self.0.settings.skip.push(StoredPath(path.into()));
         self
     }
 
     /// Where a repair takes the work from. By default, the result that the failed restore saved, or else the sandbox.
     pub fn from(mut self, source: WorkSource) -> Self {
-        self.source = Some(source);
+        self.0.source = Some(source);
         self
     }
 
@@ -142,19 +140,19 @@ impl RestoreOptions {
     where
         F: Future<Output = Result<(), HookError>> + Send + 'static,
     {
-        self.settings.hooks.insert(kind, StoredHook::Function);
-        self.functions.insert(kind, Function::new(function));
+        self.0.settings.hooks.insert(kind, StoredHook::Function);
+        self.0.functions.insert(kind, Function::new(function));
         self
     }
 
     /// Runs `command` with `sh -c` at `kind`: on the host, in the workspace, with `COPYBACK_RUN` set.
     pub fn shell_hook(mut self, kind: HookKind, command: impl Into<String>) -> Self {
-        self.settings.hooks.insert(kind, StoredHook::Shell(command.into()));
+        self.0.settings.hooks.insert(kind, StoredHook::Shell(command.into()));
         self
     }
 
     /// Fails if the options make no sense. Every call that takes them checks this before it does anything.
     pub fn check(&self) -> Result<()> {
-        self.settings.check()
+        self.0.settings.check()
     }
 }

@@ -3,23 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::scope::ScopeOptions;
 use crate::choices::Existing;
+use crate::job::Contact;
 use crate::sandbox::{CommandTransport, SharedTransport, Transport};
-use crate::store::{History, Route, SandboxRecord, Scope, Settings, StoredPath};
-
-const DEFAULT_DEPTH: u32 = 20;
+use crate::store::{History, Settings};
 
 /// Where a sandbox is. By default it is a scratch folder on this machine, which is a copy and no security boundary.
 ///
 /// Given to [`Run::reach`](crate::Run::reach), what is set replaces what the run remembers.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Reach {
-    path: Option<PathBuf>,
-    route: Option<Route>,
-    exec_via: Option<Vec<String>>,
-    pub(crate) transport: Option<SharedTransport>,
-}
+pub struct Reach(pub(crate) Contact);
 
 impl Reach {
     /// Sets nothing.
@@ -29,44 +24,26 @@ impl Reach {
 
     /// The folder in the sandbox.
     pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.path = Some(path.into());
+        self.0.path = Some(path.into());
         self
     }
 
     /// Goes through a program on the host. The run remembers it, so any process can go the same way.
     pub fn command(mut self, command: CommandTransport) -> Self {
-        self.route = Some(command.0);
+        self.0.route = Some(command.0);
         self
     }
 
     /// Goes through the runtime's own transport, which it must supply again whenever it reopens the run.
     pub fn transport(mut self, transport: impl Transport) -> Self {
-        self.transport = Some(SharedTransport::new(transport));
+        self.0.transport = Some(SharedTransport::new(transport));
         self
     }
 
     /// A prefix for the caller's command alone, such as `docker exec -it box`.
     pub fn exec_via(mut self, prefix: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.exec_via = Some(prefix.into_iter().map(Into::into).collect());
+        self.0.exec_via = Some(prefix.into_iter().map(Into::into).collect());
         self
-    }
-
-    /// What a run's record cannot hold.
-    pub(crate) fn transport_only(self) -> Self {
-        Self { transport: self.transport, ..Self::default() }
-    }
-
-    pub(crate) fn changes_record(&self) -> bool {
-        self.path.is_some() || self.route.is_some() || self.exec_via.is_some()
-    }
-
-    pub(crate) fn apply_to(&self, sandbox: &mut SandboxRecord) {
-        sandbox.route = self.route.clone().unwrap_or(sandbox.route.clone());
-        sandbox.exec_via = self.exec_via.clone().or(sandbox.exec_via.take());
-        if let Some(path) = &self.path {
-            let on_host = (sandbox.route == Route::Local).then(|| std::path::absolute(path).ok()).flatten();
-            sandbox.path = StoredPath(on_host.unwrap_or(path.clone()));
-        }
     }
 }
 
@@ -77,15 +54,14 @@ pub struct StageOptions {
     pub(crate) workspace: PathBuf,
     pub(crate) reach: Reach,
     pub(crate) id: Option<String>,
-    pub(crate) scope: Scope,
+    pub(crate) scope: ScopeOptions,
     pub(crate) settings: Settings,
 }
 
 impl StageOptions {
     /// Stages `workspace` into a local scratch folder.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
-        let (exclude, include, existing) = Default::default();
-        let scope = Scope { exclude, include, existing, history: History::Depth(DEFAULT_DEPTH) };
+        let scope = ScopeOptions::default();
         Self { workspace: workspace.into(), reach: Reach::new(), id: None, scope, settings: Settings::default() }
     }
 
@@ -96,6 +72,8 @@ impl StageOptions {
     }
 
     /// The caller's own name for the run. Staging with it again resumes or returns that run.
+    ///
+    /// The run then keeps each option that the later call does not set. One that cannot change any more is refused.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
         self
@@ -103,7 +81,7 @@ impl StageOptions {
 
     /// What to do if the sandbox's folder holds files.
     pub fn existing(mut self, existing: Existing) -> Self {
-        self.scope.existing = existing;
+        self.scope.existing = Some(existing);
         self
     }
 
@@ -121,7 +99,7 @@ impl StageOptions {
 
     /// How many commits of each branch the sandbox gets: 20 by default, and all for 0.
     pub fn depth(mut self, commits: u32) -> Self {
-        self.scope.history = History::Depth(if commits == 0 { u32::MAX } else { commits });
+        self.scope.history = Some(History::Depth(if commits == 0 { u32::MAX } else { commits }));
         self
     }
 
@@ -139,7 +117,7 @@ impl StageOptions {
 
     /// Copies files only, both ways. Git's ignore rules still hold.
     pub fn no_git(mut self) -> Self {
-        self.scope.history = History::None;
+        self.scope.history = Some(History::None);
         self
     }
 }

@@ -194,7 +194,7 @@ impl<'a> Parts<'a> {
     /// The sandbox's time before the listing, and its proof of identity.
     pub(super) fn start_and_identity(&self) -> Result<(Time, IdentityEvidence)> {
         let (_, now) = parse_line(self.fact("now").trim_ascii_end())?;
-        Ok((now.ctime, self.shell.judge_identity(self.fact("witness"))?))
+        Ok((now.ctime, self.shell.judge_identity(self.fact("identity"))?))
     }
 
     pub(super) fn into_findings(mut self) -> Result<Findings> {

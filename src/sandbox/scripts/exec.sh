@@ -20,11 +20,15 @@ keep_records && : >"$base.begun" || exit 125
 # The wrapper outlives signals, so that it can record what they did to the command.
 trap : HUP INT QUIT PIPE TERM
 
-# A `stop` from another pid namespace can only leave a file.
+# From another pid namespace, `stop` and the question whether the command lives can only leave a file.
 (
   trap '' HUP INT QUIT
   until read -r group rest <&7; do kill -0 $$ || exit; nap; done
-  until [ -e "$base.stop" ]; do kill -0 $$ || alive "$group" || exit; sleep 1; done
+  until [ -e "$base.stop" ]; do
+    kill -0 $$ || alive "$group" || exit
+    [ ! -e "$base.ping" ] || rm -f "$base.ping"
+    sleep 1
+  done
   end_group "$group" && ! alive $$ && [ ! -e "$base.exit" ] && record stopped none
 ) </dev/null >/dev/null 2>&1 &
 watcher=$!

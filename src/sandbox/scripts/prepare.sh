@@ -8,21 +8,8 @@
 #   state_stat       its device and inode
 need $tools
 mode=755
-case $dir in
-  "") dir=${TMPDIR:-/tmp}/$default_name mode=700 ;;
-  "~/"*) dir=$HOME/${dir#"~/"} ;;
-  /*) ;;
-  *) dir=$PWD/$dir ;;
-esac
-above=$dir rest=
-while [ ! -d "$above" ]; do
-  [ ! -e "$above" ] && [ ! -L "$above" ] || refuse path not-a-folder
-  case ${above##*/} in ..) refuse path not-a-folder ;; "" | .) ;; *) rest=/${above##*/}$rest ;; esac
-  above=${above%/*}
-  [ -n "$above" ] || above=/
-done
-dir=$(cd -- "$above" && pwd -P) || refuse path not-a-folder
-dir=${dir%/}$rest
+[ -n "$dir" ] || dir=${TMPDIR:-/tmp}/$default_name mode=700
+resolve_dir
 
 is_workspace() { [ "$(stat_of "$1" %d:%i:%Y %d:%i:%m)" = "$workspace_stat" ]; }
 case $workspace/ in "$dir"/*) ! is_workspace "$workspace" || refuse path overlap ;; esac

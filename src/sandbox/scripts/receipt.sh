@@ -1,11 +1,13 @@
 # Replies with the invocation's exit record, or with nothing. If `stop` is set, it ends the command first.
-if [ -z "$records" ]; then
-  enter
-  records=$PWD/$marker
-else
-  ours=yes
-fi
 base=$records/$token
+
+# A command that was lost before this one began may live on.
+for file in "$records"/*.group; do
+  earlier=${file%.group}
+  [ -n "$stop" ] && [ "$earlier" != "$base" ] && read_group "$earlier" || continue
+  : >"$earlier.stop"
+  ! is_in_sight || is_superseded || end_group "$group" || answer ""
+done
 
 reply_if_recorded() { [ ! -f "$base.exit" ] || answer "$(cat "$base.exit")"; }
 reply_if_recorded
@@ -16,10 +18,8 @@ mkdir -p "$records" && : >"$base.stop" || refuse failed mkdir
 [ -z "$ours" ] || [ -e "$base.begun" ] || answer "stopped none end"
 
 waits=200
-if [ -s "$base.group" ] && read -r group place born <"$base.group" && [ "$place" = "$(world)" ] && [ "$group" -gt 1 ]; then
-  # An id is not given out again while its group lives, so a younger process with that id means that it is dead.
-  leader=$(sed 's/.*) //' "/proc/$group/stat" 2>/dev/null | cut -d' ' -f20)
-  if [ -n "$leader" ] && [ "$leader" != "$born" ] || end_group "$group"; then dead=yes waits=20; fi
+if read_group "$base" && is_in_sight; then
+  if is_superseded || end_group "$group"; then dead=yes waits=20; fi
 fi
 while [ $waits -gt 0 ]; do
   reply_if_recorded

@@ -2,7 +2,7 @@
 enter
 case $found in "copyback-1 "*) [ -n "$ours" ] || refuse foreign "$found" ;; esac
 take_request
-{ echo "$found" && identity; } >"$out/witness"
+{ echo "$found" && identity; } >"$out/identity"
 if [ -n "$ours" ] && [ "${found##* }" -ge "$epoch" ] 2>/dev/null && mark $((epoch + 1)); then : >"$out/marked"; fi
 
 # A new file's change time is the sandbox's own idea of now.

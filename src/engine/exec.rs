@@ -1,0 +1,157 @@
+//! `exec` and `begin`: starting a turn, and running its command to a recorded stop.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ExecOptions;
+use super::refresh::needs_new_sandbox;
+use crate::control::random_name;
+use crate::error::{Error, Reason, Result};
+use crate::job::{Job, fence};
+use crate::lifecycle::{self, Operation, no_receipt};
+use crate::report::{CommandEnding, CommandOutcome};
+use crate::sandbox::Launch;
+use crate::store::{Invocation, Owner, RunRecord, Settings, Starter};
+
+/// How long a stopped command's output gets to drain.
+const DRAIN: Duration = Duration::from_secs(3);
+/// What a shell reports for a program that it cannot start.
+const NOT_STARTED: CommandOutcome = CommandOutcome { ending: CommandEnding::Exited, exit: Some(127) };
+
+/// Starts a turn whose process the caller runs, and gives its token.
+pub(super) fn begin(job: &Job) -> Result<String> {
+    let (_owner, record) = job.take_over(Duration::ZERO)?;
+    let token = random_name(16);
+    begin_turn(job, &record, Invocation { token: token.clone(), starter: Starter::Caller, receipt: None }, None)?;
+    Ok(token)
+}
+
+/// Starts the turn in which `command` is to run. If this process dies, `recover` restores it with `settings`.
+pub(super) async fn start(
+    job: &Job,
+    command: &ExecOptions,
+    settings: Option<Settings>,
+) -> Result<(Arc<Owner>, RunRecord)> {
+    let has_nul = command.words.iter().any(|word| word.as_encoded_bytes().contains(&0));
+    if command.words.is_empty() || has_nul {
+        return Err(Error::new(Reason::BadOption, "the command is empty, or holds a NUL byte"));
+    }
+    job.blocking(move |job| {
+        if let Some(settings) = &settings {
+            // A bad events file must show before the command has run.
+            job.logging(settings)?;
+        }
+        let (owner, record) = job.take_over(Duration::ZERO)?;
+        let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, receipt: None };
+        Ok((Arc::new(owner), begin_turn(job, &record, invocation, settings)?))
+    })
+    .await
+}
+
+fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: Option<Settings>) -> Result<RunRecord> {
+    let permit = job.permit(record, Operation::StartTurn)?;
+    if record.sandbox.claim.is_none() {
+        return Err(needs_new_sandbox(record, "was cleaned up"));
+    }
+    if invocation.starter == Starter::Copyback {
+        check_folder(job, record)?;
+    }
+    job.dir.change(|record| {
+        lifecycle::begin_turn(record, &permit, invocation);
+        if let Some(settings) = settings {
+            record.settings = settings;
+        }
+    })
+}
+
+/// Fails if the sandbox's folder is gone or another run's.
+fn check_folder(job: &Job, record: &RunRecord) -> Result<()> {
+    match job.shell(record, 0)?.identity_evidence() {
+        // A transport that fails now counts as one that fails under the command: the turn begins, and gets no receipt.
+        Err(error) if matches!(error.reason(), Reason::TransferDropped | Reason::TransferCorrupt) => Ok(()),
+        evidence => evidence.map(drop),
+    }
+}
+
+/// Runs the command of the turn that [`start`] began, and records its stop.
+pub(super) async fn run(job: &Job, record: RunRecord, options: ExecOptions) -> Result<RunRecord> {
+    let ExecOptions { words, timeout, streams, interrupt, .. } = options;
+    // A cancelled call must still end its command, and record that.
+    let calm = job.uncancellable();
+    let command = fence::command(&calm, &record)?.ok_or_else(|| no_receipt(&record))?;
+    let mut running = pin!(command.run(&words, streams));
+    let wake = tokio::select! {
+        launch = &mut running => Wake::Closed(launch),
+        () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => Wake::MustStop(CommandEnding::TimedOut),
+        () = interrupt.0.cancelled() => Wake::MustStop(CommandEnding::Stopped),
+        () = job.control.cancel.cancelled() => Wake::MustStop(CommandEnding::Stopped),
+    };
+    let asking = command.clone();
+    let receipt = match &wake {
+        Wake::Closed(Launch::NotStarted(_)) => Ok(Some(NOT_STARTED)),
+        Wake::Closed(_) => {
+            let cancel = job.control.cancel.clone();
+            calm.blocking(move |_| match asking.receipt() {
+                // A signal meant for us can take the transport with it, and leave the command running.
+                Ok(None) | Err(_) if interrupt.0.is_cancelled() || cancel.is_cancelled() => asking.stop(),
+                receipt => receipt,
+            })
+            .await
+        }
+        Wake::MustStop(why) => {
+            let receipt = drain(calm.blocking(move |_| asking.stop()), running).await;
+            receipt.map(|receipt| receipt.map(|receipt| stopped_for(receipt, *why)))
+        }
+    };
+    let token = command.token.clone();
+    let recorded = calm.blocking(move |job| record_receipt(job, &token, receipt)).await;
+    match (wake, recorded) {
+        (Wake::Closed(Launch::NotStarted(error)), _) => Err(error),
+        (Wake::Closed(Launch::Broken(cause)), Err(error)) => Err(error.after_transport_failure(cause)),
+        (_, recorded) => recorded,
+    }
+}
+
+/// What ended the wait for a command.
+enum Wake {
+    /// The way to the command closed, which is no proof that it has stopped.
+    Closed(Launch),
+    MustStop(CommandEnding),
+}
+
+/// Names why we stopped the command, unless it ended by itself first.
+fn stopped_for(mut receipt: CommandOutcome, why: CommandEnding) -> CommandOutcome {
+    if receipt.ending == CommandEnding::Stopped {
+        receipt.ending = why;
+    }
+    receipt
+}
+
+fn record_receipt(job: &Job, token: &str, receipt: Result<Option<CommandOutcome>>) -> Result<RunRecord> {
+    if let Ok(Some(receipt)) = receipt {
+        return fence::receive(job, token, receipt);
+    }
+    let record = job.dir.read()?;
+    // `stop` may have recorded one meanwhile.
+    if !record.is_fenced_off() {
+        return Ok(record);
+    }
+    match receipt {
+        Err(cause) => Err(fence::unreachable(&record, &cause)),
+        Ok(_) => Err(no_receipt(&record)),
+    }
+}
+
+/// Waits for `stop` while the command's last output still flows, and briefly after.
+async fn drain<T>(stop: impl Future<Output = T>, running: impl Future) -> T {
+    let mut stop = pin!(stop);
+    let mut running = pin!(running);
+    tokio::select! {
+        stopped = &mut stop => {
+            let _ = tokio::time::timeout(DRAIN, running).await;
+            stopped
+        }
+        _ = &mut running => stop.await,
+    }
+}

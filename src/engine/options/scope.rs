@@ -1,0 +1,44 @@
+//! What one call says about the paths and history that travel.
+
+use crate::choices::Existing;
+use crate::store::{History, Scope};
+
+/// What is unset is as the run has it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ScopeOptions {
+    pub(crate) exclude: Vec<String>,
+    pub(crate) include: Vec<String>,
+    pub(crate) history: Option<History>,
+    pub(crate) existing: Option<Existing>,
+}
+
+impl ScopeOptions {
+    /// Patterns add to those that the run has, so that a later call never lets an excluded path in by saying less.
+    pub(crate) fn apply_to(&self, scope: &mut Scope) {
+        add_patterns(&mut scope.exclude, &self.exclude);
+        add_patterns(&mut scope.include, &self.include);
+        scope.history = self.history.unwrap_or(scope.history);
+        scope.existing = self.existing.unwrap_or(scope.existing);
+    }
+
+    /// The first flag that would make `scope` another.
+    pub(crate) fn flag_that_changes(&self, scope: &Scope) -> Option<&'static str> {
+        let mut changed = scope.clone();
+        self.apply_to(&mut changed);
+        let history_flag = if changed.history == History::None { "--no-git" } else { "--depth" };
+        let flags = [
+            ("--exclude", changed.exclude != scope.exclude),
+            ("--include", changed.include != scope.include),
+            (history_flag, changed.history != scope.history),
+            ("--existing", changed.existing != scope.existing),
+        ];
+        flags.into_iter().find(|(_, differs)| *differs).map(|(flag, _)| flag)
+    }
+}
+
+/// Adds `given` at the end, in its order, unless all of it is there already.
+fn add_patterns(patterns: &mut Vec<String>, given: &[String]) {
+    if !given.iter().all(|pattern| patterns.contains(pattern)) {
+        patterns.extend_from_slice(given);
+    }
+}

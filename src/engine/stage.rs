@@ -1,0 +1,166 @@
+//! `stage`: making a run, or taking up the one that has the id already.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{StageOptions, discard, refresh};
+use crate::choices::Existing;
+use crate::control::random_name;
+use crate::error::{Code, Error, Reason, Result};
+use crate::git::Repo;
+use crate::intake::IdentityEvidence;
+use crate::job::{Job, workspace};
+use crate::lifecycle::{Operation, Permit};
+use crate::stage::{self, as_stage_failure};
+use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, StoredPath};
+
+/// How long a call waits for another one that is filling the same run's sandbox.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
+    let workspace = options.workspace.canonicalize().ok().filter(|path| path.is_dir());
+    let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
+    job.dir.reserve()?;
+    // A run that is filled is returned at once, though another process may be working on it.
+    if let Some(record) = find(job, &workspace)?
+        && job.permit(&record, Operation::Stage)?.keeps_state()
+    {
+        return reopen(job, &record, options);
+    }
+    let _owner = job.own(PATIENCE)?;
+    let Some(record) = find(job, &workspace)? else { return create(job, options, &workspace) };
+    let permit = job.permit(&record, Operation::Stage)?;
+    if permit.keeps_state() {
+        return reopen(job, &record, options);
+    }
+    if record.history.is_empty() {
+        return resume_first_staging(job, &permit, &record, options);
+    }
+    reopen(job, &record, options)?;
+    refresh::resume(job, &permit, &job.catch_up()?)
+}
+
+/// The run with the job's id, if there is one.
+fn find(job: &Job, workspace: &Path) -> Result<Option<RunRecord>> {
+    let record = match job.dir.read() {
+        Err(error) if error.reason() == Reason::UnknownRun => return Ok(None),
+        record => record?,
+    };
+    if *record.workspace != *workspace {
+        let theirs = record.workspace.display();
+        let message = format!("run {} exists already, for the workspace {theirs}; choose another --id", record.id);
+        return Err(Error::new(Reason::WrongState, message));
+    }
+    Ok(Some(record))
+}
+
+fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunRecord> {
+    let sandbox = SandboxRecord {
+        route: Route::Local,
+        exec_via: None,
+        path: StoredPath::default(),
+        token: random_name(16),
+        identity: String::new(),
+        claim: None,
+        remains: None,
+        has_lfs: false,
+    };
+    let mut record = RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), Default::default(), sandbox);
+    record.id_origin = if options.id.is_some() { IdOrigin::Chosen } else { IdOrigin::Generated };
+    let permit = job.permit(&record, Operation::Stage)?;
+    let filled = fill_first(job, &permit, record, options).map_err(as_stage_failure);
+    if let Err(error) = &filled {
+        // A run with the caller's own name stays, to be resumed, unless the call itself was wrong.
+        let can_resume = options.id.is_some() && matches!(error.code(), Code::StageFailed | Code::RestoreLockTimeout);
+        if !can_resume {
+            discard::abandon(&job.uncancellable());
+        }
+    }
+    filled
+}
+
+fn resume_first_staging(job: &Job, permit: &Permit, record: &RunRecord, options: &StageOptions) -> Result<RunRecord> {
+    // The folder bears our marker by now, so it would pass for ours and be emptied.
+    let may_hold_others_files = record.scope.existing == Existing::Keep
+        && !matches!(record.sandbox.claim, Some(Claim::Folder | Claim::Contents));
+    if may_hold_others_files && options.scope.existing == Some(Existing::Refuse) {
+        return Err(staged_otherwise(record, "--existing"));
+    }
+    fill_first(job, permit, record.clone(), options)
+}
+
+/// Adds this call's options to the record, and fills the sandbox for the first time.
+fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &StageOptions) -> Result<RunRecord> {
+    if job.contact.transport.is_some() && record.sandbox.route == Route::Local {
+        record.sandbox.route = Route::Custom;
+    }
+    let earlier_path = record.sandbox.path.clone();
+    job.contact.apply_to(&mut record.sandbox);
+    if record.sandbox.path != earlier_path {
+        // What was expected of one folder must not decide how much of another is ours.
+        record.sandbox.remains = None;
+    }
+    options.scope.apply_to(&mut record.scope);
+    record.settings = options.settings.over(&record.settings);
+    job.dir.write(&record)?;
+    check_readable(&record)?;
+    stage::fill(job, permit)
+}
+
+/// Refuses a repository that cannot be restored into, before the sandbox is touched.
+fn check_readable(record: &RunRecord) -> Result<()> {
+    if record.scope.history != History::None
+        && let Some(repo) = Repo::open(&record.workspace)?
+    {
+        repo.index()?;
+    }
+    Ok(())
+}
+
+/// Takes up a run that was filled before. Each option of this call is honoured, or refused by name.
+fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRecord> {
+    if let Some(flag) = options.scope.flag_that_changes(&record.scope) {
+        return Err(staged_otherwise(record, flag));
+    }
+    let sandbox = locate_sandbox(job, record)?;
+    let settings = options.settings.over(&record.settings);
+    if sandbox == record.sandbox && settings == record.settings {
+        return Ok(record.clone());
+    }
+    job.dir.change(|stored| {
+        stored.sandbox.route = sandbox.route;
+        stored.sandbox.exec_via = sandbox.exec_via;
+        stored.sandbox.path = sandbox.path;
+        stored.settings = options.settings.over(&stored.settings);
+    })
+}
+
+/// The run's sandbox as this call reaches it. Fails if that way leads to another folder.
+fn locate_sandbox(job: &Job, record: &RunRecord) -> Result<SandboxRecord> {
+    let mut reached = record.clone();
+    job.contact.apply_to(&mut reached.sandbox);
+    // A sandbox that was cleaned up has no folder to miss. The new way is for the next one.
+    if record.sandbox.claim.is_none() {
+        return Ok(reached.sandbox);
+    }
+    if reached.sandbox.path != record.sandbox.path {
+        // The record has the path as the sandbox resolved it, so the same flag may spell it otherwise.
+        reached.sandbox.path = StoredPath(job.shell(&reached, 0)?.resolve_path()?);
+    }
+    let flag = match &reached.sandbox.route {
+        _ if reached.sandbox.path != record.sandbox.path => "--sandbox",
+        route if *route == record.sandbox.route => return Ok(reached.sandbox),
+        Route::Ssh { .. } => "--ssh",
+        _ => "--via",
+    };
+    match job.shell(&reached, 0)?.identity_evidence() {
+        Ok(evidence) if evidence != IdentityEvidence::None => Ok(reached.sandbox),
+        Err(error) if !matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => Err(error),
+        _ => Err(staged_otherwise(record, flag)),
+    }
+}
+
+fn staged_otherwise(record: &RunRecord, flag: &str) -> Error {
+    let cause = format!("run {} exists already, and was staged with another {flag}", record.id);
+    Error::new(Reason::BadOption, format!("{cause}; leave {flag} out to go on with it, or choose another --id"))
+}

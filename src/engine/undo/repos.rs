@@ -1,0 +1,103 @@
+//! Taking back the refs and index entries of a restore, as far as they are still as it left them.
+
+use crate::apply::{RefEdit, RefTarget, RepoEdit};
+use crate::error::Result;
+use crate::git::{Head, RefName, Repo};
+use crate::report::{RefAction, RefChange, Warning, WarningKind};
+use crate::store::{RunId, Summary};
+use crate::tree::{Change, RelPath};
+
+/// The edit that reverses `done`. What it moves, and what it has to leave, goes into `summary`.
+pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut Summary) -> Result<RepoEdit> {
+    let head = repo.head()?;
+    // HEAD, the branches that it named and the index go back together or not at all.
+    let checkout = checkout_refs(done);
+    let mut is_checkout_still = !repo.is_busy();
+    for edit in done.refs.iter().filter(|edit| checkout.contains(&&edit.name)) {
+        is_checkout_still &= is_as_left(repo, &head, edit)?;
+    }
+    let mut refs = Vec::new();
+    for edit in &done.refs {
+        let goes_back = if checkout.contains(&&edit.name) {
+            is_checkout_still
+        } else {
+            is_as_left(repo, &head, edit)? && !is_checked_out(repo, &head, &edit.name)
+        };
+        if goes_back {
+            let message = format!("copyback: undo run {run}");
+            refs.push(RefEdit { name: edit.name.clone(), old: edit.new.clone(), new: edit.old.clone(), message });
+        }
+        if edit.old != edit.new {
+            tell_of(summary, &done.work_dir, edit, goes_back);
+        }
+    }
+    Ok(RepoEdit {
+        work_dir: done.work_dir.clone(),
+        git_dir: repo.git_dir().into(),
+        common_dir: repo.common_dir().into(),
+        identity: repo.identity(),
+        refs,
+        index: if is_checkout_still { reverse_index(repo, &done.index)? } else { Vec::new() },
+    })
+}
+
+/// `HEAD`, and the branches that it named before and after the restore.
+fn checkout_refs(done: &RepoEdit) -> Vec<&Vec<u8>> {
+    let Some(head) = done.refs.iter().find(|edit| edit.name == b"HEAD") else { return Vec::new() };
+    let mut names = vec![&head.name];
+    for target in [&head.old, &head.new] {
+        if let Some(RefTarget::Branch(name)) = target {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn is_as_left(repo: &Repo, head: &Head, edit: &RefEdit) -> Result<bool> {
+    let now = match (RefName::new(&edit.name), &head.branch) {
+        (Some(name), _) => repo.resolve(&name)?.map(RefTarget::Commit),
+        (None, Some(branch)) => Some(RefTarget::Branch(branch.as_str().into())),
+        (None, None) => head.commit.map(RefTarget::Commit),
+    };
+    Ok(now == edit.new)
+}
+
+fn is_checked_out(repo: &Repo, head: &Head, name: &[u8]) -> bool {
+    let Some(name) = RefName::new(name) else { return false };
+    head.branch.as_ref() == Some(&name) || repo.is_checked_out_elsewhere(&name)
+}
+
+fn tell_of(summary: &mut Summary, repository: &RelPath, edit: &RefEdit, goes_back: bool) {
+    let name = String::from_utf8_lossy(&edit.name).into_owned();
+    if !goes_back {
+        let message = format!("{name} has moved on since the restore, so it stays where it is.");
+        summary.warnings.push(Warning { kind: WarningKind::BranchMovedOn, message });
+        return;
+    }
+    summary.refs.push(RefChange {
+        repository: repository.to_string(),
+        name,
+        action: RefAction::Reverted,
+        old: commit_of(edit.new.as_ref()),
+        new: commit_of(edit.old.as_ref()),
+        kept_as: None,
+    });
+}
+
+fn commit_of(target: Option<&RefTarget>) -> Option<String> {
+    match target? {
+        RefTarget::Commit(id) => Some(id.to_string()),
+        RefTarget::Branch(_) => None,
+    }
+}
+
+/// An entry that was staged since the restore stays, and so do those that it would collide with.
+fn reverse_index(repo: &Repo, done: &[Change]) -> Result<Vec<Change>> {
+    let index = repo.index()?;
+    let (untouched, staged_since): (Vec<_>, Vec<_>) =
+        done.iter().partition(|change| index.get(&change.path) == change.new);
+    let collides = |change: &Change| {
+        staged_since.iter().any(|other| other.path.starts_with(&change.path) || change.path.starts_with(&other.path))
+    };
+    Ok(untouched.into_iter().filter(|change| !collides(change)).map(Change::reversed).collect())
+}

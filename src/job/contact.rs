@@ -1,0 +1,95 @@
+//! The way to a run's sandbox: what its record remembers, and what this call says instead.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Job;
+use crate::error::{Error, Reason, Result};
+use crate::sandbox::{Channel, CommandTransport, Place, SharedTransport, Shell};
+use crate::store::{Marker, Route, RunRecord, SandboxRecord, StoredPath};
+
+/// What one call says about the way to the sandbox. What it leaves unset is as the run remembers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contact {
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) route: Option<Route>,
+    pub(crate) exec_via: Option<Vec<String>>,
+    pub(crate) transport: Option<SharedTransport>,
+}
+
+impl Contact {
+    /// What a run's record cannot hold.
+    pub(crate) fn transport_only(self) -> Self {
+        Self { transport: self.transport, ..Self::default() }
+    }
+
+    pub(crate) fn changes_record(&self) -> bool {
+        self.path.is_some() || self.route.is_some() || self.exec_via.is_some()
+    }
+
+    pub(crate) fn apply_to(&self, sandbox: &mut SandboxRecord) {
+        if let Some(route) = &self.route {
+            sandbox.route = route.clone();
+        }
+        if let Some(prefix) = &self.exec_via {
+            sandbox.exec_via = Some(prefix.clone());
+        }
+        if let Some(path) = &self.path {
+            // A path on this machine must mean the same to a process that starts in another folder.
+            let absolute = std::path::absolute(path).ok().filter(|_| sandbox.route == Route::Local);
+            sandbox.path = StoredPath(absolute.unwrap_or_else(|| path.clone()));
+        }
+    }
+}
+
+impl Job {
+    /// The record, with this call's way to the sandbox.
+    pub(crate) fn record(&self) -> Result<RunRecord> {
+        let mut record = self.dir.read()?;
+        self.contact.apply_to(&mut record.sandbox);
+        Ok(record)
+    }
+
+    /// As [`Self::record`], and the run remembers that way from now on.
+    pub(crate) fn remember_contact(&self) -> Result<RunRecord> {
+        if !self.contact.changes_record() {
+            return self.dir.read();
+        }
+        self.dir.change(|record| self.contact.apply_to(&mut record.sandbox))
+    }
+
+    /// The sandbox's shell. A marker with less than `epoch` is an older copy's.
+    pub(crate) fn shell(&self, record: &RunRecord, epoch: u64) -> Result<Shell> {
+        let route = &record.sandbox.route;
+        let channel = Channel {
+            transport: self.transport(record)?,
+            control: self.control.clone(),
+            limits: record.settings.limits.clone(),
+            idle: record.settings.idle_wait(),
+            is_slow: matches!(route, Route::Ssh { .. } | Route::Custom),
+            attempt: 1,
+            received: Arc::default(),
+        };
+        let place = Place {
+            path: record.sandbox.path.to_path_buf(),
+            marker: Marker::new(record, epoch),
+            identity: record.sandbox.identity.clone(),
+        };
+        let is_local = self.contact.transport.is_none() && *route == Route::Local;
+        Ok(Shell { channel, place, is_local })
+    }
+
+    fn transport(&self, record: &RunRecord) -> Result<SharedTransport> {
+        if let Some(supplied) = &self.contact.transport {
+            return Ok(supplied.clone());
+        }
+        if record.sandbox.route != Route::Custom {
+            return Ok(SharedTransport::new(CommandTransport(record.sandbox.route.clone())));
+        }
+        let found = self.caller.transports.as_ref().and_then(|find| find(record.id.as_str()));
+        found.ok_or_else(|| {
+            let cause = "this run's sandbox is reached through its runtime's own transport";
+            Error::new(Reason::TransportUnavailable, format!("{cause}; supply it again, or pass --via or --ssh"))
+        })
+    }
+}

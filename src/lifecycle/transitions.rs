@@ -1,0 +1,208 @@
+//! Every change of a run's state, each with what it means for the rest of the record.
+//!
+//! One that starts an operation needs its [`Permit`]. One that ends it does not, since the process that finds out the
+//! end may not be the one that started it.
+
+use super::{Next, Operation, Permit, Rule, rule};
+use crate::error::{Code, Error, Reason, Result};
+use crate::report::{CommandOutcome, Effect, HistoryKind, Skipped, State};
+use crate::store::{ApplyRef, Failure, Intent, Invocation, Mark, Outcome, ResultRef, RunRecord, Settings};
+
+/// After this many failed restores in a row with one code, `recover` stops.
+const STREAK: usize = 3;
+/// It also stops after this many with any codes.
+const MOST_FAILURES: usize = 10;
+
+fn advance(record: &mut RunRecord, next: Next) {
+    if let Next::Enter(state) = next {
+        record.set_state(state);
+    }
+}
+
+/// Follows the table for an operation whose start was another process's business.
+fn follow_table(record: &mut RunRecord, operation: Operation) {
+    if let Rule::Allow(next) = rule(record.state(), operation) {
+        advance(record, next);
+    }
+}
+
+/// Makes room for another result. One that has not landed is kept among the earlier ones.
+fn shelve_result(record: &mut RunRecord) {
+    let has_landed = matches!(record.state(), State::Restored | State::Resolved);
+    if let Some(result) = record.result.take()
+        && !has_landed
+    {
+        record.earlier_results.push(result);
+    }
+}
+
+/// Forgets the options that were given for one result only.
+fn forget_result_settings(record: &mut RunRecord) {
+    if let Some(settings) = record.settings_before_replay.take() {
+        record.settings = settings;
+    }
+    record.settings.start_turn();
+}
+
+/// Marks the sandbox as half filled, so that nothing reads it as work if this process dies.
+pub(crate) fn begin_filling(record: &mut RunRecord, permit: &Permit) {
+    shelve_result(record);
+    advance(record, permit.next);
+}
+
+/// The sandbox now equals the baseline with this number.
+pub(crate) fn finish_filling(record: &mut RunRecord, baseline: u64, how: HistoryKind, left_out: Vec<Skipped>) {
+    record.set_state(State::Staged);
+    if how == HistoryKind::Reset {
+        record.generation += 1;
+    }
+    record.baseline = Some(baseline);
+    record.invocation = None;
+    record.collected = None;
+    record.outcome = Outcome::default();
+    record.outcome.summary.skipped = left_out;
+    forget_result_settings(record);
+    for apply in &mut record.applies {
+        apply.refreshed_since = true;
+    }
+    record.log(how);
+}
+
+/// Starts a turn, which makes every earlier receipt stale.
+pub(crate) fn begin_turn(record: &mut RunRecord, permit: &Permit, invocation: Invocation) {
+    shelve_result(record);
+    advance(record, permit.next);
+    record.invocation = Some(invocation);
+    record.collected = None;
+    record.outcome = Outcome::default();
+    forget_result_settings(record);
+    record.turn += 1;
+    record.log(HistoryKind::Turn);
+}
+
+/// Takes the receipt of the command with this token, unless a newer command has made it stale.
+pub(crate) fn record_stop(record: &mut RunRecord, token: &str, receipt: CommandOutcome) -> Result<()> {
+    let Some(invocation) = record.invocation.as_mut().filter(|invocation| invocation.token == token) else {
+        let message =
+            format!("that token is not the one of the last command of run {}; only the last one counts", record.id);
+        return Err(Error::new(Reason::StaleToken, message));
+    };
+    if invocation.receipt.is_none() {
+        invocation.receipt = Some(receipt);
+        follow_table(record, Operation::Stop);
+        record.log(HistoryKind::Stopped);
+    }
+    Ok(())
+}
+
+/// Starts a restore with these settings. It replays a saved result, or else exports a new one.
+pub(crate) fn begin_restore(record: &mut RunRecord, permit: &Permit, settings: Settings, replay: Option<ResultRef>) {
+    if !record.has_turn() {
+        record.turn += 1;
+        record.log(HistoryKind::Turn);
+    }
+    if permit.operation == Operation::Accept {
+        record.accepted = true;
+        record.failures.clear();
+        record.log(HistoryKind::Accepted);
+    } else if replay.is_none() || record.result != replay {
+        // An acceptance holds only for the result that the person saw.
+        record.accepted = false;
+    }
+    let replaced = std::mem::replace(&mut record.settings, settings);
+    if permit.operation == Operation::Restore {
+        record.settings_before_replay = None;
+    } else {
+        record.settings_before_replay.get_or_insert(replaced);
+    }
+    shelve_result(record);
+    record.earlier_results.retain(|earlier| Some(earlier) != replay.as_ref());
+    record.result = replay;
+    record.outcome = Outcome::default();
+    advance(record, permit.next);
+}
+
+/// Notes that an undo is about to write. The state changes once its journal commits.
+pub(crate) fn begin_undo(record: &mut RunRecord, _: &Permit, apply: String) {
+    record.mark = Some(Mark { apply, intent: Intent::Undo });
+}
+
+/// Takes on what the marked apply meant, now that its journal has committed.
+pub(crate) fn commit(record: &mut RunRecord) {
+    let Some(mark) = record.mark.take() else { return };
+    record.outcome.effect = Effect::Applied;
+    record.outcome.failure = None;
+    record.accepted = false;
+    record.failures.clear();
+    match mark.intent {
+        Intent::Restore { baseline, apply } => commit_restore(record, baseline, apply),
+        Intent::Undo => commit_undo(record),
+    }
+}
+
+fn commit_restore(record: &mut RunRecord, baseline: u64, apply: Option<ApplyRef>) {
+    // Earlier exports against the same baseline are older states of the work that has now landed.
+    let landed = record.result.take().map(|result| result.baseline);
+    record.earlier_results.retain(|earlier| Some(earlier.baseline) != landed);
+    record.set_state(State::Restored);
+    record.baseline = Some(baseline);
+    record.applies.extend(apply);
+    record.log(HistoryKind::Restored);
+}
+
+fn commit_undo(record: &mut RunRecord) {
+    let Some(apply) = record.applies.pop() else { return };
+    shelve_result(record);
+    if record.state() == State::Staging {
+        // The sandbox is on its way to the host's state, so the undone work is only in its saved result.
+        record.earlier_results.push(apply.result);
+    } else {
+        if !apply.refreshed_since {
+            record.baseline = Some(apply.result.baseline);
+        }
+        record.result = Some(apply.result);
+    }
+    follow_table(record, Operation::Undo);
+    record.log(HistoryKind::Undone);
+}
+
+/// Ends a restore that did not land: the run waits for a review or a repair.
+pub(crate) fn hold(record: &mut RunRecord, error: &Error) {
+    let code = error.code();
+    record.outcome.failure = Some(Failure::from(error));
+    if code == Code::ReviewRequired {
+        record.set_state(State::Review);
+        record.log(HistoryKind::Review).code = Some(code);
+        return;
+    }
+    record.failures.push(code);
+    record.set_state(state_after_failure(record, error));
+    record.log(HistoryKind::Held).code = Some(code);
+}
+
+fn state_after_failure(record: &RunRecord, error: &Error) -> State {
+    let code = error.code();
+    if !code.is_retryable() || record.outcome.host_written {
+        return State::Held;
+    }
+    if record.failures.len() >= MOST_FAILURES {
+        return State::Escalated;
+    }
+    let streak = record.failures.iter().rev().take_while(|earlier| **earlier == code).count();
+    if streak < STREAK {
+        return State::Held;
+    }
+    // An `flock` dies with its process, so one that is held has a live holder.
+    if error.reason() == Reason::WorkspaceLocked { State::Waiting } else { State::Escalated }
+}
+
+/// Records a repair made by hand: the saved work counts as restored.
+pub(crate) fn resolve(record: &mut RunRecord, permit: &Permit, baseline: Option<u64>, note: String) {
+    advance(record, permit.next);
+    record.baseline = baseline;
+    record.outcome = Outcome::default();
+    record.accepted = false;
+    record.failures.clear();
+    record.earlier_results.clear();
+    record.log(HistoryKind::Resolved).note = Some(note);
+}

@@ -1,0 +1,68 @@
+//! What a restore would do. Nothing here takes the lock, calls a hook or changes the run.
+
+use super::review::review_reason;
+use super::{Exporter, Request, RestoreKind};
+use crate::error::Result;
+use crate::job::{Job, as_it_stands, fence, workspace};
+use crate::lifecycle::no_receipt;
+use crate::plan::{Contents, Planning};
+use crate::report::Report;
+use crate::store::{Outcome, ResultRef, RunRecord, Saved, Summary};
+
+/// Exports, or opens `replay`, and lends the result to `look`. Gives the bytes received too.
+pub(crate) fn preview<T>(
+    job: &Job,
+    record: &RunRecord,
+    replay: Option<&ResultRef>,
+    look: impl FnOnce(&Planning, &Contents) -> Result<T>,
+) -> Result<(T, u64)> {
+    let dir = &job.dir;
+    let root = workspace::open(&dir.store, &record.workspace)?;
+    let scratch = dir.store.scratch()?;
+    let baseline = dir.baseline(record.baseline_of(replay))?;
+    let mut exporter = Exporter::new(job, record, &root, &baseline, &scratch);
+    let (saved, folder) = match replay {
+        Some(result) => (dir.result(&result.name)?, dir.result_path(&result.name)),
+        None if record.has_nothing_to_export() => (Saved::default(), scratch.path().to_owned()),
+        None => exporter.export()?,
+    };
+    let planning = Planning {
+        dir,
+        record,
+        root: &root,
+        baseline: &baseline,
+        saved: &saved,
+        folder: &folder,
+        scratch: scratch.path(),
+    };
+    let seen = look(&planning, &planning.contents()?)?;
+    Ok((seen, exporter.received))
+}
+
+/// The report of a plan that was not applied.
+pub(crate) fn preview_report(record: &RunRecord, summary: Summary, bytes_received: u64) -> Report {
+    let outcome = Outcome { summary, bytes_received, ..Outcome::default() };
+    Report { dry_run: true, ..record.report_with(outcome) }
+}
+
+/// Fails as the restore would, but holds nothing.
+pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result<Report> {
+    let mut record = as_it_stands(&job.dir, job.record()?);
+    let _permit = job.permit(&record, request.operation(kind))?;
+    let replay = request.apply_to(&mut record, kind)?;
+    if !request.assume_stopped && record.is_fenced_off() && fence::look_for_receipt(job, &record)?.is_none() {
+        return Err(no_receipt(&record));
+    }
+    let is_accepted = kind == RestoreKind::Accept || (record.accepted && replay.is_some());
+    let ((summary, failure), received) = preview(job, &record, replay.as_ref(), |planning, contents| {
+        let planned = planning.plan(contents)?;
+        let review = if is_accepted { None } else { review_reason(planning) };
+        let failure = review.or(planned.check().err());
+        Ok((planned.summary, failure))
+    })?;
+    let report = preview_report(&record, summary, received);
+    match failure {
+        Some(error) => Err(error.about(report)),
+        None => Ok(report),
+    }
+}

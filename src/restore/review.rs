@@ -1,0 +1,47 @@
+//! Whether a result must wait for a person.
+
+use std::collections::HashSet;
+
+use crate::error::{Error, Reason};
+use crate::merge::file;
+use crate::plan::Planning;
+use crate::store::{Baseline, Proof, Saved};
+use crate::tree::Entry;
+
+/// From this many staged files on, losing more than half of them needs a review.
+const MASS: usize = 20;
+
+/// Why the result must wait, if it must.
+pub(super) fn review_reason(planning: &Planning) -> Option<Error> {
+    let (reason, cause) = find_cause(planning)?;
+    let id = &planning.record.id;
+    Some(Error::new(reason, format!("{cause}; see `copyback diff {id}`, then `copyback accept {id}`")))
+}
+
+fn find_cause(planning: &Planning) -> Option<(Reason, &'static str)> {
+    if planning.saved.proof == Proof::Unproved {
+        return Some((Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged"));
+    }
+    if is_mass_deletion(planning.baseline, planning.saved) {
+        return Some((Reason::MassDeletion, "the result deletes more than half of the staged files"));
+    }
+    if planning.record.settings.review == Some(true) {
+        return Some((Reason::ReviewRequested, "a review was asked for"));
+    }
+    None
+}
+
+fn is_mass_deletion(baseline: &Baseline, saved: &Saved) -> bool {
+    let deletions = saved.changes.iter().filter(|change| file(change.new).is_none());
+    let removed: Vec<_> = deletions.filter_map(|change| change.old?.content()).collect();
+    // Counting the staged files takes as long as the tree is large, so a small deletion is let through first.
+    if removed.len() * 2 <= MASS {
+        return false;
+    }
+    let staged = baseline.tree.iter().filter(|(_, record)| record.entry != Entry::Dir).count();
+    let additions = saved.changes.iter().filter(|change| file(change.old).is_none());
+    let arrived: HashSet<_> = additions.filter_map(|change| change.new?.content()).collect();
+    // A file that only moved is still there.
+    let gone = removed.iter().filter(|digest| !arrived.contains(digest)).count();
+    staged >= MASS && gone * 2 > staged
+}

@@ -1,0 +1,86 @@
+//! Giving up a sandbox's folder.
+
+use crate::error::{Reason, Result};
+use crate::intake::IdentityEvidence;
+use crate::job::{Job, workspace};
+use crate::restore::Exporter;
+use crate::sandbox::Removal;
+use crate::store::{Baseline, Claim, History, RunRecord, Scratch};
+use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp};
+
+/// What became of the folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CleanUp {
+    Done,
+    /// It could not be shown to be ours, and was left.
+    Unproved,
+}
+
+/// Removes as much of the sandbox's folder as the run's claim covers.
+pub(crate) fn clean(job: &Job, record: &RunRecord) -> Result<CleanUp> {
+    let Some(claim) = record.sandbox.claim.or(record.sandbox.remains) else { return Ok(CleanUp::Done) };
+    // If this process dies, no later one may read the half-removed folder as deletions.
+    let noted = job.dir.change(|stored| {
+        stored.sandbox.claim = None;
+        stored.sandbox.remains = Some(claim);
+    });
+    // On a full disk, removing the sandbox may be the only way to make room.
+    if let Err(error) = noted
+        && error.reason() != Reason::DiskFull
+    {
+        return Err(error);
+    }
+    let cleaned = remove(job, record, claim)?;
+    if record.sandbox.claim.is_none() {
+        return Ok(CleanUp::Done);
+    }
+    if cleaned == CleanUp::Unproved {
+        job.dir.change(|stored| stored.sandbox = record.sandbox.clone())?;
+    }
+    Ok(cleaned)
+}
+
+fn remove(job: &Job, record: &RunRecord, claim: Claim) -> Result<CleanUp> {
+    let shell = job.shell(record, 0)?;
+    if let (Claim::StagedPaths, Some(baseline)) = (claim, record.baseline) {
+        match shell.identity_evidence() {
+            Ok(IdentityEvidence::Marker | IdentityEvidence::Identity) => remove_own_paths(job, record, baseline)?,
+            Ok(_) => return Ok(CleanUp::Unproved),
+            Err(error) if error.reason() == Reason::ForeignSandbox => return Ok(CleanUp::Unproved),
+            Err(error) if error.reason() == Reason::SandboxVanished => return Ok(CleanUp::Done),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(if shell.clean(claim)? { CleanUp::Done } else { CleanUp::Unproved })
+}
+
+/// Removes what was staged or made in a folder that also holds others' files.
+fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> {
+    let baseline = job.dir.baseline(baseline)?;
+    let scratch = job.dir.store.scratch()?;
+    let mut removal = Removal { trees: made_by_commands(job, record, &baseline, &scratch)?, ..Removal::default() };
+    for (path, staged) in baseline.tree.descendants(&RelPath::ROOT) {
+        if staged.entry != Entry::Dir {
+            removal.trees.push(path);
+        } else if staged.sandbox == Stamp::DIR {
+            // A staged folder that is now a link must not lead the removal elsewhere.
+            removal.not_folders.push(path);
+        }
+    }
+    removal.not_folders.sort();
+    removal.empty_folders = removal.not_folders.iter().rev().cloned().collect();
+    let shell = job.shell(record, baseline.details.epoch)?;
+    shell.open(&scratch).sink(removal)?.finish()
+}
+
+/// The paths that were neither staged nor in the folder before.
+fn made_by_commands(job: &Job, record: &RunRecord, baseline: &Baseline, scratch: &Scratch) -> Result<Vec<RelPath>> {
+    let mut files_only = record.clone();
+    files_only.scope.history = History::None;
+    let root = workspace::open(&job.dir.store, &record.workspace)?;
+    let unstaged = Exporter::new(job, &files_only, &root, baseline, scratch).unstaged()?;
+    let details = &baseline.details;
+    let was_there = |path: &RelPath| details.foreign.contains_key(path) || details.is_opaque(path);
+    let is_marker = |path: &RelPath| path.as_bytes() == SANDBOX_MARKER.as_bytes();
+    Ok(unstaged.into_keys().filter(|path| !was_there(path) && !is_marker(path)).collect())
+}
