@@ -104,7 +104,7 @@ impl Error {
     pub(crate) fn after_transport_failure(mut self, cause: io::Error) -> Self {
         let words = crate::tree::printable(cause.to_string().as_bytes());
         self.0.message = format!("the transport failed ({words}), so {}", self.0.message);
-        self
+        self.caused_by(cause)
     }
 
     pub(crate) fn with_code(mut self, code: Code) -> Self {

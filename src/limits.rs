@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Reason, Result};
 use crate::tree::RelPath;
 
@@ -42,7 +40,7 @@ impl Limit {
 }
 
 /// The limits in force: the defaults, and the caller's changes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Limits(BTreeMap<Limit, u64>);
 
 impl Limits {

@@ -79,7 +79,7 @@ pub(crate) enum Command {
     /// Stage, run a command in the sandbox, and restore its work
     #[command(after_help = "\
 Examples:
-  copyback run -- sh -c 'send_files fmt && git commit -am Format'
+  copyback run -- sh -c 'cargo fmt && git commit -am Format'
   copyback run --via 'docker exec -i box' --exec-via 'docker exec -it box' -- my-agent
 
 It exits with the command's status, or with 125 if staging or restoring failed.

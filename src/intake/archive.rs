@@ -14,6 +14,7 @@ use std::path::Path;
 
 use self::catalog::{Catalog, Content, Node, SmallFiles};
 use super::tar::{Framing, MemberKind, TarReader, decompress};
+use crate::control::Control;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::limits::Limits;
 use crate::tree::{Digest, Mode, RelPath, SANDBOX_MARKER, Snapshot, is_reserved, printable};
@@ -44,6 +45,7 @@ pub(crate) struct Archive {
     /// Held open, so that both passes read the same file.
     file: File,
     limits: Limits,
+    control: Option<Control>,
     /// What each file member holds, in the archive's order.
     contents: Vec<Content>,
 }
@@ -57,12 +59,13 @@ impl Archive {
         root: Option<&RelPath>,
         staged: &Snapshot,
         limits: &Limits,
+        control: Option<&Control>,
         keep: impl Fn(&[u8]) -> bool,
     ) -> Result<Self> {
         let file = open(file)?;
         let size = file.metadata().map_err(unreadable)?.len();
         let catalog =
-            Catalog::read(members(&file, limits)?, size, limits, |path| keep(path.name()) || is_marker(path))?;
+            Catalog::read(members(&file, limits, control)?, size, limits, |path| keep(path.name()) || is_marker(path))?;
         let root = root::locate(&catalog, root, staged)?;
         let Catalog { nodes, contents, small_files, .. } = catalog;
         let mut archive = Self {
@@ -72,6 +75,7 @@ impl Archive {
             repositories: Vec::new(),
             file,
             limits: limits.clone(),
+            control: control.cloned(),
             contents,
         };
         let marker = RelPath::ROOT.join(SANDBOX_MARKER).join(MARKER_FILE);
@@ -104,7 +108,7 @@ impl Archive {
         let Some(last) = self.contents.iter().rposition(|content| wanted.contains(&content.digest)) else {
             return Ok(());
         };
-        let mut reader = members(&self.file, &self.limits)?;
+        let mut reader = members(&self.file, &self.limits, self.control.as_ref())?;
         let mut delivered = HashSet::new();
         for content in &self.contents[..=last] {
             let member = loop {
@@ -174,9 +178,18 @@ fn open(path: &Path) -> Result<File> {
     File::open(path).doing("open", path)
 }
 
-fn members<'a>(mut file: &'a File, limits: &Limits) -> Result<TarReader<impl Read + use<'a>>> {
+fn members<'a>(
+    mut file: &'a File,
+    limits: &Limits,
+    control: Option<&'a Control>,
+) -> Result<TarReader<impl Read + use<'a>>> {
     file.rewind().map_err(unreadable)?;
-    Ok(TarReader::new(decompress(BufReader::with_capacity(64 << 10, file))?, limits, Framing::Single))
+    let plain = decompress(BufReader::with_capacity(64 << 10, file))?;
+    let input: Box<dyn Read> = match control {
+        Some(control) => Box::new(control.reading(plain)),
+        None => Box::new(plain),
+    };
+    Ok(TarReader::new(input, limits, Framing::Single))
 }
 
 fn unreadable(source: std::io::Error) -> Error {

@@ -11,7 +11,7 @@ use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted};
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
-use crate::tree::{RelPath, SkipReason};
+use crate::tree::{RelPath, SkipReason, printable};
 
 /// What a repository means for the scope of its files.
 #[derive(Default)]
@@ -86,10 +86,15 @@ impl Intake<'_> {
             saved.repos.push(result);
             return Ok(Vec::new());
         };
+        let unopened = |error| {
+            Error::io(format_args!("open the bundle {}", printable(bundle.as_os_str().as_encoded_bytes())), error)
+        };
+        let (bundle, _) = &self.rereadable(bundle, "the bundle", unopened)?;
         let mut input = BufReader::with_capacity(1 << 16, File::open(bundle).doing("open the bundle", bundle)?);
         let header = read_header(&mut input, self.limits)?;
         let pack_start = input.stream_position().doing("read", bundle)?;
-        let pack = check_pack(&mut input, self.limits)?;
+        let check = || check_pack(BufReader::with_capacity(1 << 16, self.control.reading(&mut input)), self.limits);
+        let pack = self.control.waiting_on("the bundle", self.idle, check)?;
         result.state = if is_given { guess_state(&header, &staged) } else { state_of(&header, found) };
 
         let name = format!("git-{}", crate::control::random_name(8));
@@ -97,6 +102,7 @@ impl Intake<'_> {
             Some(repo) => repo,
             None => Repo::create(&self.scratch.path().join(&name))?,
         };
+        let repo = repo.watched(self.control);
         header.prerequisites.iter().try_for_each(|id| repo.require(*id))?;
         if pack.objects > 0 {
             let size = input.stream_position().and_then(|size| input.seek(SeekFrom::Start(pack_start)).map(|_| size));
@@ -120,6 +126,7 @@ impl Intake<'_> {
             repo.tree_of(result.state.head.commit.filter(|c| repo.has(*c)))?,
             self.limits,
         )?;
+        self.control.check()?;
         saved.repos.push(result);
         Ok(changes.iter().filter(|change| file(change.new).is_some()).map(|change| path.join(&change.path)).collect())
     }

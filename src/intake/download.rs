@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Read, Write};
-use std::path::Path;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::archive::{Archive, Listed};
-use super::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Want};
+use super::{Ask, Fetched, Findings, IdentityEvidence, Intake, Source, Survey, Want};
+use crate::control::{Control, random_name};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::Export;
 use crate::limits::{Limit, Limits};
@@ -14,53 +16,47 @@ use crate::scan::is_rule_file;
 use crate::store::{Baseline, Download, Marker, PackWriter, ensure_room};
 use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason, Stat, Time, beneath};
 
+const ARCHIVE: &str = "the archive";
+
 pub(crate) struct Downloaded {
     archive: Archive,
     /// Whether the caller vouches that what the archive lacks was deleted.
     is_complete: bool,
     evidence: IdentityEvidence,
     limits: Limits,
-    scratch: std::path::PathBuf,
+    scratch: PathBuf,
+    control: Control,
+    idle: Duration,
 }
 
 impl Downloaded {
     /// Reads `file` once through. Gives its size too.
-    pub(crate) fn open(
-        file: &Path,
-        download: &Download,
-        marker: &Marker,
-        baseline: &Baseline,
-        limits: &Limits,
-        scratch: &Path,
-    ) -> Result<(Self, u64)> {
-        let mut file = file.to_path_buf();
-        let open = |file: &Path| {
-            File::open(file).map_err(|error| {
-                Error::new(
-                    Reason::BadArchive,
-                    format!("cannot open the archive {}: {error}; check its path", file.display()),
-                )
-            })
+    pub(crate) fn open(file: &Path, download: &Download, marker: &Marker, intake: &Intake) -> Result<(Self, u64)> {
+        let Intake { baseline, limits, control, idle, .. } = *intake;
+        let unopened = |error: io::Error| {
+            let message = format!("cannot open the archive {}: {error}; check its path", file.display());
+            Error::new(Reason::BadArchive, message).caused_by(error)
         };
-        // An archive is read twice, which a pipe does not allow.
-        if !file.is_file() {
-            let copy = scratch.join("archive");
-            spool(open(&file)?, &copy, limits)?;
-            file = copy;
-        }
-        let size = open(&file)?.metadata().doing("read", &file)?.len();
+        let (file, size) = intake.rereadable(file, ARCHIVE, unopened)?;
         let root =
             download.root.as_ref().map(|root| RelPath::normalize(root.as_os_str().as_encoded_bytes())).transpose();
         let root = root.map_err(|fault| Error::new(Reason::BadOption, format!("--archive-root {fault}")))?;
-        let archive = Archive::survey(&file, root.as_ref(), &baseline.tree, limits, is_rule_file)?;
+        let survey = || Archive::survey(&file, root.as_ref(), &baseline.tree, limits, Some(control), is_rule_file);
+        let archive = control.waiting_on(ARCHIVE, idle, survey)?;
         // The caller vouches for an archive that has no marker.
         let evidence = marker
             .age_of(archive.marker.as_deref().unwrap_or_default())?
             .map_or(IdentityEvidence::Marker, IdentityEvidence::from);
-        Ok((
-            Self { archive, is_complete: download.complete, evidence, limits: limits.clone(), scratch: scratch.into() },
-            size,
-        ))
+        let downloaded = Self {
+            archive,
+            is_complete: download.complete,
+            evidence,
+            limits: limits.clone(),
+            scratch: intake.scratch.path().into(),
+            control: control.clone(),
+            idle,
+        };
+        Ok((downloaded, size))
     }
 
     fn entry(&self, path: &RelPath) -> Option<Entry> {
@@ -73,17 +69,38 @@ impl Downloaded {
     }
 }
 
+impl Intake<'_> {
+    /// A regular file with the content of `path`, and its size. A download is read twice, which a pipe does not allow.
+    pub(super) fn rereadable(
+        &self,
+        path: &Path,
+        awaited: &'static str,
+        unopened: impl FnOnce(io::Error) -> Error,
+    ) -> Result<(PathBuf, u64)> {
+        self.control.waiting_on(awaited, self.idle, || {
+            let file = File::open(path).map_err(unopened)?;
+            let meta = file.metadata().doing("read", path)?;
+            if meta.is_file() {
+                return Ok((path.into(), meta.len()));
+            }
+            let copy = self.scratch.path().join(format!("download-{}", random_name(8)));
+            let size = spool(self.control.reading(file), &copy, self.limits)?;
+            Ok((copy, size))
+        })
+    }
+}
+
 /// Copies a stream of unknown length, for as long as the limits and the disk allow.
-fn spool(mut input: impl Read, to: &Path, limits: &Limits) -> Result<()> {
+fn spool(mut input: impl Read, to: &Path, limits: &Limits) -> Result<u64> {
     const PIECE: u64 = 1 << 20;
     let (mut out, mut piece, mut size) = (File::create(to).doing("create", to)?, Vec::new(), 0);
-    while let count @ 1.. = input.by_ref().take(PIECE).read_to_end(&mut piece).doing("copy the archive to", to)? {
+    while let count @ 1.. = input.by_ref().take(PIECE).read_to_end(&mut piece).doing("copy the download to", to)? {
         size += count as u64;
         limits.check(Limit::TotalBytes, size).and_then(|()| ensure_room(to, count as u64, limits))?;
         out.write_all(&piece).doing("write", to)?;
         piece.clear();
     }
-    Ok(())
+    Ok(size)
 }
 
 /// An archive has no inodes or change times, so its stamps are never trusted.
@@ -153,7 +170,8 @@ impl Source for Downloaded {
             pack.add(size, content)?
                 .ok_or_else(|| Error::new(Reason::BadArchive, "the archive changed while it was read"))
         };
-        self.archive.extract(&contents, store).map_err(|error| error.at(Step::WorkspaceExtract))?;
+        let extracted = self.control.waiting_on(ARCHIVE, self.idle, || self.archive.extract(&contents, store));
+        extracted.map_err(|error| error.at(Step::WorkspaceExtract))?;
         Ok(fetched)
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod tar;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::control::Control;
 use crate::disk::Root;
@@ -47,6 +48,8 @@ pub(crate) struct Intake<'a> {
     pub(crate) scratch: &'a Scratch,
     pub(crate) limits: &'a Limits,
     pub(crate) control: &'a Control,
+    /// How long the caller's own archive or bundle may give nothing.
+    pub(crate) idle: Duration,
     pub(crate) skip: &'a [RelPath],
     /// Stands in for the root repository's own export.
     pub(crate) bundle: Option<&'a Path>,

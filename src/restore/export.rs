@@ -46,6 +46,7 @@ impl<'a> Exporter<'a> {
             scratch: self.scratch,
             limits: &settings.limits,
             control: &self.job.control,
+            idle: settings.idle_wait(),
             skip,
             bundle: settings.download.bundle.as_deref(),
             on_changing_file: self.on_changing_file,
@@ -71,14 +72,7 @@ impl<'a> Exporter<'a> {
     fn read_archive(&mut self, intake: &Intake, archive: &Path) -> Result<Saved> {
         let settings = &self.record.settings;
         let marker = Marker::new(self.record, self.baseline.details.epoch);
-        let (mut source, size) = Downloaded::open(
-            archive,
-            &settings.download,
-            &marker,
-            self.baseline,
-            &settings.limits,
-            self.scratch.path(),
-        )?;
+        let (mut source, size) = Downloaded::open(archive, &settings.download, &marker, intake)?;
         self.received += size;
         intake.export(&mut source)
     }

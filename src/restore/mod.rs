@@ -22,7 +22,7 @@ use crate::error::{Error, Reason, Result};
 use crate::intake::OnChangingFile;
 use crate::job::Job;
 use crate::report::{Attempt, Event, Report};
-use crate::store::{Outcome, Owner, ResultRef, RunRecord};
+use crate::store::{Outcome, Owner, ResultRef, RunRecord, StoredPath};
 use begin::Begun;
 pub(crate) use export::Exporter;
 pub use hooks::{HookContext, HookError};
@@ -41,6 +41,15 @@ struct Restoration {
     replay: Option<ResultRef>,
     /// The newest result that this restore saved or replays.
     result: Option<ResultRef>,
+}
+
+impl Restoration {
+    /// A second attempt on a pipe would take the rest of a download for all of it.
+    fn can_read_again(&self) -> bool {
+        let download = &self.record.settings.download;
+        let is_pipe = |path: &StoredPath| path.metadata().is_ok_and(|meta| !meta.is_file());
+        self.replay.is_some() || !download.archive.iter().chain(&download.bundle).any(is_pipe)
+    }
 }
 
 /// Restores a run, or records why not. A caller that owns the run already passes its `owner`.
@@ -83,7 +92,8 @@ async fn retry(job: &Job, owner: &Arc<Owner>, restoration: &mut Restoration) -> 
         };
         tracing::debug!(code = %error.code(), %error, "the attempt failed");
         failures.push(error.clone());
-        let may_retry = error.code().is_retryable() && !restoration.outcome.host_written;
+        let may_retry =
+            error.code().is_retryable() && !restoration.outcome.host_written && restoration.can_read_again();
         let Some(delay) = delay.filter(|_| may_retry) else { break };
         if !back_off(job, number, &error, delay).await {
             break;

@@ -180,6 +180,8 @@ pub(super) fn read<T>(
         _ => Err(refusal(status, word, &connection.complaints())),
     };
     match (verdict, ending) {
+        // A reply that checks out is whole, whatever became of the connection afterwards.
+        (Ok(parsed), _) => Ok(parsed),
         (verdict, Ok(_)) => verdict,
         // A script that refuses reads no input, which can make the transport fail. The refusal is then the cause.
         (Err(refusal), Err(error)) if status != "ok" && !is_damage(&refusal) => {

@@ -10,7 +10,7 @@ use crate::store::{Baseline, Proof, RepoResult, RunRecord, Saved};
 use crate::tree::{RelPath, SkipReason};
 
 /// A sandbox as it is.
-pub(crate) struct SandboxContents {
+pub(crate) struct Inspected {
     /// What it holds, but for links that a restore leaves out.
     pub(super) baseline: Baseline,
     pub(crate) proof: Proof,
@@ -18,7 +18,7 @@ pub(crate) struct SandboxContents {
     pub(crate) has_work: bool,
 }
 
-pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<SandboxContents> {
+pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<Inspected> {
     let mut record = record.clone();
     // What the last restore left out, or took from a download, says nothing about the sandbox.
     record.settings.start_turn();
@@ -43,7 +43,7 @@ pub(crate) fn has_unrestored_work(job: &Job, record: &RunRecord) -> Result<bool>
     Ok(contents.has_work && !is_left_alone)
 }
 
-fn describe(planning: &Planning, contents: &Contents) -> Result<SandboxContents> {
+fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
     let Planning { record, root, baseline: old, saved, .. } = *planning;
     let host = WorkingFiles::new(root, &old.tree, &old.details.rules, contents);
     let (changes, withheld) = planning.admissible(&host)?;
@@ -63,7 +63,7 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<SandboxContents>
         }
     }
     let has_work = !changes.is_empty() || has_commits || has_stranded_paths;
-    Ok(SandboxContents { baseline, proof: saved.proof, has_work })
+    Ok(Inspected { baseline, proof: saved.proof, has_work })
 }
 
 fn has_moved_refs(baseline: &Baseline, repo: &RepoResult) -> bool {

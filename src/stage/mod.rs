@@ -18,8 +18,8 @@ use crate::lifecycle::{self, Permit};
 use crate::report::{HistoryKind, Skipped, WorkspacePath};
 use crate::store::{Baseline, Claim, Route, RunRecord, StoredPath};
 pub(crate) use clean::{CleanUp, clean};
-pub(crate) use inspect::{SandboxContents, has_unrestored_work, inspect};
-use ship::Sandboxed;
+pub(crate) use inspect::{Inspected, has_unrestored_work, inspect};
+use ship::SandboxContents;
 
 /// Claims the sandbox's folder and sends it everything.
 pub(crate) fn fill(job: &Job, permit: &Permit) -> Result<RunRecord> {
@@ -31,15 +31,15 @@ pub(crate) fn fill(job: &Job, permit: &Permit) -> Result<RunRecord> {
     })?;
     let record = claim_folder(job, &record)?;
     let is_shared = record.sandbox.claim == Some(Claim::StagedPaths);
-    let holds = if is_shared { Sandboxed::Shared } else { Sandboxed::Empty };
+    let holds = if is_shared { SandboxContents::Shared } else { SandboxContents::Empty };
     let how = if record.history.is_empty() { HistoryKind::Staged } else { HistoryKind::Reset };
     send(job, &record, Baseline::default(), holds, how)
 }
 
 /// Sends a sandbox that holds `contents` what it lacks.
-pub(crate) fn update(job: &Job, permit: &Permit, contents: SandboxContents) -> Result<RunRecord> {
+pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected) -> Result<RunRecord> {
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
-    send(job, &record, contents.baseline, Sandboxed::Used, HistoryKind::Refreshed)
+    send(job, &record, contents.baseline, SandboxContents::Used, HistoryKind::Refreshed)
 }
 
 /// Gives a failure of the sandbox or the disk the code that it has while staging.
@@ -86,7 +86,13 @@ fn claim_folder(job: &Job, record: &RunRecord) -> Result<RunRecord> {
 }
 
 /// Brings a sandbox that holds `baseline` up to date with the host, and records the new baseline.
-fn send(job: &Job, record: &RunRecord, baseline: Baseline, holds: Sandboxed, how: HistoryKind) -> Result<RunRecord> {
+fn send(
+    job: &Job,
+    record: &RunRecord,
+    baseline: Baseline,
+    holds: SandboxContents,
+    how: HistoryKind,
+) -> Result<RunRecord> {
     let (baseline, left_out) = ship::ship(job, record, baseline, holds)?;
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });

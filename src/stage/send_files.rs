@@ -172,12 +172,10 @@ impl FileSender<'_> {
     }
 }
 
-/// Threads for copying, if there are enough files and the threads can be started.
+/// Threads for copying, if they can be started. Writes that hang must not occupy the pool that all runs share.
 fn copier_pool(file_count: usize) -> Option<ThreadPool> {
-    if file_count < FEWEST_FOR_COPIERS {
-        return None;
-    }
-    ThreadPoolBuilder::new().num_threads(COPIERS).build().ok()
+    let threads = if file_count < FEWEST_FOR_COPIERS { 2 } else { COPIERS };
+    ThreadPoolBuilder::new().num_threads(threads).build().ok()
 }
 
 struct HashingReader<R> {

@@ -21,7 +21,6 @@ use crate::sandbox::{Removal, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
 use crate::store::{Baseline, Foreign, History, RunRecord, Scratch};
 use crate::tree::{Omission, RelPath};
-pub(crate) use SandboxContents as Sandboxed;
 
 /// What a sandbox holds besides its baseline.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -101,12 +101,32 @@ fn assert_blames_the_quota(error: &Error, reason: Reason) {
 }
 
 #[tokio::test]
+async fn a_whole_reply_counts_though_its_transport_fails_afterwards() {
+    let world = World::new(Way::Shell);
+    let transport = Arc::new(Failing::default());
+    *transport.plan.lock().unwrap() = Some((Purpose::Export, Moment::After, ErrorKind::BrokenPipe));
+    let reach = Reach::new().path(&world.sandbox).transport(transport);
+    let run = world.engine().stage(StageOptions::new(&world.host).reach(reach)).await.unwrap();
+    world.in_sandbox("fill a");
+    assert_eq!(run.restore(RestoreOptions::new()).await.unwrap().changes.len(), 1);
+}
+
+#[tokio::test]
+async fn the_error_of_a_commands_own_transport_reaches_the_report() {
+    let world = World::new(Way::Shell);
+    let transport = Arc::new(Failing::default());
+    *transport.plan.lock().unwrap() = Some((Purpose::Command, Moment::Before, ErrorKind::Other));
+    let reach = Reach::new().path(&world.sandbox).transport(transport);
+    let run = world.engine().stage(StageOptions::new(&world.host).reach(reach)).await.unwrap();
+    assert_blames_the_quota(&run.exec(ExecOptions::new(["true"])).await.unwrap_err(), Reason::NoReceipt);
+}
+
+#[tokio::test]
 async fn a_transports_own_error_reaches_the_report() {
     for (moment, kind, reason) in [
         (Moment::Before, ErrorKind::ConnectionRefused, Reason::TransportUnavailable),
         (Moment::Leaking, ErrorKind::Other, Reason::TransferDropped),
         (Moment::During, ErrorKind::TimedOut, Reason::TransferStalled),
-        (Moment::After, ErrorKind::NotFound, Reason::TransferDropped),
     ] {
         eprintln!("--- {moment:?}");
         let world = World::new(Way::Shell);

@@ -22,6 +22,7 @@ mod retry;
 mod scope;
 mod sequences;
 mod stage;
+mod stalls;
 #[cfg(feature = "system-tests")]
 mod terminal;
 mod transports;

@@ -129,6 +129,7 @@ current_types! {
         token: String,
         identity: String,
         claim: Option<Claim>,
+        remains: Option<Claim>,
         has_lfs: bool,
     }
     #[serde(rename_all = "snake_case")]

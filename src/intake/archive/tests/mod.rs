@@ -39,7 +39,7 @@ fn snapshot(files: &[&str]) -> Snapshot {
 fn survey_with(bytes: &[u8], root: Option<&str>, staged: &[&str], limits: &Limits) -> Result<Archive> {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
-    Archive::survey(file.path(), root.map(path).as_ref(), &snapshot(staged), limits, |name| name == b".gitignore")
+    Archive::survey(file.path(), root.map(path).as_ref(), &snapshot(staged), limits, None, |name| name == b".gitignore")
 }
 
 fn survey(tar: Tar, staged: &[&str]) -> Result<Archive> {
@@ -159,7 +159,8 @@ fn copies_implied_folders_and_long_names_count_against_the_limits() {
 fn extraction_gives_each_content_once_and_notices_a_changed_file() {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, tar().file("a", "same").file("b", "other").file("c", "same").end()).unwrap();
-    let archive = Archive::survey(file.path(), None, &Snapshot::default(), &Limits::default(), |_| false).unwrap();
+    let archive =
+        Archive::survey(file.path(), None, &Snapshot::default(), &Limits::default(), None, |_| false).unwrap();
     assert_eq!(extract(&archive, &[b"same"]).unwrap(), [b"same"]);
     for changed in [tar().file("a", "same").file("b", "OTHER"), tar().file("a", "same")] {
         fs::write(&file, changed.end()).unwrap();
