@@ -103,7 +103,7 @@ impl Error {
     /// Puts first the failure of a transport that led to this one.
     pub(crate) fn after_transport_failure(mut self, cause: io::Error) -> Self {
         let words = crate::tree::printable(cause.to_string().as_bytes());
-        self.0.message = format!("the transport failed ({words}), so {}", self.0.message);
+        self.0.message = format!("the transport failed: {words}; {}", self.0.message);
         self.caused_by(cause)
     }
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Child, ExitStatus, Stdio};
+use std::time::Duration;
 
 use git2::ObjectType;
 
@@ -151,7 +152,20 @@ impl Repo {
         git.args(["pack-objects", "-q", "--window=0", "--delta-base-offset", "--compression=1"]).arg(into.join("pack"));
         let mut child = git.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().ok()?;
         let sent = child.stdin.take().map(|mut input| input.write_all(list.as_bytes()));
-        (child.wait().ok()?.success() && sent?.is_ok()).then_some(())
+        (self.wait_for(child)?.success() && sent?.is_ok()).then_some(())
+    }
+
+    /// Waits for Git, and ends it if the call is cancelled.
+    fn wait_for(&self, mut git: Child) -> Option<ExitStatus> {
+        loop {
+            if let Some(status) = git.try_wait().ok()? {
+                return Some(status);
+            }
+            if self.control.as_ref().is_some_and(|control| control.check().is_err()) {
+                let _ = git.kill();
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 }
 

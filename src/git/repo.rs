@@ -21,7 +21,7 @@ const FALLBACK_EMAIL: &str = "copyback@localhost";
 pub(crate) struct Repo {
     pub(super) raw: git2::Repository,
     pub(super) work_dir: PathBuf,
-    control: Option<Control>,
+    pub(super) control: Option<Control>,
 }
 
 impl Repo {

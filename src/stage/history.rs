@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::repos::{HostRepos, TrackedPaths};
-use crate::control::random_name;
+use crate::control::{Control, random_name};
 use crate::disk::Root;
 use crate::error::{IoContext, Result};
 use crate::git::index::Index;
@@ -21,6 +21,7 @@ const STALE_GIT_PATHS: [&str; 7] =
 
 /// What each of the sandbox's repositories is to become.
 pub(super) struct Histories<'a> {
+    control: Control,
     root: &'a Root,
     repos: &'a HostRepos<'a>,
     /// The sandbox's repositories as the old baseline has them.
@@ -40,7 +41,8 @@ impl<'a> Histories<'a> {
         before: &'a BTreeMap<RelPath, RepoBaseline>,
     ) -> Result<Self> {
         let _span = tracing::debug_span!("history").entered();
-        let mut histories = Self { root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new() };
+        let control = job.control.clone();
+        let mut histories = Self { control, root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new() };
         let History::Depth(depth) = record.scope.history else { return Ok(histories) };
         histories.record_pins(job, record)?;
         for (folder, tracked) in &repos.found {
@@ -64,8 +66,12 @@ impl<'a> Histories<'a> {
         Ok(())
     }
 
+    fn open(&self, folder: &RelPath) -> Result<Option<Repo>> {
+        Ok(Repo::open_in(self.root, folder)?.map(|repo| repo.watched(&self.control)))
+    }
+
     fn add(&mut self, record: &RunRecord, folder: &RelPath, index: &Index, depth: u32) -> Result<()> {
-        let Some(repo) = Repo::open_in(self.root, folder)? else { return Ok(()) };
+        let Some(repo) = self.open(folder)? else { return Ok(()) };
         let before = self.seeded_before(folder);
         let mut seed = repo.seed(index, before, depth)?;
         if before.is_none() {
@@ -126,7 +132,7 @@ impl<'a> Histories<'a> {
     /// Sends objects, refs and settings.
     pub(super) fn send(&self, sink: &dyn Sink, scratch: &Scratch) -> Result<()> {
         for (folder, seed) in self.outdated() {
-            let Some(repo) = Repo::open_in(self.root, folder)? else { continue };
+            let Some(repo) = self.open(folder)? else { continue };
             let pack = repo.seed_pack(seed, &scratch.path().join(format!("history-{}", random_name(8))))?;
             send_git_files(sink, folder, seed.files.iter().chain(&pack))?;
         }
@@ -141,7 +147,7 @@ impl<'a> Histories<'a> {
         stats: &BTreeMap<RelPath, Option<Stat>>,
     ) -> Result<()> {
         for (folder, seed) in self.outdated() {
-            let Some(repo) = Repo::open_in(self.root, folder)? else { continue };
+            let Some(repo) = self.open(folder)? else { continue };
             let Some(TrackedPaths::WithHistory(index)) = self.repos.found.get(folder) else { continue };
             let in_sandbox = |path: &RelPath| verified_file(&folder.join(path), tree, stats);
             let files = repo.seed_index(index, &seed.shipped, in_sandbox)?;

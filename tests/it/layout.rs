@@ -54,8 +54,16 @@ fn imports(file: &SourceFile) -> Vec<String> {
     let outside_tests = file.code.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let by_crate = file.code.split("crate::").skip(1);
     let by_super = outside_tests.split(&climb).skip(1);
-    let first_name = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-    by_crate.chain(by_super).map(first_name).collect()
+    by_crate.chain(by_super).flat_map(first_names).collect()
+}
+
+/// The first name of a path, or of each path in a group such as `{git, scan}`.
+fn first_names(rest: &str) -> Vec<String> {
+    let first = |path: &str| path.trim().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    match rest.strip_prefix('{') {
+        Some(group) => group.split(';').next().unwrap().split(',').map(first).collect(),
+        None => vec![first(rest)],
+    }
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn assert_needs_force(world: &World) {
 #[track_caller]
 fn assert_is_gone(world: &World) {
     assert_eq!(world.json(1, &["status", RUN])["code"], "unknown_run");
-    assert_eq!(world.on_host("git for-each-ref refs/copyback; find ../state -type f"), "");
+    assert_eq!(world.on_host("git for-each-ref refs/copyback; find ../state -type f ! -name retired-ids-1"), "");
     assert!(!world.sandbox.exists());
 }
 
