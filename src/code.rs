@@ -158,6 +158,8 @@ open_names! {
         NewerRecord,
         /// An option makes no sense.
         BadOption,
+        /// The folder at the workspace's path could not show that it is the project that was staged.
+        UnprovedWorkspace,
     }
 }
 
@@ -172,6 +174,7 @@ impl Reason {
             Self::Conflict | Self::HostChanged => Code::RestoreConflict,
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
+            Self::UnprovedWorkspace => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
             Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
             Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,

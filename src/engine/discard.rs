@@ -4,50 +4,86 @@ use std::time::Duration;
 
 use super::stop;
 use crate::choices::Unrestored;
-use crate::error::{Code, Reason, Result};
-use crate::git::Repo;
+use crate::error::{Code, Error, Reason, Result};
+use crate::intake::IdentityEvidence;
 use crate::job::Job;
-use crate::lifecycle::{Operation, Permit, unrestored};
+use crate::lifecycle::{Operation, Permit};
 use crate::report::{Report, Warning, WarningKind};
 use crate::stage::{self, CleanUp};
-use crate::store::{RunRecord, own_refs};
+use crate::store::{Clearance, OfRun, OfSandbox, RunRecord, own_refs, unrestored};
 
-pub(super) const WORK_IN_SANDBOX: &str = "work in its sandbox that `copyback restore` has not brought back";
 /// How long a forced discard waits for the `exec` whose command it has just ended.
 const EXEC_WAIT: Duration = Duration::from_secs(5);
 
 /// Drops a run. Gives its last report, unless its record could not be read.
 pub(super) fn discard(job: &Job, work: Unrestored) -> Result<Option<Report>> {
-    match work {
-        Unrestored::Protect => discard_if_expendable(job).map(Some),
-        Unrestored::Drop => discard_by_force(job),
+    match (Clearance::by_force(work), Clearance::by_force(work)) {
+        (Some(sandbox), Some(run)) => discard_by_force(job, &sandbox, &run),
+        _ => discard_with_proof(job).map(Some),
     }
 }
 
 /// Removes what a failed first staging made, as far as that goes.
-pub(super) fn abandon(job: &Job) {
-    if let Ok(record) = job.dir.read() {
-        let _ = stage::clean(job, &record);
-        let _ = own_refs::unpin(&record);
-    }
-    let _ = job.dir.remove();
+pub(super) fn abandon(job: &Job, record: &RunRecord) {
+    let record = job.dir.read().unwrap_or_else(|_| record.clone());
+    let Some(sandbox) = Clearance::<OfSandbox>::as_unused(&record) else { return };
+    let Some(run) = Clearance::<OfRun>::as_unused(&record) else { return };
+    let _ = stage::clean(job, &record, &sandbox);
+    let _ = own_refs::remove_all(&record, &run);
+    let _ = job.dir.remove(&run);
 }
 
-fn discard_if_expendable(job: &Job) -> Result<Report> {
+fn discard_with_proof(job: &Job) -> Result<Report> {
+    check_named_place(job)?;
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Discard)?;
     // Asking for the permit may have found the last command's receipt.
     let record = job.dir.read()?;
-    check_expendable(job, &record)?;
-    let cleaned = stage::clean(job, &record)?;
-    remove(job, &permit, &record, Ok(cleaned))
+    let sandbox = stage::clear_sandbox(job, &record, Unrestored::Protect);
+    let run = Clearance::by_record(&record, sandbox.as_ref().ok())?;
+    let cleaned = match sandbox {
+        Ok(sandbox) => stage::clean(job, &record, &sandbox)?,
+        Err(error) if error.reason() != Reason::UnrestoredWork => return Err(unchecked(&record, error)),
+        Err(_) if is_someone_elses_now(job, &record) => CleanUp::Unproved,
+        Err(refusal) => return Err(refusal),
+    };
+    remove(job, &permit, &record, Ok(cleaned), &run)
 }
 
-fn discard_by_force(job: &Job) -> Result<Option<Report>> {
+/// Fails, before the run remembers it, if this call names a place where the sandbox is not.
+fn check_named_place(job: &Job) -> Result<()> {
+    let stored = job.dir.read()?;
+    let named = job.record()?;
+    if stored.sandbox.is_unconfirmed || !named.sandbox.is_unconfirmed || named.sandbox.claim.is_none() {
+        return Ok(());
+    }
+    match job.shell(&named, 0)?.identity_evidence() {
+        Ok(IdentityEvidence::None) => Clearance::as_gone(&named).map(drop),
+        Ok(_) => Ok(()),
+        Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => {
+            Clearance::as_gone(&named).map(drop)
+        }
+        Err(error) => Err(unchecked(&named, error)),
+    }
+}
+
+/// Whether the run is over, and the folder at its sandbox's path shows no sign of being that sandbox.
+///
+/// Such a folder is left as it is, so the run can go without it.
+fn is_someone_elses_now(job: &Job, record: &RunRecord) -> bool {
+    let evidence = job.shell(record, 0).and_then(|shell| shell.identity_evidence());
+    record.state().is_finished() && !record.sandbox.is_unconfirmed && matches!(evidence, Ok(IdentityEvidence::None))
+}
+
+fn unchecked(record: &RunRecord, cause: Error) -> Error {
+    unrestored(record, &format!("a sandbox that could not be checked for work ({cause})")).caused_by(cause)
+}
+
+fn discard_by_force(job: &Job, sandbox: &Clearance<OfSandbox>, run: &Clearance<OfRun>) -> Result<Option<Report>> {
     let record = match job.dir.read() {
         Err(error) if error.code() == Code::BadRecord => {
             let _owner = job.own(Duration::ZERO)?;
-            job.dir.remove()?;
+            job.dir.remove(run)?;
             return Ok(None);
         }
         record => record?,
@@ -62,49 +98,26 @@ fn discard_by_force(job: &Job) -> Result<Option<Report>> {
         record => record?,
     };
     let permit = job.permit(&record, Operation::ForcedDiscard)?;
-    let cleaned = stage::clean(job, &record);
-    remove(job, &permit, &record, cleaned).map(Some)
-}
-
-/// Fails if dropping the run would lose work.
-fn check_expendable(job: &Job, record: &RunRecord) -> Result<()> {
-    if !record.earlier_results.is_empty() {
-        return Err(unrestored(
-            record,
-            &format!("a saved result that `copyback repair {} --from saved` would restore", record.id),
-        ));
-    }
-    if record.applies.iter().any(|apply| apply.overrode) {
-        return Err(unrestored(record, "uncommitted content that a conflict policy overrode"));
-    }
-    if own_refs::pinned(record).any(|repo| has_stranded_commits(&repo, record)) {
-        return Err(unrestored(record, "commits that only its refs under refs/copyback/runs lead to"));
-    }
-    match stage::has_unrestored_work(job, record) {
-        Ok(false) => Ok(()),
-        Ok(true) => Err(unrestored(record, WORK_IN_SANDBOX)),
-        Err(error) => Err(unrestored(record, &format!("a sandbox that could not be checked for work ({error})"))),
-    }
-}
-
-fn has_stranded_commits(repo: &Repo, record: &RunRecord) -> bool {
-    let kept = repo.refs(&own_refs::kept_prefix(&record.id)).unwrap_or_default();
-    kept.values().any(|id| !repo.is_reachable_by_user(*id).unwrap_or(false))
+    let cleaned = stage::clean(job, &record, sandbox);
+    remove(job, &permit, &record, cleaned, run).map(Some)
 }
 
 /// Removes the run's refs and its folder. `cleaned` is what became of its sandbox.
-fn remove(job: &Job, _: &Permit, record: &RunRecord, cleaned: Result<CleanUp>) -> Result<Report> {
+fn remove(
+    job: &Job,
+    _: &Permit,
+    record: &RunRecord,
+    cleaned: Result<CleanUp>,
+    clearance: &Clearance<OfRun>,
+) -> Result<Report> {
     let mut report = record.report();
     match cleaned {
         Ok(CleanUp::Done) => report.sandbox = None,
         Ok(CleanUp::Unproved) => report.warnings.push(folder_left("it cannot show that it is the one staged")),
         Err(error) => report.warnings.push(folder_left(&error.to_string())),
     }
-    own_refs::unpin(record)?;
-    for repo in own_refs::pinned(record) {
-        repo.delete_own_refs(&own_refs::kept_prefix(&record.id))?;
-    }
-    job.dir.remove()?;
+    own_refs::remove_all(record, clearance)?;
+    job.dir.remove(clearance)?;
     job.dir.store.drop_unused_packs();
     Ok(report)
 }

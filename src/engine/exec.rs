@@ -61,6 +61,7 @@ fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: O
         lifecycle::begin_turn(record, &permit, invocation);
         if let Some(settings) = settings {
             record.settings = settings;
+            lifecycle::limit_choices_to_turn(record);
         }
     })
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::lifecycle::Operation;
 use crate::report::Report;
-use crate::store::{ApplyRef, RunRecord, now};
+use crate::store::{RunRecord, now};
 
 /// Drops the run if it finished more than `retention` ago, and else the undo data that is that old.
 pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result<Option<Report>> {
@@ -29,16 +29,12 @@ pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result
 }
 
 fn expire_undo_data(job: &Job, record: &RunRecord, retention: Duration) -> Result<()> {
-    let has_expired = |apply: &&ApplyRef| is_past(apply.at, retention) && !apply.overrode;
-    // Only the oldest go, since each undo builds on the one after it.
-    let count_expired = |record: &RunRecord| record.applies.iter().take_while(has_expired).count();
-    if count_expired(record) == 0 || record.mark.is_some() {
+    let is_old = |at| is_past(at, retention);
+    if record.expired_applies(is_old) == 0 || record.mark.is_some() {
         return Ok(());
     }
     let Some(_owner) = job.dir.try_own()? else { return Ok(()) };
-    let record = job.dir.change(|record| {
-        record.applies.drain(..count_expired(record));
-    })?;
+    let record = job.dir.change(|record| record.drop_expired_applies(is_old))?;
     job.dir.tidy(&record);
     Ok(())
 }

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::discard::WORK_IN_SANDBOX;
 use crate::choices::Unrestored;
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
-use crate::lifecycle::{self, Operation, Permit, unrestored};
+use crate::lifecycle::{self, Operation, Permit};
 use crate::report::State;
+use crate::restore::check_same_project;
 use crate::stage;
 use crate::store::{Owner, Proof, RunRecord};
 
 pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
-    let (_owner, permit, record) = take_over(job)?;
+    let (_owner, permit, record) = take_over(job, work)?;
     if record.state() == State::Staging {
-        return resume(job, &permit, &record);
+        return resume(job, &permit, &record, work);
     }
     if record.sandbox.claim.is_none() {
         return Err(needs_new_sandbox(&record, "was cleaned up"));
@@ -23,50 +23,49 @@ pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
     if contents.proof == Proof::Unproved {
         return Err(needs_new_sandbox(&record, "cannot show that it is the one staged"));
     }
-    if contents.has_work && work == Unrestored::Protect {
-        return Err(unrestored(&record, WORK_IN_SANDBOX));
-    }
-    stage::update(job, &permit, contents)
+    stage::update(job, &permit, contents, work)
 }
 
 /// Starts a new generation in a clean sandbox.
 pub(super) fn reset(job: &Job, work: Unrestored) -> Result<RunRecord> {
-    let (_owner, permit, record) = take_over(job)?;
-    if work == Unrestored::Protect && stage::has_unrestored_work(job, &record)? {
-        return Err(unrestored(&record, WORK_IN_SANDBOX));
-    }
-    start_anew(job, &permit)
+    let (_owner, permit, record) = take_over(job, work)?;
+    start_anew(job, &permit, &record, work)
 }
 
 /// Goes on with a refresh that was cut short. What differs in the sandbox is that refresh's doing, and no one's work.
-pub(super) fn resume(job: &Job, permit: &Permit, record: &RunRecord) -> Result<RunRecord> {
+pub(super) fn resume(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
     if record.baseline.is_none() {
-        return stage::fill(job, permit);
+        return stage::fill(job, permit, &stage::clear_sandbox(job, record, work)?);
     }
+    // A `--fresh` may have been cut short while it removed the folder.
     if record.sandbox.claim.is_none() {
-        return start_anew(job, permit);
+        return start_anew(job, permit, record, work);
     }
-    // A `--fresh` may have been cut short after it removed the folder, or its marker.
     match stage::inspect(job, record) {
-        Ok(contents) if contents.proof == Proof::Proved => stage::update(job, permit, contents),
-        Ok(_) => start_anew(job, permit),
-        Err(error) if error.reason() == Reason::SandboxVanished => start_anew(job, permit),
+        Ok(contents) if contents.proof == Proof::Proved => stage::update(job, permit, contents, work),
+        Ok(_) => start_anew(job, permit, record, work),
+        Err(error) if error.reason() == Reason::SandboxVanished => start_anew(job, permit, record, work),
         Err(error) => Err(error),
     }
 }
 
-fn take_over(job: &Job) -> Result<(Owner, Permit, RunRecord)> {
+fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit, RunRecord)> {
     let (owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Refresh)?;
+    // Another project's files are not this sandbox's to see.
+    if work == Unrestored::Protect {
+        check_same_project(&job.dir, &record, "put the project back, or send this folder with --force")?;
+    }
     // Asking for the permit may have found the last command's receipt.
     Ok((owner, permit, job.dir.read()?))
 }
 
-fn start_anew(job: &Job, permit: &Permit) -> Result<RunRecord> {
+fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
+    let clearance = stage::clear_sandbox(job, record, work)?;
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     // A folder that cannot be shown to be ours is left, and staging then treats it as `--existing` says.
-    stage::clean(job, &record)?;
-    stage::fill(job, permit)
+    stage::clean(job, &record, &clearance)?;
+    stage::fill(job, permit, &clearance)
 }
 
 pub(super) fn needs_new_sandbox(record: &RunRecord, why: &str) -> Error {

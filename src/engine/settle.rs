@@ -1,15 +1,18 @@
 //! `run`: a command, the restore of its work, and the clean-up of its sandbox.
 
 use super::{ExecOptions, exec};
+use crate::choices::{Unrestored, WorkSource};
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
 use crate::report::{Report, Warning, WarningKind};
 use crate::restore::{self, Request, RestoreKind};
 use crate::stage::{self, CleanUp};
-use crate::store::{Owner, own_refs};
+use crate::store::{Clearance, Owner, own_refs};
 
 pub(super) async fn settle(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
+    let request = Request { is_part_of_run: true, ..request };
     let keeps_sandbox = command.keep || request.dry_run;
+    let source = request.source;
     let mut stored = request.settings.clone();
     if request.dry_run {
         // Work that was only to be previewed must not land through `recover`.
@@ -26,21 +29,26 @@ pub(super) async fn settle(job: Job, command: ExecOptions, request: Request) -> 
     if keeps_sandbox {
         return Ok(report);
     }
-    let restored = report.clone();
-    let released = job.uncancellable().blocking(move |job| release(job, &owner, &restored)).await;
+    let released = job.uncancellable().blocking(move |job| release(job, &owner, source)).await;
     job.blocking(move |job| Ok(tell_of_clean_up(job, report, released))).await
 }
 
 /// Cleans up the sandbox of a run that was just restored, unless some work could not come back.
-fn release(job: &Job, _: &Owner, report: &Report) -> Result<()> {
-    if report.skipped.iter().any(|skipped| skipped.reason.strands_work()) {
-        return Err(Error::new(Reason::UnrestoredWork, "it holds work that did not come back"));
-    }
-    if stage::clean(job, &job.dir.read()?)? == CleanUp::Unproved {
+fn release(job: &Job, _: &Owner, source: Option<WorkSource>) -> Result<()> {
+    let record = job.dir.read()?;
+    let clearance = match Clearance::by_restore(&record) {
+        Some(verdict) if source != Some(WorkSource::Saved) => verdict?,
+        // What landed was not a look at the sandbox as it is.
+        _ => stage::clear_sandbox(job, &record, Unrestored::Protect)?,
+    };
+    if stage::clean(job, &record, &clearance)? == CleanUp::Unproved {
         return Err(Error::new(Reason::UnprovedSandbox, "it cannot show that it is the one staged"));
     }
     let record = job.dir.change(|record| record.sandbox.remains = None)?;
-    own_refs::unpin(&record)
+    match Clearance::after_sandbox(&record, &clearance) {
+        Some(pins) => own_refs::unpin(&record, &pins),
+        None => Ok(()),
+    }
 }
 
 /// The work has landed, so a clean-up that failed is only a warning.
@@ -49,7 +57,10 @@ fn tell_of_clean_up(job: &Job, mut report: Report, released: Result<()>) -> Repo
         report.sandbox = None;
         return report;
     };
-    let message = format!("The sandbox is kept ({error}). `copyback discard {}` removes it.", report.run);
+    let message = match error.reason() {
+        Reason::UnrestoredWork => format!("The sandbox is kept: {error} (`copyback discard {} --force`).", report.run),
+        _ => format!("The sandbox is kept ({error}). `copyback discard {}` removes it.", report.run),
+    };
     let warning = Warning { kind: WarningKind::SandboxKept, message };
     report.warnings.push(warning.clone());
     let _ = job.dir.change(|record| record.outcome.summary.warnings.push(warning));

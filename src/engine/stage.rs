@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{StageOptions, discard, refresh};
-use crate::choices::Existing;
+use crate::choices::{Existing, Unrestored};
 use crate::control::random_name;
 use crate::error::{Code, Error, Reason, Result};
 use crate::git::Repo;
 use crate::intake::IdentityEvidence;
-use crate::job::{Job, workspace};
+use crate::job::{Contact, Job, workspace};
 use crate::lifecycle::{Operation, Permit};
 use crate::stage::{self, as_stage_failure};
 use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, StoredPath};
@@ -37,7 +37,7 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
         return resume_first_staging(job, &permit, &record, options);
     }
     reopen(job, &record, options)?;
-    refresh::resume(job, &permit, &job.catch_up()?)
+    refresh::resume(job, &permit, &job.catch_up()?, Unrestored::Protect)
 }
 
 /// The run with the job's id, if there is one.
@@ -63,17 +63,18 @@ fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunReco
         identity: String::new(),
         claim: None,
         remains: None,
+        is_unconfirmed: false,
         has_lfs: false,
     };
     let mut record = RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), Default::default(), sandbox);
     record.id_origin = if options.id.is_some() { IdOrigin::Chosen } else { IdOrigin::Generated };
     let permit = job.permit(&record, Operation::Stage)?;
-    let filled = fill_first(job, &permit, record, options).map_err(as_stage_failure);
+    let filled = fill_first(job, &permit, record.clone(), options).map_err(as_stage_failure);
     if let Err(error) = &filled {
         // A run with the caller's own name stays, to be resumed, unless the call itself was wrong.
         let can_resume = options.id.is_some() && matches!(error.code(), Code::StageFailed | Code::RestoreLockTimeout);
         if !can_resume {
-            discard::abandon(&job.uncancellable());
+            discard::abandon(&job.uncancellable(), &record);
         }
     }
     filled
@@ -86,6 +87,11 @@ fn resume_first_staging(job: &Job, permit: &Permit, record: &RunRecord, options:
     if may_hold_others_files && options.scope.existing == Some(Existing::Refuse) {
         return Err(staged_otherwise(record, "--existing"));
     }
+    // What has been sent cannot be told from the folder's own files, so it cannot be taken out again.
+    let is_narrowed = options.scope.exclude.iter().any(|pattern| !record.scope.exclude.contains(pattern));
+    if record.sandbox.claim == Some(Claim::StagedPaths) && is_narrowed {
+        return Err(staged_otherwise(record, "--exclude"));
+    }
     fill_first(job, permit, record.clone(), options)
 }
 
@@ -95,7 +101,7 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
         record.sandbox.route = Route::Custom;
     }
     let earlier_path = record.sandbox.path.clone();
-    job.contact.apply_to(&mut record.sandbox);
+    job.contact.apply_to(&mut record);
     if record.sandbox.path != earlier_path {
         // What was expected of one folder must not decide how much of another is ours.
         record.sandbox.remains = None;
@@ -104,7 +110,7 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
     record.settings = options.settings.over(&record.settings);
     job.dir.write(&record)?;
     check_readable(&record)?;
-    stage::fill(job, permit)
+    stage::fill(job, permit, &stage::clear_sandbox(job, &record, Unrestored::Protect)?)
 }
 
 /// Refuses a repository that cannot be restored into, before the sandbox is touched.
@@ -122,39 +128,43 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     if let Some(flag) = options.scope.flag_that_changes(&record.scope) {
         return Err(staged_otherwise(record, flag));
     }
-    let sandbox = locate_sandbox(job, record)?;
-    let settings = options.settings.over(&record.settings);
-    if sandbox == record.sandbox && settings == record.settings {
-        return Ok(record.clone());
+    let place = locate_sandbox(job, record)?;
+    let take_on = |record: &mut RunRecord| {
+        place.apply_to(record);
+        options.scope.apply_to(&mut record.scope);
+        record.settings = options.settings.over(&record.settings);
+    };
+    let mut changed = record.clone();
+    take_on(&mut changed);
+    let is_same = changed.sandbox == record.sandbox && changed.settings == record.settings;
+    if is_same && changed.scope.existing == record.scope.existing {
+        return Ok(changed);
     }
-    job.dir.change(|stored| {
-        stored.sandbox.route = sandbox.route;
-        stored.sandbox.exec_via = sandbox.exec_via;
-        stored.sandbox.path = sandbox.path;
-        stored.settings = options.settings.over(&stored.settings);
-    })
+    job.dir.change(take_on)
 }
 
-/// The run's sandbox as this call reaches it. Fails if that way leads to another folder.
-fn locate_sandbox(job: &Job, record: &RunRecord) -> Result<SandboxRecord> {
-    let mut reached = record.clone();
-    job.contact.apply_to(&mut reached.sandbox);
+/// This call's way to the sandbox, with its path resolved. Fails if it leads to another folder than the run's.
+fn locate_sandbox(job: &Job, record: &RunRecord) -> Result<Contact> {
+    let mut contact = job.contact.clone();
     // A sandbox that was cleaned up has no folder to miss. The new way is for the next one.
     if record.sandbox.claim.is_none() {
-        return Ok(reached.sandbox);
+        return Ok(contact);
     }
+    let mut reached = record.clone();
+    contact.apply_to(&mut reached);
     if reached.sandbox.path != record.sandbox.path {
         // The record has the path as the sandbox resolved it, so the same flag may spell it otherwise.
-        reached.sandbox.path = StoredPath(job.shell(&reached, 0)?.resolve_path()?);
+        contact.path = Some(job.shell(&reached, 0)?.resolve_path()?);
+        contact.apply_to(&mut reached);
     }
     let flag = match &reached.sandbox.route {
         _ if reached.sandbox.path != record.sandbox.path => "--sandbox",
-        route if *route == record.sandbox.route => return Ok(reached.sandbox),
+        route if *route == record.sandbox.route => return Ok(contact),
         Route::Ssh { .. } => "--ssh",
         _ => "--via",
     };
     match job.shell(&reached, 0)?.identity_evidence() {
-        Ok(evidence) if evidence != IdentityEvidence::None => Ok(reached.sandbox),
+        Ok(evidence) if evidence != IdentityEvidence::None => Ok(contact),
         Err(error) if !matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => Err(error),
         _ => Err(staged_otherwise(record, flag)),
     }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Job;
+use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
 use crate::sandbox::{Channel, CommandTransport, Place, SharedTransport, Shell};
-use crate::store::{Marker, Route, RunRecord, SandboxRecord, StoredPath};
+use crate::store::{Marker, Route, RunId, RunRecord, SandboxRecord, StoredPath};
 
 /// What one call says about the way to the sandbox. What it leaves unset is as the run remembers.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +28,9 @@ impl Contact {
         self.path.is_some() || self.route.is_some() || self.exec_via.is_some()
     }
 
-    pub(crate) fn apply_to(&self, sandbox: &mut SandboxRecord) {
+    pub(crate) fn apply_to(&self, record: &mut RunRecord) {
+        let sandbox = &mut record.sandbox;
+        let before = sandbox.clone();
         if let Some(route) = &self.route {
             sandbox.route = route.clone();
         }
@@ -39,14 +42,31 @@ impl Contact {
             let absolute = std::path::absolute(path).ok().filter(|_| sandbox.route == Route::Local);
             sandbox.path = StoredPath(absolute.unwrap_or_else(|| path.clone()));
         }
+        let has_moved = sandbox.route != before.route || sandbox.path != before.path;
+        sandbox.is_unconfirmed |= has_moved;
+        // Leave to empty one folder is no leave to empty another.
+        if has_moved && record.scope.existing == Existing::Replace {
+            record.scope.existing = Existing::Refuse;
+        }
     }
 }
 
 impl Job {
+    /// A job on the run `id`, whose sandbox has turned up at the place of `sandbox`.
+    pub(crate) fn for_occupant(&self, id: &RunId, sandbox: &SandboxRecord) -> Self {
+        let contact = Contact {
+            path: Some(sandbox.path.to_path_buf()),
+            route: Some(sandbox.route.clone()),
+            exec_via: None,
+            transport: self.contact.transport.clone(),
+        };
+        Self { dir: self.dir.store.run(id), contact, ..self.clone() }
+    }
+
     /// The record, with this call's way to the sandbox.
     pub(crate) fn record(&self) -> Result<RunRecord> {
         let mut record = self.dir.read()?;
-        self.contact.apply_to(&mut record.sandbox);
+        self.contact.apply_to(&mut record);
         Ok(record)
     }
 
@@ -55,7 +75,7 @@ impl Job {
         if !self.contact.changes_record() {
             return self.dir.read();
         }
-        self.dir.change(|record| self.contact.apply_to(&mut record.sandbox))
+        self.dir.change(|record| self.contact.apply_to(record))
     }
 
     /// The sandbox's shell. A marker with less than `epoch` is an older copy's.

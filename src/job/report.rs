@@ -57,7 +57,7 @@ impl RunRecord {
             stop: self.stop(),
             conflicts: &outcome.summary.conflicts,
             saved: self.result.as_ref().map(|result| (result.files, result.commits)),
-            has_earlier_result: !self.earlier_results.is_empty(),
+            has_earlier_result: !self.earlier_results().is_empty(),
         };
         Some(details.notice())
     }

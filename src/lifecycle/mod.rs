@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::report::State;
 use crate::store::RunRecord;
 use refusal::Refusal;
-pub(crate) use refusal::{no_receipt, unrestored};
+pub(crate) use refusal::no_receipt;
 pub(crate) use table::Operation;
 use table::{Condition, Next, Rule, rule};
 pub(crate) use transitions::*;

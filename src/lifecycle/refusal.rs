@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Reason, Step};
 use crate::report::State;
-use crate::store::{Invocation, RunRecord, Starter};
+use crate::store::{Invocation, RunRecord, Starter, unrestored};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
@@ -75,13 +75,6 @@ fn waiting_work(state: State) -> &'static str {
         State::Undone => "work that was undone",
         _ => "a restore that failed",
     }
-}
-
-/// The refusal to drop `what`.
-pub(crate) fn unrestored(record: &RunRecord, what: &str) -> Error {
-    let id = &record.id;
-    let next = format!("see `copyback status {id}` and `copyback diff {id}`, or drop it with --force");
-    Error::new(Reason::UnrestoredWork, format!("run {id} has {what}; {next}"))
 }
 
 /// The refusal to go on while the last command may still be running.

@@ -6,7 +6,7 @@
 use super::{Next, Operation, Permit, Rule, rule};
 use crate::error::{Code, Error, Reason, Result};
 use crate::report::{CommandOutcome, Effect, HistoryKind, Skipped, State};
-use crate::store::{ApplyRef, Failure, Intent, Invocation, Mark, Outcome, ResultRef, RunRecord, Settings};
+use crate::store::{ApplyRef, Failure, Intent, Invocation, Mark, Outcome, ResultRef, RunRecord, Settings, Superseded};
 
 /// After this many failed restores in a row with one code, `recover` stops.
 const STREAK: usize = 3;
@@ -28,12 +28,10 @@ fn follow_table(record: &mut RunRecord, operation: Operation) {
 
 /// Makes room for another result. One that has not landed is kept among the earlier ones.
 fn shelve_result(record: &mut RunRecord) {
-    let has_landed = matches!(record.state(), State::Restored | State::Resolved);
-    if let Some(result) = record.result.take()
-        && !has_landed
-    {
-        record.earlier_results.push(result);
+    if let Some(waiting) = record.waiting_result().cloned() {
+        record.keep_as_earlier(waiting);
     }
+    record.result = None;
 }
 
 /// Forgets the options that were given for one result only.
@@ -42,6 +40,12 @@ fn forget_result_settings(record: &mut RunRecord) {
         record.settings = settings;
     }
     record.settings.start_turn();
+}
+
+/// Lets the present options decide conflicts and links in this turn only, as those of `run` do.
+pub(crate) fn limit_choices_to_turn(record: &mut RunRecord) {
+    let lasting = Settings { on_conflict: None, outside_links: None, ..record.settings.clone() };
+    record.settings_before_replay = Some(lasting);
 }
 
 /// Marks the sandbox as half filled, so that nothing reads it as work if this process dies.
@@ -56,6 +60,7 @@ pub(crate) fn finish_filling(record: &mut RunRecord, baseline: u64, how: History
     if how == HistoryKind::Reset {
         record.generation += 1;
     }
+    record.sandbox.is_unconfirmed = false;
     record.baseline = Some(baseline);
     record.invocation = None;
     record.collected = None;
@@ -116,8 +121,9 @@ pub(crate) fn begin_restore(record: &mut RunRecord, permit: &Permit, settings: S
         record.settings_before_replay.get_or_insert(replaced);
     }
     shelve_result(record);
-    record.earlier_results.retain(|earlier| Some(earlier) != replay.as_ref());
-    record.result = replay;
+    if let Some(replay) = replay {
+        record.take_up(replay);
+    }
     record.outcome = Outcome::default();
     advance(record, permit.next);
 }
@@ -135,15 +141,14 @@ pub(crate) fn commit(record: &mut RunRecord) {
     record.accepted = false;
     record.failures.clear();
     match mark.intent {
-        Intent::Restore { baseline, apply } => commit_restore(record, baseline, apply),
+        Intent::Restore { baseline, apply, superseded } => commit_restore(record, baseline, apply, &superseded),
         Intent::Undo => commit_undo(record),
     }
 }
 
-fn commit_restore(record: &mut RunRecord, baseline: u64, apply: Option<ApplyRef>) {
-    // Earlier exports against the same baseline are older states of the work that has now landed.
-    let landed = record.result.take().map(|result| result.baseline);
-    record.earlier_results.retain(|earlier| Some(earlier.baseline) != landed);
+fn commit_restore(record: &mut RunRecord, baseline: u64, apply: Option<ApplyRef>, superseded: &Superseded) {
+    record.result = None;
+    record.forget_results(superseded);
     record.set_state(State::Restored);
     record.baseline = Some(baseline);
     record.applies.extend(apply);
@@ -155,7 +160,7 @@ fn commit_undo(record: &mut RunRecord) {
     shelve_result(record);
     if record.state() == State::Staging {
         // The sandbox is on its way to the host's state, so the undone work is only in its saved result.
-        record.earlier_results.push(apply.result);
+        record.keep_as_earlier(apply.result);
     } else {
         if !apply.refreshed_since {
             record.baseline = Some(apply.result.baseline);
@@ -198,11 +203,11 @@ fn state_after_failure(record: &RunRecord, error: &Error) -> State {
 
 /// Records a repair made by hand: the saved work counts as restored.
 pub(crate) fn resolve(record: &mut RunRecord, permit: &Permit, baseline: Option<u64>, note: String) {
+    record.forget_results(&Superseded::by_resolution(record));
     advance(record, permit.next);
     record.baseline = baseline;
     record.outcome = Outcome::default();
     record.accepted = false;
     record.failures.clear();
-    record.earlier_results.clear();
     record.log(HistoryKind::Resolved).note = Some(note);
 }

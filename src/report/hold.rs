@@ -110,6 +110,11 @@ impl HoldDetails<'_> {
             Reason::UnprovedSandbox => {
                 review("the sandbox cannot show that it is the one staged, and may have been reset")
             }
+            Reason::UnprovedWorkspace => (
+                "the folder at the workspace's path does not look like the project that was staged",
+                "You must put the project back first, unless this folder is meant to get the work.",
+                vec![SEE, ("apply it", "accept RUN"), DROP],
+            ),
             Reason::NoReceipt => {
                 const UNKNOWN: &str = "the last command is not known to have stopped";
                 let after =

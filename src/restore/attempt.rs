@@ -15,7 +15,7 @@ use crate::intake::OnChangingFile;
 use crate::job::{Job, workspace};
 use crate::plan::{Contents, Planned, Planning};
 use crate::report::{Attempt, HookKind};
-use crate::store::{Baseline, Mark, Owner, ResultRef, RunRecord, Saved, Scratch};
+use crate::store::{Baseline, Mark, Owner, Proof, ResultRef, RunRecord, Saved, Scratch};
 
 /// What sets one attempt apart from the others of its restore.
 pub(super) struct Terms {
@@ -109,6 +109,8 @@ impl Steps<'_> {
         let exported = exporter.export();
         self.restoration.outcome.bytes_received += exporter.received;
         let (saved, folder) = exported?;
+        let is_from_sandbox = self.record.settings.download.archive.is_none();
+        self.restoration.has_seen_sandbox |= is_from_sandbox && saved.proof == Proof::Proved;
         Ok(Work::Exported(saved, folder))
     }
 
@@ -128,6 +130,7 @@ impl Steps<'_> {
             baseline: self.baseline_number(),
             files: saved.file_count(),
             commits: saved.commit_count(),
+            history_rows: self.record.history.len() as u64,
         };
         self.job.dir.add_result(&result.name, &folder, &saved).at(Step::SaveResult)?;
         self.restoration.result = Some(result.clone());
@@ -139,15 +142,15 @@ impl Steps<'_> {
     }
 
     fn stop_for_review(&mut self, planning: &Planning, contents: &Contents) -> Result<()> {
-        if self.record.accepted {
-            return Ok(());
-        }
-        let Some(reason) = review_reason(planning) else { return Ok(()) };
+        let Some(reason) = review_reason(planning, self.record.accepted) else { return Ok(()) };
         // This plan only shows what is at stake. `accept` makes its own.
         if let Ok(planned) = planning.plan(contents) {
             self.restoration.outcome.summary = planned.summary;
         }
-        import::pin_prerequisites(planning, contents)?;
+        // Not even a ref of ours goes into a repository that may be another project's.
+        if reason.reason() != Reason::UnprovedWorkspace {
+            import::pin_prerequisites(planning, contents)?;
+        }
         Err(reason)
     }
 

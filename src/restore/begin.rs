@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Request, Restoration, RestoreKind, hooks};
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::job::{Job, fence};
 use crate::lifecycle;
 use crate::report::{HookKind, HookOutcome, Report};
-use crate::store::{Outcome, Owner, RunRecord};
+use crate::store::{Outcome, Owner, RunRecord, WorkspaceIdentity};
 
 pub(super) enum Begun {
     Ready(Box<Ready>),
@@ -46,14 +46,27 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
     let is_collect_due =
         fence.is_ok() && record.collected.is_none() && record.settings.hooks.contains_key(&HookKind::Collect);
     let mut record = job.dir.change(|stored| {
+        if accepts_workspace(stored, kind) {
+            stored.workspace_identity = Some(WorkspaceIdentity::of(&stored.workspace));
+        }
         lifecycle::begin_restore(stored, &permit, record.settings, replay.clone());
+        if request.is_part_of_run {
+            lifecycle::limit_choices_to_turn(stored);
+        }
         stored.collected = if is_collect_due { Some(interrupted_collect()) } else { record.collected };
     })?;
     if is_collect_due {
         let collected = hooks::run(&job, &record, &request, HookKind::Collect);
         record = job.dir.change(|stored| stored.collected = collected)?;
     }
-    let restoration = Restoration { record, request, outcome: Outcome::default(), result: replay.clone(), replay };
+    let restoration = Restoration {
+        record,
+        request,
+        outcome: Outcome::default(),
+        result: replay.clone(),
+        replay,
+        has_seen_sandbox: false,
+    };
     Ok(Begun::Ready(Box::new(Ready { job, owner, restoration, fence })))
 }
 
@@ -63,6 +76,12 @@ fn take_over(job: &Job, owner: Option<Arc<Owner>>, request: &Request) -> Result<
     }
     let (owner, record) = job.take_over(request.settings.lock_wait())?;
     Ok((Arc::new(owner), record))
+}
+
+/// Whether a person who was told that the workspace may be another project now says that it is the right one.
+pub(super) fn accepts_workspace(record: &RunRecord, kind: RestoreKind) -> bool {
+    let reason = record.outcome.failure.as_ref().map(|failure| failure.reason);
+    kind == RestoreKind::Accept && reason == Some(Reason::UnprovedWorkspace)
 }
 
 fn with_event_log(job: &Job, record: &RunRecord, request: &Request) -> Result<Job> {

@@ -8,7 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::job::Job;
 use crate::lifecycle;
 use crate::report::{Effect, Event, HookKind, Notice, Report};
-use crate::store::{Owner, ResultRef, RunDir, RunRecord, now};
+use crate::store::{Owner, RunDir, RunRecord, Superseded, now};
 
 /// Records the end of the restore in one step. `failures` is empty if it succeeded.
 pub(super) fn finish(job: &Job, _: &Owner, restoration: &Restoration, failures: &[Error]) -> Result<Report> {
@@ -54,6 +54,9 @@ fn conclude(
 ) -> Option<Notice> {
     record.outcome = restoration.outcome.clone();
     record.result = restoration.result.clone();
+    if restoration.has_seen_sandbox {
+        record.sandbox.is_unconfirmed = false;
+    }
     let Some(error) = failure else {
         lifecycle::commit(record);
         return None;
@@ -63,21 +66,10 @@ fn conclude(
         record.mark = None;
     }
     if let Some(newest) = &restoration.result {
-        record.earlier_results.retain(|earlier| !repeats(dir, newest, earlier));
+        record.forget_results(&Superseded::as_repeats(dir, record, newest));
     }
     lifecycle::hold(record, error);
     undelivered_notice(record)
-}
-
-/// Whether `newest` makes `earlier` needless. Kept, such results would fill a disk one failure at a time.
-fn repeats(dir: &RunDir, newest: &ResultRef, earlier: &ResultRef) -> bool {
-    if newest.baseline != earlier.baseline || newest.files != earlier.files {
-        return false;
-    }
-    match (dir.result(&newest.name), dir.result(&earlier.name)) {
-        (Ok(newest), Ok(earlier)) => newest.repeats(&earlier),
-        _ => false,
-    }
 }
 
 /// The run's notice, unless the same one was just delivered. The record notes the delivery.

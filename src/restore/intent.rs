@@ -10,7 +10,8 @@ use crate::git::Repo;
 use crate::intake::RESULT_BLOBS;
 use crate::plan::{Contents, Planned, Planning, covers};
 use crate::store::{
-    Applied, ApplyRef, Baseline, Intent, Mark, Packs, ResultRef, RunDir, RunRecord, ensure_room, now, own_refs,
+    Applied, ApplyRef, Baseline, Intent, Mark, Packs, ResultRef, RunDir, RunRecord, Superseded, ensure_room, now,
+    own_refs,
 };
 
 /// Checks that the host can take the plan, and stores what will count once its journal commits.
@@ -30,7 +31,8 @@ pub(super) fn prepare(
     store_objects(&transaction.repos, contents, planning.scratch).at(Step::GitIntegration)?;
     let baseline = store_next_baseline(planning, planned, result).at(Step::SaveResult)?;
     let apply = store_undo_data(planning, planned, contents, &transaction, result).at(Step::SaveResult)?;
-    let mark = Mark { apply: transaction.id.clone(), intent: Intent::Restore { baseline, apply } };
+    let superseded = Superseded::by_landing(planning.dir, planning.record, result);
+    let mark = Mark { apply: transaction.id.clone(), intent: Intent::Restore { baseline, apply, superseded } };
     Ok((transaction, mark))
 }
 
@@ -127,6 +129,7 @@ fn store_undo_data(
         refreshed_since: !is_current(planning.record, result),
         overrode: planned.overrode,
         wrote: !transaction.writes_nothing(),
+        withheld: planned.withheld.values().any(|reason| reason.strands_work()),
         at: now().as_secs(),
     }))
 }

@@ -11,6 +11,7 @@ mod preview;
 mod request;
 mod review;
 mod transact;
+mod workspace_proof;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,7 @@ pub(crate) use intent::store_baseline;
 pub(crate) use preview::{preview, preview_report};
 pub(crate) use request::{Request, RestoreKind};
 pub(crate) use transact::{apply_permitted, before_apply};
+pub(crate) use workspace_proof::check_same_project;
 
 /// What a restore carries from one attempt to the next.
 #[derive(Clone)]
@@ -41,6 +43,8 @@ struct Restoration {
     replay: Option<ResultRef>,
     /// The newest result that this restore saved or replays.
     result: Option<ResultRef>,
+    /// Whether an export found the run's own sandbox where the record says that it is.
+    has_seen_sandbox: bool,
 }
 
 impl Restoration {

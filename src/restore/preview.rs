@@ -1,5 +1,6 @@
 //! What a restore would do. Nothing here takes the lock, calls a hook or changes the run.
 
+use super::begin::accepts_workspace;
 use super::review::review_reason;
 use super::{Exporter, Request, RestoreKind};
 use crate::error::Result;
@@ -7,7 +8,7 @@ use crate::job::{Job, as_it_stands, fence, workspace};
 use crate::lifecycle::no_receipt;
 use crate::plan::{Contents, Planning};
 use crate::report::Report;
-use crate::store::{Outcome, ResultRef, RunRecord, Saved, Summary};
+use crate::store::{Outcome, ResultRef, RunRecord, Saved, Summary, WorkspaceIdentity};
 
 /// Exports, or opens `replay`, and lends the result to `look`. Gives the bytes received too.
 pub(crate) fn preview<T>(
@@ -53,10 +54,13 @@ pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result
     if !request.assume_stopped && record.is_fenced_off() && fence::look_for_receipt(job, &record)?.is_none() {
         return Err(no_receipt(&record));
     }
+    if accepts_workspace(&record, kind) {
+        record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
+    }
     let is_accepted = kind == RestoreKind::Accept || (record.accepted && replay.is_some());
     let ((summary, failure), received) = preview(job, &record, replay.as_ref(), |planning, contents| {
         let planned = planning.plan(contents)?;
-        let review = if is_accepted { None } else { review_reason(planning) };
+        let review = review_reason(planning, is_accepted);
         let failure = review.or(planned.check().err());
         Ok((planned.summary, failure))
     })?;

@@ -25,6 +25,8 @@ pub(crate) struct Request {
     pub(crate) functions: BTreeMap<HookKind, Function>,
     pub(crate) assume_stopped: bool,
     pub(crate) dry_run: bool,
+    /// Whether the same call ran the command.
+    pub(crate) is_part_of_run: bool,
     pub(crate) source: Option<WorkSource>,
 }
 
@@ -57,8 +59,7 @@ impl Request {
     }
 
     fn choose_replay(&self, record: &RunRecord, kind: RestoreKind) -> Result<Option<ResultRef>> {
-        let has_landed = matches!(record.state(), State::Restored | State::Resolved);
-        let waiting = record.result.clone().filter(|_| !has_landed);
+        let waiting = record.waiting_result().cloned();
         if kind == RestoreKind::Accept {
             self.check_takes_no_other_work(record)?;
             return Ok(waiting);
@@ -94,7 +95,7 @@ impl Request {
 }
 
 fn newest_saved(record: &RunRecord, waiting: Option<ResultRef>) -> Result<ResultRef> {
-    waiting.or_else(|| record.earlier_results.last().cloned()).ok_or_else(|| {
+    waiting.or_else(|| record.earlier_results().last().cloned()).ok_or_else(|| {
         let message = format!("run {} has no saved result; leave out --from to take the sandbox's work", record.id);
         Error::new(Reason::WrongState, message)
     })

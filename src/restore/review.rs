@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::workspace_proof::{OTHER_PROJECT, is_same_project};
 use crate::error::{Error, Reason};
 use crate::merge::file;
 use crate::plan::Planning;
@@ -12,8 +13,15 @@ use crate::tree::Entry;
 const MASS: usize = 20;
 
 /// Why the result must wait, if it must.
-pub(super) fn review_reason(planning: &Planning) -> Option<Error> {
-    let (reason, cause) = find_cause(planning)?;
+pub(super) fn review_reason(planning: &Planning, is_accepted: bool) -> Option<Error> {
+    // Accepting a result says nothing about a folder that takes the workspace's place afterwards.
+    let (reason, cause) = if !is_same_project(planning.root, planning.record, planning.baseline) {
+        (Reason::UnprovedWorkspace, OTHER_PROJECT)
+    } else if is_accepted {
+        return None;
+    } else {
+        find_cause(planning)?
+    };
     let id = &planning.record.id;
     Some(Error::new(reason, format!("{cause}; see `copyback diff {id}`, then `copyback accept {id}`")))
 }

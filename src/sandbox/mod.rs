@@ -35,6 +35,13 @@ pub(crate) struct Place {
     pub(crate) identity: String,
 }
 
+/// What came of an attempt to claim a folder.
+pub(crate) enum Claiming {
+    Done(ClaimedFolder),
+    /// The folder bears this marker of another run, and nothing was changed.
+    Occupied(Vec<u8>),
+}
+
 /// A folder that was claimed for a run.
 pub(crate) struct ClaimedFolder {
     pub(crate) path: PathBuf,

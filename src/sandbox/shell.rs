@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
-use super::{Channel, ClaimedFolder, Place, Purpose};
+use super::{Channel, ClaimedFolder, Claiming, Place, Purpose};
 use crate::choices::Existing;
 use crate::control::random_name;
 use crate::error::{Error, IoContext, Result};
 use crate::intake::IdentityEvidence;
-use crate::store::Claim;
+use crate::store::{Claim, Clearance, OfSandbox};
 
 /// A sandbox's shell.
 #[derive(Clone)]
@@ -62,13 +62,17 @@ impl Shell {
     }
 
     /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing, called `default_name`.
+    ///
+    /// Another run's sandbox is taken only if its marker is `evicted`.
     pub(crate) fn prepare(
         &self,
         workspace: &Path,
         state: &Path,
         existing: Existing,
         default_name: &str,
-    ) -> Result<ClaimedFolder> {
+        evicted: &[u8],
+        _: &Clearance<OfSandbox>,
+    ) -> Result<Claiming> {
         let meta = workspace.metadata().doing("read", workspace)?;
         let (state_meta, state) =
             state.metadata().and_then(|meta| Ok((meta, state.canonicalize()?))).doing("read", state)?;
@@ -76,11 +80,15 @@ impl Shell {
             .set("state", state.as_os_str().as_bytes())
             .set("state_stat", format!("{}:{}", state_meta.dev(), state_meta.ino()))
             .set("existing", existing.to_string())
+            .set("evicted", evicted)
             .set("default_name", default_name)
             .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep tr awk" })
             .set("workspace", workspace.as_os_str().as_bytes())
             .set("workspace_stat", format!("{}:{}:{}", meta.dev(), meta.ino(), meta.mtime()));
         let text = self.ask(script, Purpose::Stage)?;
+        if let Some(marker) = text.strip_prefix(b"occupied ") {
+            return Ok(Claiming::Occupied(marker.into()));
+        }
         let (facts, path) = text.split_at(memchr::memchr(b'\n', &text).ok_or_else(corrupt)?);
         let facts = String::from_utf8_lossy(facts);
         let [claim, lfs, identity] = facts.split(' ').collect::<Vec<_>>()[..] else { return Err(corrupt()) };
@@ -90,12 +98,12 @@ impl Shell {
             "staged_paths" => Some(Claim::StagedPaths),
             _ => None,
         };
-        Ok(ClaimedFolder {
+        Ok(Claiming::Done(ClaimedFolder {
             path: OsStr::from_bytes(&path[1..]).into(),
             identity: identity.into(),
             claim,
             has_lfs: lfs == "lfs",
-        })
+        }))
     }
 
     /// The folder's absolute path, as [`Self::prepare`] would give it.
@@ -124,7 +132,7 @@ impl Shell {
     }
 
     /// Removes the marker, and as much else as `claim` covers. Gives `false` if the folder cannot be shown to be ours.
-    pub(crate) fn clean(&self, claim: Claim) -> Result<bool> {
+    pub(crate) fn clean(&self, claim: Claim, _: &Clearance<OfSandbox>) -> Result<bool> {
         let claim = match claim {
             Claim::Folder => "folder",
             Claim::Contents => "contents",

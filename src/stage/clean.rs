@@ -5,7 +5,7 @@ use crate::intake::IdentityEvidence;
 use crate::job::{Job, workspace};
 use crate::restore::Exporter;
 use crate::sandbox::Removal;
-use crate::store::{Baseline, Claim, History, RunRecord, Scratch};
+use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, RunRecord, Scratch};
 use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp};
 
 /// What became of the folder.
@@ -17,7 +17,7 @@ pub(crate) enum CleanUp {
 }
 
 /// Removes as much of the sandbox's folder as the run's claim covers.
-pub(crate) fn clean(job: &Job, record: &RunRecord) -> Result<CleanUp> {
+pub(crate) fn clean(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<CleanUp> {
     let Some(claim) = record.sandbox.claim.or(record.sandbox.remains) else { return Ok(CleanUp::Done) };
     // If this process dies, no later one may read the half-removed folder as deletions.
     let noted = job.dir.change(|stored| {
@@ -30,7 +30,7 @@ pub(crate) fn clean(job: &Job, record: &RunRecord) -> Result<CleanUp> {
     {
         return Err(error);
     }
-    let cleaned = remove(job, record, claim)?;
+    let cleaned = remove(job, record, claim, clearance)?;
     if record.sandbox.claim.is_none() {
         return Ok(CleanUp::Done);
     }
@@ -40,7 +40,7 @@ pub(crate) fn clean(job: &Job, record: &RunRecord) -> Result<CleanUp> {
     Ok(cleaned)
 }
 
-fn remove(job: &Job, record: &RunRecord, claim: Claim) -> Result<CleanUp> {
+fn remove(job: &Job, record: &RunRecord, claim: Claim, clearance: &Clearance<OfSandbox>) -> Result<CleanUp> {
     let shell = job.shell(record, 0)?;
     if let (Claim::StagedPaths, Some(baseline)) = (claim, record.baseline) {
         match shell.identity_evidence() {
@@ -51,7 +51,7 @@ fn remove(job: &Job, record: &RunRecord, claim: Claim) -> Result<CleanUp> {
             Err(error) => return Err(error),
         }
     }
-    Ok(if shell.clean(claim)? { CleanUp::Done } else { CleanUp::Unproved })
+    Ok(if shell.clean(claim, clearance)? { CleanUp::Done } else { CleanUp::Unproved })
 }
 
 /// Removes what was staged or made in a folder that also holds others' files.

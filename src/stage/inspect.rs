@@ -1,12 +1,12 @@
 //! Finding out what a sandbox holds, before it is overwritten or removed.
 
-use crate::choices::OutsideLinks;
+use crate::choices::{OutsideLinks, Unrestored};
 use crate::error::{Reason, Result};
 use crate::job::Job;
 use crate::plan::{Contents, Planning, WorkingFiles, covers};
 use crate::report::State;
 use crate::restore::preview;
-use crate::store::{Baseline, Proof, RepoResult, RunRecord, Saved};
+use crate::store::{Baseline, Clearance, OfSandbox, Proof, RunRecord, Saved};
 use crate::tree::{RelPath, SkipReason};
 
 /// A sandbox as it is.
@@ -14,8 +14,8 @@ pub(crate) struct Inspected {
     /// What it holds, but for links that a restore leaves out.
     pub(super) baseline: Baseline,
     pub(crate) proof: Proof,
-    /// Whether it holds work that was never restored.
-    pub(crate) has_work: bool,
+    /// What the gate says of it.
+    pub(crate) clearance: Result<Clearance<OfSandbox>>,
 }
 
 pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<Inspected> {
@@ -29,26 +29,25 @@ pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<Inspected> {
     Ok(contents)
 }
 
-/// Whether the sandbox holds work that was never restored. One that is gone holds none.
-pub(crate) fn has_unrestored_work(job: &Job, record: &RunRecord) -> Result<bool> {
-    if record.sandbox.claim.is_none() || record.state() == State::Staging {
-        return Ok(false);
+/// Asks the gate whether what the sandbox holds may go.
+pub(crate) fn clear_sandbox(job: &Job, record: &RunRecord, work: Unrestored) -> Result<Clearance<OfSandbox>> {
+    if let Some(clearance) = Clearance::by_force(work).or_else(|| Clearance::<OfSandbox>::as_unused(record)) {
+        return Ok(clearance);
     }
-    let contents = match inspect(job, record) {
-        Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => return Ok(false),
-        contents => contents?,
-    };
-    // A folder that is not provably ours is never cleaned up, so nothing in it is at risk.
-    let is_left_alone = contents.proof == Proof::Unproved && record.state().is_finished();
-    Ok(contents.has_work && !is_left_alone)
+    match inspect(job, record) {
+        Ok(contents) => contents.clearance,
+        Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => {
+            Clearance::as_gone(record)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
     let Planning { record, root, baseline: old, saved, .. } = *planning;
     let host = WorkingFiles::new(root, &old.tree, &old.details.rules, contents);
     let (changes, withheld) = planning.admissible(&host)?;
-    let has_commits = saved.repos.iter().any(|repo| has_moved_refs(old, repo));
-    let has_stranded_paths = saved.left_out.values().any(|reason| reason.strands_work());
+    let has_commits = saved.repos.iter().any(|repo| repo.has_moved_from(old));
 
     let mut baseline = old.clone();
     baseline.advance(saved, |path| covers(&withheld, path));
@@ -62,14 +61,11 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
             repo.is_seeded = false;
         }
     }
-    let has_work = !changes.is_empty() || has_commits || has_stranded_paths;
-    Ok(Inspected { baseline, proof: saved.proof, has_work })
-}
-
-fn has_moved_refs(baseline: &Baseline, repo: &RepoResult) -> bool {
-    let Some(known) = baseline.details.repos.get(&repo.path) else { return true };
-    known.state.head != repo.state.head
-        || repo.state.refs.iter().any(|(name, id)| known.state.refs.get(name) != Some(id))
+    let clearance = match Clearance::<OfSandbox>::as_unused(record) {
+        Some(clearance) => Ok(clearance),
+        None => Clearance::by_export(record, old, saved, &changes),
+    };
+    Ok(Inspected { baseline, proof: saved.proof, clearance })
 }
 
 fn is_repository_lost(saved: &Saved, folder: &RelPath) -> bool {

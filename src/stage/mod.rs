@@ -4,6 +4,7 @@ mod clean;
 mod difference;
 mod history;
 mod inspect;
+mod occupant;
 mod repos;
 mod send_files;
 mod ship;
@@ -11,33 +12,35 @@ mod upload;
 
 use std::path::PathBuf;
 
-use crate::choices::Existing;
-use crate::error::{Code, Error, Result};
+use crate::choices::{Existing, Unrestored};
+use crate::error::{Code, Error, Reason, Result};
 use crate::job::Job;
 use crate::lifecycle::{self, Permit};
 use crate::report::{HistoryKind, Skipped, WorkspacePath};
-use crate::store::{Baseline, Claim, Route, RunRecord, StoredPath};
+use crate::sandbox::Claiming;
+use crate::store::{Baseline, Claim, Clearance, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 pub(crate) use clean::{CleanUp, clean};
-pub(crate) use inspect::{Inspected, has_unrestored_work, inspect};
+pub(crate) use inspect::{Inspected, clear_sandbox, inspect};
 use ship::SandboxContents;
 
 /// Claims the sandbox's folder and sends it everything.
-pub(crate) fn fill(job: &Job, permit: &Permit) -> Result<RunRecord> {
+pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
     let scratch_folder = job.dir.store.folder("sandboxes")?.join(job.dir.id.as_str());
     let record = job.dir.change(|record| {
         lifecycle::begin_filling(record, permit);
         record.baseline = None;
         expect_claim(record, scratch_folder);
     })?;
-    let record = claim_folder(job, &record)?;
+    let record = claim_folder(job, &record, clearance)?;
     let is_shared = record.sandbox.claim == Some(Claim::StagedPaths);
     let holds = if is_shared { SandboxContents::Shared } else { SandboxContents::Empty };
     let how = if record.history.is_empty() { HistoryKind::Staged } else { HistoryKind::Reset };
     send(job, &record, Baseline::default(), holds, how)
 }
 
-/// Sends a sandbox that holds `contents` what it lacks.
-pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected) -> Result<RunRecord> {
+/// Sends a sandbox that holds `contents` what it lacks. It needs `work` to be `Drop` if that overwrites any.
+pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected, work: Unrestored) -> Result<RunRecord> {
+    let _clearance = Clearance::by_force(work).map_or(contents.clearance, Ok)?;
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     send(job, &record, contents.baseline, SandboxContents::Used, HistoryKind::Refreshed)
 }
@@ -70,11 +73,21 @@ fn expect_claim(record: &mut RunRecord, scratch_folder: PathBuf) {
     }
 }
 
-fn claim_folder(job: &Job, record: &RunRecord) -> Result<RunRecord> {
+fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
     let store = &job.dir.store;
     let existing = record.scope.existing;
     let default_name = format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]);
-    let claimed = job.shell(record, 0)?.prepare(&record.workspace, store.home(), existing, &default_name)?;
+    let shell = job.shell(record, 0)?;
+    let claim =
+        |evicted: &[u8]| shell.prepare(&record.workspace, store.home(), existing, &default_name, evicted, clearance);
+    let mut claiming = claim(b"")?;
+    if let Claiming::Occupied(marker) = &claiming {
+        occupant::check_may_evict(job, record, marker)?;
+        claiming = claim(marker)?;
+    }
+    let Claiming::Done(claimed) = claiming else {
+        return Err(Error::new(Reason::SandboxNotEmpty, "another run is using the sandbox's folder; choose another"));
+    };
     job.dir.change(|stored| {
         let sandbox = &mut stored.sandbox;
         sandbox.claim = claimed.claim.or(sandbox.claim).or(sandbox.remains);
@@ -96,7 +109,10 @@ fn send(
     let (baseline, left_out) = ship::ship(job, record, baseline, holds)?;
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
-    let record = job.dir.change(|record| lifecycle::finish_filling(record, number, how, skipped.collect()))?;
+    let record = job.dir.change(|record| {
+        record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
+        lifecycle::finish_filling(record, number, how, skipped.collect());
+    })?;
     job.dir.tidy(&record);
     Ok(record)
 }

@@ -1,6 +1,6 @@
 //! The line in a sandbox that says whose it is, and how recent.
 
-use super::RunRecord;
+use super::{RunId, RunRecord};
 use crate::error::{Error, Reason, Result};
 use crate::tree::printable;
 
@@ -22,6 +22,12 @@ pub(crate) enum Age {
 impl Marker {
     pub(crate) fn new(record: &RunRecord, epoch: u64) -> Self {
         Self { owner: format!("copyback-1 {} {}", record.id, record.sandbox.token), epoch }
+    }
+
+    /// The run that a marker's text names.
+    pub(crate) fn run_in(text: &[u8]) -> Option<RunId> {
+        let rest = str::from_utf8(text).ok()?.strip_prefix("copyback-1 ")?;
+        RunId::new(rest.split(' ').next()?).ok()
     }
 
     pub(crate) fn line(&self, epoch: u64) -> String {

@@ -4,6 +4,7 @@ mod baseline;
 mod blobs;
 mod codec;
 mod format;
+mod gate;
 mod marker;
 pub(crate) mod own_refs;
 mod record;
@@ -12,6 +13,7 @@ mod retired;
 mod run_dir;
 mod scratch;
 mod settings;
+mod workspace_identity;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -21,12 +23,14 @@ use crate::disk::Disk;
 use crate::error::{Error, IoContext, Reason, Result};
 pub(crate) use baseline::{Baseline, BaselineDetails, Foreign, Listing};
 pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
+pub(crate) use gate::{Clearance, OfPins, OfRun, OfSandbox, Superseded, unrestored};
 pub(crate) use marker::{Age, Marker};
 pub(crate) use record::*;
 pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
 pub(crate) use settings::{Download, Settings, StoredHook};
+pub(crate) use workspace_identity::WorkspaceIdentity;
 
 const SEARCHED_PACKS: usize = 32;
 

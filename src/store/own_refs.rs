@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{RunId, RunRecord, StoredPath};
+use super::{Clearance, OfPins, OfRun, RunId, RunRecord, StoredPath};
 use crate::error::Result;
 use crate::git::Repo;
 use crate::tree::Digest;
@@ -43,6 +43,12 @@ pub(crate) fn pinned(record: &RunRecord) -> impl Iterator<Item = Repo> {
     record.pinned.iter().filter_map(|work_dir| Repo::open(work_dir).ok().flatten())
 }
 
-pub(crate) fn unpin(record: &RunRecord) -> Result<()> {
+pub(crate) fn unpin(record: &RunRecord, _: &Clearance<OfPins>) -> Result<()> {
     pinned(record).try_for_each(|repo| repo.delete_own_refs(&pin_prefix(&record.id)))
+}
+
+/// Removes the run's pins, and the sandbox's refs that it kept aside.
+pub(crate) fn remove_all(record: &RunRecord, clearance: &Clearance<OfRun>) -> Result<()> {
+    unpin(record, &Clearance::with_run(clearance))?;
+    pinned(record).try_for_each(|repo| repo.delete_own_refs(&kept_prefix(&record.id)))
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 pub(crate) use super::codec::StoredPath;
-use super::{RunId, Settings};
+use super::{RunId, Settings, Superseded, WorkspaceIdentity};
 use crate::choices::Existing;
 use crate::error::{Code, Error, Reason, Step};
 use crate::report::*;
@@ -47,6 +47,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) claim: Option<Claim>,
     /// What may be left of a folder whose claiming or clean-up has begun. It holds no work, and is only ever removed.
     pub(crate) remains: Option<Claim>,
+    /// Whether a caller has changed the path or the way since the sandbox last proved itself.
+    pub(crate) is_unconfirmed: bool,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
 }
@@ -133,6 +135,8 @@ pub(crate) struct ResultRef {
     pub(crate) baseline: u64,
     pub(crate) files: u64,
     pub(crate) commits: u64,
+    /// How many rows the history had when it was exported.
+    pub(crate) history_rows: u64,
 }
 
 /// An apply that can be undone.
@@ -146,6 +150,8 @@ pub(crate) struct ApplyRef {
     pub(crate) overrode: bool,
     /// Whether it changed a file, a ref or the index. It did not if the host had all of the work already.
     pub(crate) wrote: bool,
+    /// Whether part of the result was left out, and so is only in the result and the sandbox.
+    pub(crate) withheld: bool,
     pub(crate) at: u64,
 }
 
@@ -156,6 +162,7 @@ pub(crate) enum Intent {
     Restore {
         baseline: u64,
         apply: Option<ApplyRef>,
+        superseded: Superseded,
     },
     Undo,
 }
@@ -181,6 +188,8 @@ pub(crate) struct RunRecord {
     pub(crate) id: RunId,
     pub(crate) id_origin: IdOrigin,
     pub(crate) workspace: StoredPath,
+    /// As of the last staging or refresh. Version 1 did not record it.
+    pub(crate) workspace_identity: Option<WorkspaceIdentity>,
     pub(crate) scope: Scope,
     pub(crate) sandbox: SandboxRecord,
     pub(super) state: State,
@@ -199,7 +208,7 @@ pub(crate) struct RunRecord {
     /// The result that the latest restore saved.
     pub(crate) result: Option<ResultRef>,
     /// Unrestored results of earlier restores, oldest first.
-    pub(crate) earlier_results: Vec<ResultRef>,
+    pub(super) earlier_results: Vec<ResultRef>,
     /// Whether a person accepted `result`.
     pub(crate) accepted: bool,
     pub(crate) mark: Option<Mark>,
@@ -223,6 +232,7 @@ impl RunRecord {
             id,
             id_origin: IdOrigin::Chosen,
             workspace,
+            workspace_identity: None,
             scope,
             sandbox,
             state: State::Staging,
@@ -253,6 +263,11 @@ impl RunRecord {
     /// Only the transitions of `lifecycle` call this.
     pub(crate) fn set_state(&mut self, state: State) {
         self.state = state;
+    }
+
+    /// The result of the latest restore, unless it has landed.
+    pub(crate) fn waiting_result(&self) -> Option<&ResultRef> {
+        self.result.as_ref().filter(|_| !matches!(self.state, State::Restored | State::Resolved))
     }
 
     /// The number of the baseline that a saved result differs from, or else that a new export will.

@@ -9,7 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::baseline::BaselineFile;
 use super::codec::{self, Framed, damaged};
-use super::{Applied, Baseline, Flock, Pack, Packs, RunId, RunRecord, Saved, Store, children, format};
+use super::{
+    Applied, Baseline, Clearance, Flock, OfRun, Pack, Packs, RunId, RunRecord, Saved, Store, children, format,
+};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Manifest, Snapshot};
 
@@ -246,7 +248,7 @@ impl RunDir {
     }
 
     /// Removes the run. Its record goes first, so that no half of it is left to open.
-    pub(crate) fn remove(&self) -> Result<()> {
+    pub(crate) fn remove(&self, _: &Clearance<OfRun>) -> Result<()> {
         let disk = &self.store.disk;
         let retired = self.store.retire(&self.id);
         disk.remove_tree(&self.record_path())

@@ -14,6 +14,7 @@ mod holds;
 mod layout;
 mod lifecycle;
 mod limits;
+mod loss;
 mod merge;
 mod properties;
 mod recover;

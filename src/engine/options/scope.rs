@@ -21,16 +21,17 @@ impl ScopeOptions {
         scope.existing = self.existing.unwrap_or(scope.existing);
     }
 
-    /// The first flag that would make `scope` another.
+    /// The first flag that would change what a filled sandbox holds.
     pub(crate) fn flag_that_changes(&self, scope: &Scope) -> Option<&'static str> {
         let mut changed = scope.clone();
         self.apply_to(&mut changed);
         let history_flag = if changed.history == History::None { "--no-git" } else { "--depth" };
+        let shares_folder = |scope: &Scope| scope.existing == Existing::Keep;
         let flags = [
             ("--exclude", changed.exclude != scope.exclude),
             ("--include", changed.include != scope.include),
             (history_flag, changed.history != scope.history),
-            ("--existing", changed.existing != scope.existing),
+            ("--existing", shares_folder(&changed) != shares_folder(scope)),
         ];
         flags.into_iter().find(|(_, differs)| *differs).map(|(flag, _)| flag)
     }

@@ -16,7 +16,7 @@ use crate::job::{Job, workspace};
 use crate::lifecycle::{self, Operation, Permit};
 use crate::plan::{Contents, describe};
 use crate::report::{Effect, Report};
-use crate::restore::{apply_permitted, before_apply};
+use crate::restore::{apply_permitted, before_apply, check_same_project};
 use crate::store::{ApplyRef, Outcome, RunDir, RunRecord, Summary};
 use crate::tree::RelPath;
 
@@ -25,6 +25,7 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Undo)?;
     let last = last_apply(&record)?;
+    check_same_project(dir, &record, "put the project back, and undo again")?;
     let done = dir.applied(&last.name)?.transaction;
     let root = workspace::open(&dir.store, &record.workspace)?;
     let lock = workspace::lock(job, &root, Access::Exclusive, record.settings.lock_wait())?;

@@ -1,6 +1,7 @@
 # Claims the folder for a run, changing nothing unless it can. The host sets:
 #   existing         refuse, keep or replace
 #   default_name     the scratch folder's name, if `dir` is empty
+#   evicted          the marker of another run whose files may be overwritten; its epoch may have risen since
 #   tools            the utilities that the run will need
 #   workspace        the workspace's path on the host
 #   workspace_stat   its device, inode and mtime, which show whether this side sees the same folder
@@ -28,6 +29,7 @@ if [ -d "$dir" ]; then
     claim=same
     [ "$existing" = keep ] || empty || refuse failed rm
   elif [ -n "$(contents -print)" ]; then
+    case $existing/$found in refuse/* | */"${evicted% *} "*) ;; */"copyback-1 "*) answer "occupied $found" ;; esac
     case $existing in
       keep) claim=staged_paths ;;
       replace) [ "$dir" != "$HOME" ] || refuse path root; empty || refuse failed rm ;;

@@ -82,6 +82,7 @@ current_types! {
         #[serde(default)]
         id_origin: IdOrigin,
         workspace: JsonPath,
+        workspace_identity: Option<WorkspaceIdentity>,
         scope: Scope,
         sandbox: Sandbox,
         state: State,
@@ -130,7 +131,13 @@ current_types! {
         identity: String,
         claim: Option<Claim>,
         remains: Option<Claim>,
+        #[serde(default)]
+        is_unconfirmed: bool,
         has_lfs: bool,
+    }
+    struct WorkspaceIdentity for store::WorkspaceIdentity {
+        folder: String,
+        git: Option<String>,
     }
     #[serde(rename_all = "snake_case")]
     enum Route for store::Route {
@@ -216,6 +223,8 @@ current_types! {
         baseline: u64,
         files: u64,
         commits: u64,
+        #[serde(default)]
+        history_rows: u64,
     }
     struct ApplyRef for store::ApplyRef {
         name: String,
@@ -224,6 +233,8 @@ current_types! {
         overrode: bool,
         #[serde(default)]
         wrote: bool,
+        #[serde(default)]
+        withheld: bool,
         at: u64,
     }
     struct Mark for store::Mark {
@@ -232,7 +243,7 @@ current_types! {
     }
     #[serde(rename_all = "snake_case")]
     enum Intent for store::Intent {
-        Restore { baseline: u64, apply: Option<ApplyRef> },
+        Restore { baseline: u64, apply: Option<ApplyRef>, superseded: Option<Vec<String>> },
         Undo,
     }
 }
@@ -249,6 +260,10 @@ enum JsonPath {
 }
 
 stored_as! {
+    store::Superseded as Option<Vec<String>> {
+        save: |superseded| Some(superseded.0.clone()),
+        load: |names| Some(store::Superseded(names.unwrap_or_default())),
+    }
     StoredPath as JsonPath {
         save: |path| match path.to_str() {
             Some(text) => JsonPath::Text(text.into()),

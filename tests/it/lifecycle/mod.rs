@@ -80,6 +80,15 @@ fn options_of_a_repair_or_an_acceptance_end_with_their_result() {
 }
 
 #[test]
+fn the_conflict_policy_of_a_run_ends_with_that_call() {
+    let world = World::new(Way::Local);
+    world.on_host("fill a; copyback run --id r1 --keep --on-conflict sandbox -- true");
+    world.exec(0, "echo BOX >a");
+    world.on_host("echo HOST >a");
+    assert_eq!(world.json(0, &["recover"])["runs"][0]["code"], "restore_conflict");
+}
+
+#[test]
 fn a_flag_that_cannot_be_honoured_is_refused_by_name() {
     locally(|world| {
         world.hold_on_conflict(&[]);

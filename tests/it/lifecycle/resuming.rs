@@ -17,6 +17,7 @@ fn a_resumed_staging_keeps_its_options() {
     world.json(1, &[&["stage", "--id", RUN], &first[..]].concat());
     world.on_host("rm ../cut");
     assert!(refusal(&world, &["--existing", "refuse"]).contains("--existing"));
+    assert!(refusal(&world, &["--exclude", "*.log"]).contains("--exclude"));
 
     let advice = world.exec(125, "true")["message"].as_str().unwrap().split('`').nth(1).unwrap().to_owned();
     world.on_host(&format!("cd /; {advice} --sandbox \"$TOP/box\""));
@@ -37,7 +38,7 @@ fn a_filled_run_honours_each_flag_or_refuses_it_by_name() {
         &["--include", "dist"],
         &["--depth", "6"],
         &["--no-git"],
-        &["--existing", "replace"],
+        &["--existing", "keep"],
         &["--sandbox", "../elsewhere"],
     ] {
         assert!(refusal(&world, flags).contains(flags[0]), "{flags:?}");
@@ -79,4 +80,13 @@ fn a_claim_whose_reply_was_lost_is_cleaned_up() {
     world.touch("heard");
     world.json(0, &["discard", RUN]);
     assert_eq!(world.in_sandbox("ls -A"), "");
+}
+
+#[test]
+fn leave_to_empty_one_folder_does_not_move_to_another() {
+    let world = World::new(Way::Local);
+    world.on_host("fill ../other/mine; copyback run --id r1 --sandbox ../box --existing replace -- true");
+    world.json(125, &["run", "--id", RUN, "--sandbox", "../other", "--", "true"]);
+    assert_eq!(world.json(1, &["refresh", RUN, "--fresh"])["reason"], "sandbox_not_empty");
+    assert!(world.path("other/mine").exists());
 }

@@ -1,0 +1,74 @@
+//! The proofs that a run's own data and refs hold nothing that is nowhere else.
+
+use super::{Basis, Clearance, OfPins, OfRun, OfSandbox, unrestored};
+use crate::error::Result;
+use crate::git::Repo;
+use crate::store::{ApplyRef, RunRecord, own_refs};
+
+impl Clearance<OfRun> {
+    /// The run was never filled, so it has no result, no displaced file and no ref but pins.
+    pub(crate) fn as_unused(record: &RunRecord) -> Option<Self> {
+        record.history.is_empty().then(|| Self::new(Basis::Absence))
+    }
+
+    /// All that the run stores has landed. `sandbox` is what the gate said of its sandbox.
+    pub(crate) fn by_record(record: &RunRecord, sandbox: Option<&Clearance<OfSandbox>>) -> Result<Self> {
+        let replay = format!("`copyback repair {} --from saved`", record.id);
+        if record.waiting_result().is_some() || !record.earlier_results.is_empty() {
+            return Err(unrestored(record, &format!("a saved result that {replay} would restore")));
+        }
+        if record.applies.iter().any(|apply| apply.overrode) {
+            return Err(unrestored(record, "uncommitted content that a conflict policy overrode"));
+        }
+        // While the sandbox can be compared, it shows what is still to come back.
+        let was_compared = sandbox.is_none_or(|sandbox| sandbox.basis == Basis::Comparison);
+        if !was_compared && record.applies.last().is_some_and(ApplyRef::holds_unlanded_work) {
+            let next = format!("`copyback undo {0}` and then `copyback repair {0}` bring them", record.id);
+            return Err(unrestored(record, &format!("changes that were left out, and no sandbox with them ({next})")));
+        }
+        for repo in own_refs::pinned(record) {
+            if has_stranded_commits(&repo, record)? {
+                return Err(unrestored(record, "commits that only its refs under refs/copyback/runs lead to"));
+            }
+        }
+        Ok(Self::new(Basis::Comparison))
+    }
+}
+
+impl Clearance<OfPins> {
+    /// With the sandbox gone and no result waiting, nothing will be merged against the pinned commits again.
+    pub(crate) fn after_sandbox(record: &RunRecord, sandbox: &Clearance<OfSandbox>) -> Option<Self> {
+        let is_needed = record.waiting_result().is_some() || !record.earlier_results.is_empty();
+        (!is_needed).then(|| Self::new(sandbox.basis))
+    }
+
+    pub(crate) fn with_run(run: &Clearance<OfRun>) -> Self {
+        Self::new(run.basis)
+    }
+}
+
+fn has_stranded_commits(repo: &Repo, record: &RunRecord) -> Result<bool> {
+    let kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
+    Ok(kept.values().any(|id| !repo.is_reachable_by_user(*id).unwrap_or(false)))
+}
+
+impl ApplyRef {
+    /// Whether its result has changes that did not land, and that no forced refresh has given up since.
+    fn holds_unlanded_work(&self) -> bool {
+        self.withheld && !self.refreshed_since
+    }
+}
+
+impl RunRecord {
+    /// How many of the oldest applies may go: those that are `old`, and hold nothing but the way back.
+    ///
+    /// Each undo builds on the one after it, so none goes from the middle.
+    pub(crate) fn expired_applies(&self, is_old: impl Fn(u64) -> bool) -> usize {
+        let is_expendable = |apply: &&ApplyRef| is_old(apply.at) && !apply.overrode && !apply.holds_unlanded_work();
+        self.applies.iter().take_while(is_expendable).count()
+    }
+
+    pub(crate) fn drop_expired_applies(&mut self, is_old: impl Fn(u64) -> bool) {
+        self.applies.drain(..self.expired_applies(is_old));
+    }
+}

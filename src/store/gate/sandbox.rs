@@ -1,0 +1,70 @@
+//! The proofs that a sandbox holds nothing that is nowhere else.
+
+use super::{Basis, Clearance, OfSandbox, unrestored};
+use crate::error::Result;
+use crate::report::State;
+use crate::store::{Baseline, Proof, RepoResult, RunRecord, Saved};
+use crate::tree::{Change, SkipReason};
+
+impl Clearance<OfSandbox> {
+    /// The folder was cleaned up, or is being filled, so no command's work is in it.
+    pub(crate) fn as_unused(record: &RunRecord) -> Option<Self> {
+        let is_unused = record.sandbox.claim.is_none() || record.state() == State::Staging;
+        is_unused.then(|| Self::new(Basis::Absence))
+    }
+
+    /// There is no folder of the run's at its path. That shows nothing if the path or the way there may be mistyped.
+    pub(crate) fn as_gone(record: &RunRecord) -> Result<Self> {
+        if !record.sandbox.is_unconfirmed {
+            return Ok(Self::new(Basis::Absence));
+        }
+        let path = record.sandbox.path.display();
+        let what = format!("no sandbox at {path}, where it was never seen (name the right place with --sandbox)");
+        Err(unrestored(record, &what))
+    }
+
+    /// An export shows no work. `changes` are those of `saved` that a restore would bring back.
+    pub(crate) fn by_export(
+        record: &RunRecord,
+        baseline: &Baseline,
+        saved: &Saved,
+        changes: &[Change],
+    ) -> Result<Self> {
+        if let Some((path, reason)) = saved.left_out.iter().find(|(_, reason)| reason.strands_work()) {
+            return Err(stranded(record, path, *reason));
+        }
+        // A restarted container shows an emptied folder. After the last restore, what it lacks is no one's work.
+        let is_emptied = saved.proof != Proof::Proved && record.state().is_finished();
+        let has_files = changes.iter().any(|change| change.new.is_some() || !is_emptied);
+        if has_files || saved.repos.iter().any(|repo| repo.has_moved_from(baseline)) {
+            return Err(unrestored(record, "work in its sandbox that `copyback restore` has not brought back"));
+        }
+        Ok(Self::new(if saved.proof == Proof::Proved { Basis::Comparison } else { Basis::Absence }))
+    }
+
+    /// The restore that has just ended exported the sandbox, and all of it landed. `None` if it took a download.
+    pub(crate) fn by_restore(record: &RunRecord) -> Option<Result<Self>> {
+        if record.state() != State::Restored || record.settings.download.is_given() {
+            return None;
+        }
+        let skipped = record.outcome.summary.skipped.iter().find(|skipped| skipped.reason.strands_work());
+        Some(match skipped {
+            Some(skipped) => Err(stranded(record, &skipped.path, skipped.reason)),
+            None => Ok(Self::new(Basis::Comparison)),
+        })
+    }
+}
+
+fn stranded(record: &RunRecord, path: &dyn std::fmt::Display, reason: SkipReason) -> crate::error::Error {
+    let why = reason.to_string().replace('_', " ");
+    unrestored(record, &format!("work in its sandbox that did not come back, such as {path} ({why})"))
+}
+
+impl RepoResult {
+    /// Whether the repository is new, or has a ref or a checkout that `baseline` does not know.
+    pub(crate) fn has_moved_from(&self, baseline: &Baseline) -> bool {
+        let Some(known) = baseline.details.repos.get(&self.path) else { return true };
+        let is_new = |(name, id)| known.state.refs.get(name) != Some(id);
+        known.state.head != self.state.head || self.state.refs.iter().any(is_new)
+    }
+}

@@ -1,0 +1,4 @@
+//! Nothing is destroyed without proof.
+
+mod gate;
+mod workspace;
