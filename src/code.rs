@@ -160,6 +160,8 @@ open_names! {
         BadOption,
         /// The folder at the workspace's path could not show that it is the project that was staged.
         UnprovedWorkspace,
+        /// The sandbox has lost writes, as after a power cut.
+        DamagedSandbox,
     }
 }
 
@@ -174,7 +176,7 @@ impl Reason {
             Self::Conflict | Self::HostChanged => Code::RestoreConflict,
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
-            Self::UnprovedWorkspace => Code::ReviewRequired,
+            Self::UnprovedWorkspace | Self::DamagedSandbox => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
             Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
             Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,

@@ -11,6 +11,7 @@ use crate::git::Repo;
 use crate::intake::IdentityEvidence;
 use crate::job::{Contact, Job, workspace};
 use crate::lifecycle::{Operation, Permit};
+use crate::scan::refuse_git_folder;
 use crate::stage::{self, as_stage_failure};
 use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, StoredPath};
 
@@ -115,6 +116,7 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
 
 /// Refuses a repository that cannot be restored into, before the sandbox is touched.
 fn check_readable(record: &RunRecord) -> Result<()> {
+    refuse_git_folder(&record.workspace)?;
     if record.scope.history != History::None
         && let Some(repo) = Repo::open(&record.workspace)?
     {

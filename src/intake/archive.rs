@@ -14,6 +14,7 @@ use std::path::Path;
 
 use self::catalog::{Catalog, Content, Node, SmallFiles};
 use super::tar::{Framing, MemberKind, TarReader, decompress};
+use super::{is_broken_canary, is_canary};
 use crate::control::Control;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::limits::Limits;
@@ -40,6 +41,7 @@ pub(crate) struct Archive {
     pub(crate) kept: BTreeMap<RelPath, Vec<u8>>,
     /// The bytes of the sandbox's marker.
     pub(crate) marker: Option<Vec<u8>>,
+    pub(crate) has_broken_canary: bool,
     /// The folders that hold a `.git`.
     pub(crate) repositories: Vec<RelPath>,
     /// Held open, so that both passes read the same file.
@@ -65,13 +67,14 @@ impl Archive {
         let file = open(file)?;
         let size = file.metadata().map_err(unreadable)?.len();
         let catalog =
-            Catalog::read(members(&file, limits, control)?, size, limits, |path| keep(path.name()) || is_marker(path))?;
+            Catalog::read(members(&file, limits, control)?, size, limits, |path| keep(path.name()) || is_canary(path))?;
         let root = root::locate(&catalog, root, staged)?;
         let Catalog { nodes, contents, small_files, .. } = catalog;
         let mut archive = Self {
             entries: BTreeMap::new(),
             kept: BTreeMap::new(),
             marker: None,
+            has_broken_canary: false,
             repositories: Vec::new(),
             file,
             limits: limits.clone(),
@@ -86,13 +89,18 @@ impl Archive {
             let listed = archive.admit(&path, &node, staged);
             match node {
                 Node::File(at, _) if path == marker => to_keep.insert(0, (path.clone(), at)),
+                Node::File(at, _) if is_canary(&path) && path.parent() == marker.parent() => {
+                    to_keep.push((path.clone(), at))
+                }
                 Node::File(at, _) if listed.is_some() && keep(path.name()) => to_keep.push((path.clone(), at)),
                 _ => {}
             }
             archive.entries.extend(listed.map(|listed| (path, listed)));
         }
         archive.kept = archive.gather(to_keep, small_files)?;
+        archive.has_broken_canary = archive.kept.iter().any(|(path, text)| is_canary(path) && is_broken_canary(text));
         archive.marker = archive.kept.remove(&marker);
+        archive.kept.retain(|path, _| !is_canary(path));
         Ok(archive)
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::archive::{Archive, Listed};
-use super::{Ask, Fetched, Findings, IdentityEvidence, Intake, Source, Survey, Want};
+use super::{Ask, Fetched, Findings, Health, IdentityEvidence, Intake, Source, Survey, Want};
 use crate::control::{Control, random_name};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::Export;
@@ -142,7 +142,8 @@ impl Source for Downloaded {
             }
         }
         let epoch = baseline.details.epoch;
-        Ok(Survey { findings, start: Time::default(), evidence: self.evidence, listing: None, epoch })
+        let health = Health { has_broken_canary: self.archive.has_broken_canary, ..Health::default() };
+        Ok(Survey { findings, start: Time::default(), evidence: self.evidence, health, listing: None, epoch })
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {

@@ -5,7 +5,9 @@
 mod archive;
 pub(crate) mod bundle;
 mod commits;
+mod damage;
 mod download;
+mod modes;
 mod pack;
 mod sift;
 mod source;
@@ -20,8 +22,10 @@ use crate::control::Control;
 use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::limits::{Limit, Limits};
-use crate::store::{Baseline, History, PackWriter, Proof, Saved, Scratch, ensure_room};
+use crate::store::{Baseline, History, Modes, PackWriter, Proof, Saved, Scratch, ensure_room};
 use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp, Stat, Time};
+use damage::Condition;
+pub(crate) use damage::{CANARY, Health, is_broken_canary, is_canary};
 pub(crate) use download::Downloaded;
 pub(crate) use sift::Sifted;
 pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
@@ -64,11 +68,11 @@ impl Intake<'_> {
 
     /// Lists the sandbox, and takes the content and commits that differ from the baseline.
     pub(crate) fn export(&self, source: &mut dyn Source) -> Result<Saved> {
-        let Sifted { mut saved, files, folders, removed, start, evidence, .. } = self.sift(source)?;
+        let Sifted { mut saved, files, folders, removed, start, evidence, health, .. } = self.sift(source)?;
         self.check_room(&files).map_err(|error| error.at(Step::WorkspaceExtract))?;
 
         let mut pack = PackWriter::new(self.workspace.disk(), self.folder().join(RESULT_BLOBS));
-        let fetched = self.fetch_files(source, files, start, &mut saved, &mut pack)?;
+        let fetched = self.fetch_files(source, &files, start, &mut saved, &mut pack)?;
         self.fetch_lfs(source, &mut saved, &mut pack)?;
         pack.finish().map_err(|error| error.at(Step::SaveResult))?;
 
@@ -77,9 +81,17 @@ impl Intake<'_> {
         self.delete_below_former_folders(&mut entries);
         entries.extend(folders.into_iter().map(|folder| (folder, Some(Entry::Dir))));
         self.add_missing_parents(&mut entries);
+        if [&health.volume, &self.baseline.details.volume].iter().any(|volume| volume.modes == Modes::Fixed) {
+            self.keep_staged_modes(&mut entries);
+        }
 
         saved.changes = self.changes_from_baseline(entries);
         saved.proof = self.proof(evidence, &saved);
+        let condition = self.set_damage_aside(&health, &files, &mut saved)?;
+        if condition == Condition::Damaged && saved.proof == Proof::Proved {
+            saved.proof = Proof::Damaged;
+        }
+        saved.volume = health.volume;
         Ok(saved)
     }
 
@@ -93,7 +105,7 @@ impl Intake<'_> {
     fn fetch_files(
         &self,
         source: &mut dyn Source,
-        files: BTreeMap<RelPath, Stat>,
+        files: &BTreeMap<RelPath, Stat>,
         survey_start: Time,
         saved: &mut Saved,
         pack: &mut PackWriter,
@@ -104,11 +116,11 @@ impl Intake<'_> {
         }
         let wanted: Vec<_> = files.iter().map(|(path, stat)| Want { path: path.clone(), stat: Some(*stat) }).collect();
         let outcomes = source.fetch(&wanted, pack)?;
-        for ((path, stat), outcome) in files.into_iter().zip(outcomes) {
+        for ((path, stat), outcome) in files.iter().zip(outcomes) {
             match outcome {
                 Ok(entry) => {
                     saved.stamps.insert(path.clone(), stat.stamp_before(survey_start));
-                    entries.insert(path, Some(entry));
+                    entries.insert(path.clone(), Some(entry));
                 }
                 Err(SkipReason::StillChanging) if self.on_changing_file == OnChangingFile::Fail => {
                     let message =
@@ -116,7 +128,7 @@ impl Intake<'_> {
                     return Err(Error::new(Reason::StillChanging, message).at(Step::WorkspaceTransfer));
                 }
                 Err(reason) => {
-                    saved.left_out.insert(path, reason);
+                    saved.left_out.insert(path.clone(), reason);
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
 
 use super::commits::Imported;
-use super::{Ask, Findings, IdentityEvidence, Intake, OnChangingFile, Source, Survey};
+use super::{Ask, Findings, Health, IdentityEvidence, Intake, OnChangingFile, Source, Survey};
 use crate::error::{Error, Reason, Result, Step};
 use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
 use crate::store::{Foreign, History, Saved};
@@ -19,6 +19,7 @@ pub(crate) struct Sifted {
     pub(super) removed: Vec<RelPath>,
     pub(super) start: Time,
     pub(crate) evidence: IdentityEvidence,
+    pub(super) health: Health,
     /// Every path met that is not staged, in scope or not.
     pub(crate) unstaged: BTreeMap<RelPath, Foreign>,
 }
@@ -114,6 +115,7 @@ impl<'a> ScopeFilter<'a> {
             removed: Vec::new(),
             start: survey.start,
             evidence: survey.evidence,
+            health: survey.health,
             unstaged: BTreeMap::new(),
         };
         let mut asked: BTreeSet<_> = intake.baseline.details.repos.keys().map(|path| path.join(".git")).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Health;
 use crate::error::Result;
 use crate::git::{Export, Wanted};
 use crate::limits::{Limit, Limits};
@@ -63,6 +64,7 @@ pub(crate) struct Survey {
     /// The sandbox's own time before the listing.
     pub(crate) start: Time,
     pub(crate) evidence: IdentityEvidence,
+    pub(crate) health: Health,
     pub(crate) listing: Option<Listing>,
     /// The number in the marker from now on.
     pub(crate) epoch: u64,

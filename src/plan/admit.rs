@@ -1,7 +1,9 @@
-//! Which of a result's changes may land: not those that the user skips, nor links that lead out of the workspace.
+//! Which of a result's changes may land: not those that the user skips, nor links that lead out of the workspace, nor
+//! settings for Git.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::git_folders::planted_settings;
 use super::{Planning, Withheld};
 use crate::choices::OutsideLinks;
 use crate::error::{Error, Reason, Result};
@@ -18,6 +20,7 @@ impl Planning<'_> {
             withheld.insert(link, SkipReason::OutsideLink);
         }
         changes.retain(|change| !covers(&withheld, &change.path));
+        withhold_git_settings(&mut changes, sides, &mut withheld)?;
         Ok((changes, withheld))
     }
 
@@ -44,6 +47,23 @@ impl Planning<'_> {
         }
         Ok(links)
     }
+}
+
+/// Moves the changes that would give a Git folder new settings or hooks to `withheld`.
+pub(super) fn withhold_git_settings(
+    changes: &mut Vec<Change>,
+    sides: &dyn Sides,
+    withheld: &mut Withheld,
+) -> Result<()> {
+    let mut planted = Withheld::new();
+    for path in planted_settings(changes, sides)? {
+        if !covers(&planted, &path) {
+            planted.insert(path, SkipReason::GitFolder);
+        }
+    }
+    changes.retain(|change| !covers(&planted, &change.path));
+    withheld.append(&mut planted);
+    Ok(())
 }
 
 /// Whether `path` is one of `paths`, or lies below one.

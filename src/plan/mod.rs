@@ -6,6 +6,7 @@ mod admit;
 mod checkout;
 mod contents;
 mod files;
+mod git_folders;
 mod git_merge;
 mod integrate;
 mod landing;
@@ -86,7 +87,10 @@ impl<'a> Planning<'a> {
         if let Some(base) = &draft.base {
             sides = self.working_files(base, contents);
         }
-        let files = draft.merge_files(&sides, &choices).map_err(|error| error.at(Step::DirectoryMerge))?;
+        let mut files = draft.merge_files(&sides, &choices).map_err(|error| error.at(Step::DirectoryMerge))?;
+        // Commits and the host's renames can lead to paths that the result's own changes do not name.
+        admit::withhold_git_settings(&mut files.changes, &sides, &mut draft.withheld)
+            .map_err(|error| error.at(Step::DirectoryMerge))?;
         self.withhold_missing_lfs(contents, &mut draft.withheld);
 
         let overrode = files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));

@@ -115,6 +115,11 @@ impl HoldDetails<'_> {
                 "You must put the project back first, unless this folder is meant to get the work.",
                 vec![SEE, ("apply it", "accept RUN"), DROP],
             ),
+            Reason::DamagedSandbox => (
+                "the sandbox has lost writes, as after a power cut",
+                "Files that it shows as empty or missing are left out, and others may be cut short. You decide whether the rest lands.",
+                vec![SEE, ("take the rest", "accept RUN"), DROP],
+            ),
             Reason::NoReceipt => {
                 const UNKNOWN: &str = "the last command is not known to have stopped";
                 let after =

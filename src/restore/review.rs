@@ -30,6 +30,9 @@ fn find_cause(planning: &Planning) -> Option<(Reason, &'static str)> {
     if planning.saved.proof == Proof::Unproved {
         return Some((Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged"));
     }
+    if planning.saved.proof == Proof::Damaged {
+        return Some((Reason::DamagedSandbox, "the sandbox has lost writes, as after a power cut"));
+    }
     if is_mass_deletion(planning.baseline, planning.saved) {
         return Some((Reason::MassDeletion, "the result deletes more than half of the staged files"));
     }

@@ -47,6 +47,15 @@ impl Checksum {
     }
 }
 
+/// Whether `line`, as `cksum` or `sha1sum` prints it, is that of `bytes`.
+pub(super) fn is_checksum_of(line: &[u8], bytes: &[u8]) -> bool {
+    let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    [Checksum::Posix(CKSUM.digest(), 0), Checksum::Sha1(Sha1::new())].into_iter().any(|mut checksum| {
+        checksum.update(bytes);
+        checksum.first_word().as_bytes() == word
+    })
+}
+
 /// Reads up to a marker.
 struct Frame<R> {
     input: R,

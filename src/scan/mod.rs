@@ -1,9 +1,11 @@
 //! Walking a folder and deciding what is in scope. It only reads.
 
 mod attributes;
+mod git_folder;
 mod rules;
 mod walk;
 
 pub(crate) use attributes::Attributes;
+pub(crate) use git_folder::refuse_git_folder;
 pub(crate) use rules::{CACHE_TAG, Case, Outer, RuleTexts, Rules, Standing, is_rule_file, read_rule_file};
 pub(crate) use walk::{Tracked, Walk, walk};

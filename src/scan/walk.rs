@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
+use super::git_folder::is_git_folder;
 use super::rules::{CACHE_TAG, Outer, Rules, Standing, is_rule_file, read_rule_file};
 use crate::control::Control;
 use crate::disk::Root;
@@ -75,6 +76,16 @@ pub(crate) fn walk(
                 listing => listing.doing("list", root.path().join(folder.as_path()))?,
             };
             let has = |name: &[u8]| listing.binary_search_by(|(listed, _)| listed[..].cmp(name)).is_ok();
+            // A bare repository may hold credentials. One that the project tracks is a fixture, and travels.
+            if stat.is_some()
+                && has(b"HEAD")
+                && !tracked.tracks(&folder.join("HEAD"), false)
+                && !tracked.is_private(&folder)
+                && is_git_folder(&root.path().join(folder.as_path()))
+            {
+                walk.left_out.push((folder, SkipReason::GitFolder));
+                continue;
+            }
             if !folder.is_root() && has(CACHE_TAG) && standing == Standing::InScope {
                 rules.add_cache(folder.clone());
                 standing = Standing::Ignored;

@@ -139,6 +139,18 @@ impl<'a> Histories<'a> {
         Ok(())
     }
 
+    /// Sends the settings again, so that Git does not commit the exec bits that a volume makes up.
+    pub(super) fn turn_off_file_modes(&self, sink: &dyn Sink) -> Result<()> {
+        for (folder, seed) in self.outdated() {
+            for (path, content) in seed.files.iter().filter(|(path, _)| path.as_bytes() == b"config") {
+                let GitFileContent::Bytes(text) = content else { continue };
+                let text = [text, &b"[core]\n\tfilemode = false\n"[..]].concat();
+                send_git_files(sink, folder, [(path.clone(), GitFileContent::Bytes(text))].iter())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Sends indexes that know the sandbox's files, so that `git status` there need not read them.
     pub(super) fn send_indexes(
         &self,

@@ -55,6 +55,9 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
     for path in withheld.keys().chain(saved.left_out.keys()) {
         forget(&mut baseline, old, path);
     }
+    if saved.proof == Proof::Damaged {
+        baseline.distrust(saved);
+    }
     let was_cut_short = record.state() == State::Staging;
     for (path, repo) in &mut baseline.details.repos {
         if has_commits || was_cut_short || is_repository_lost(saved, path) {

@@ -19,7 +19,7 @@ use crate::report::Phase;
 use crate::restore::Exporter;
 use crate::sandbox::{Removal, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
-use crate::store::{Baseline, Foreign, History, RunRecord, Scratch};
+use crate::store::{Baseline, Foreign, History, Modes, RunRecord, Scratch};
 use crate::tree::{Omission, RelPath};
 
 /// What a sandbox holds besides its baseline.
@@ -169,6 +169,9 @@ impl<'a> Shipment<'a> {
         let sandbox = shell.open(self.scratch);
         let sink = sandbox.sink(Removal::default())?;
         histories.send_indexes(&*sink, &new.tree, &survey.findings.entries)?;
+        if new.details.volume.modes == Modes::Fixed {
+            histories.turn_off_file_modes(&*sink)?;
+        }
         sink.finish()
     }
 

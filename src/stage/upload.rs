@@ -5,8 +5,8 @@ use super::send_files::FileOutcome;
 use crate::error::{Error, Reason, Result};
 use crate::intake::Survey;
 use crate::scan::Walk;
-use crate::store::{Baseline, Foreign};
-use crate::tree::{Entry, Omission, Record, RelPath, SkipReason, Stamp};
+use crate::store::{Baseline, Foreign, Modes};
+use crate::tree::{Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp};
 
 /// What was sent to a sandbox, and what was removed from it.
 pub(super) struct Upload<'a> {
@@ -72,6 +72,7 @@ impl<'a> Upload<'a> {
     pub(super) fn confirm(&self, survey: &Survey, baseline: &mut Baseline) -> Result<()> {
         baseline.details.listing = survey.listing.clone();
         baseline.details.epoch = survey.epoch;
+        baseline.details.volume.update(&survey.health.volume);
         for path in &self.folders {
             // A survey need not mention a folder that is as the baseline says.
             if survey.findings.entries.contains_key(*path) && !is_folder_in(survey, path) {
@@ -96,6 +97,9 @@ fn confirm_file(path: &RelPath, size: u64, survey: &Survey, baseline: &mut Basel
         && stat.size == size
         && let Some(record) = baseline.tree.get(path)
     {
+        if matches!(record.entry, Entry::File(_, sent) if sent != Mode::from_bits(stat.mode)) {
+            baseline.details.volume.modes = Modes::Fixed;
+        }
         baseline.set(path.clone(), Some(Record { sandbox: stat.stamp_before(survey.start), ..record }));
         return Ok(());
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Saved;
+use super::{Proof, Saved, Volume};
 use crate::git::RepoBaseline;
 use crate::scan::RuleTexts;
-use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
+use crate::tree::{Digest, Entry, Mode, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
 
 /// A listing that is kept in the sandbox, so that only what differs from it has to travel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub(crate) struct BaselineDetails {
     pub(crate) listing: Option<Listing>,
     /// A sandbox whose marker has a lower number is an older copy.
     pub(crate) epoch: u64,
+    /// The sandbox's file system when it was last seen undamaged.
+    pub(crate) volume: Volume,
 }
 
 impl BaselineDetails {
@@ -87,10 +89,36 @@ impl Baseline {
         self.tree.set(path, record);
     }
 
+    /// Forgets what a damaged sandbox's files and repositories hold, so that each is sent again or removed.
+    ///
+    /// A file that was filled with NUL bytes keeps its stamp, so not even those that look untouched are spared.
+    pub(crate) fn distrust(&mut self, saved: &Saved) {
+        let staged = self.tree.descendants(&RelPath::ROOT).into_iter();
+        let files: Vec<_> = staged.filter(|(_, record)| record.entry != Entry::Dir).map(|(path, _)| path).collect();
+        let entry = Entry::File(Digest::default(), Mode::Plain);
+        let unknown = Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN };
+        for (path, _) in saved.left_out.iter().filter(|(_, reason)| **reason == SkipReason::Damaged) {
+            if self.tree.get(path).is_none() && self.tree.entry(&path.parent()) == Some(Entry::Dir) {
+                // The host's file at this path may be ignored, and must not travel for being in the baseline.
+                self.details.contested.insert(path.clone());
+                self.set(path.clone(), Some(unknown));
+            }
+        }
+        for path in files {
+            self.set(path, Some(unknown));
+        }
+        for repo in self.details.repos.values_mut() {
+            repo.is_seeded = false;
+        }
+    }
+
     /// Takes on the sandbox's bytes and tips as exported. Paths that are `skipped` keep their old entry.
     pub(crate) fn advance(&mut self, saved: &Saved, skipped: impl Fn(&RelPath) -> bool) {
         self.details.listing = saved.listing.clone();
         self.details.epoch = saved.epoch;
+        if saved.proof != Proof::Damaged {
+            self.details.volume.update(&saved.volume);
+        }
         let mut entries: BTreeMap<_, _> = saved.changes.iter().map(|change| (&change.path, change.new)).collect();
         entries.retain(|path, _| !skipped(path));
         // A folder stays for as long as it holds a skipped path.

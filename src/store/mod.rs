@@ -13,6 +13,7 @@ mod retired;
 mod run_dir;
 mod scratch;
 mod settings;
+mod volume;
 mod workspace_identity;
 
 use std::fs::{self, DirBuilder};
@@ -30,6 +31,7 @@ pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
 pub(crate) use settings::{Download, Settings, StoredHook};
+pub(crate) use volume::{Modes, Volume};
 pub(crate) use workspace_identity::WorkspaceIdentity;
 
 const SEARCHED_PACKS: usize = 32;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Listing;
+use super::{Listing, Volume};
 use crate::apply::Transaction;
 use crate::git::lfs::Pointer;
 use crate::git::{Inspection, RepoState};
@@ -15,6 +15,8 @@ pub(crate) enum Proof {
     #[default]
     Proved,
     Unproved,
+    /// It is the one staged, but has lost writes, as after a power cut.
+    Damaged,
 }
 
 /// One repository of the sandbox.
@@ -42,6 +44,7 @@ pub(crate) struct Saved {
     pub(crate) rule_files: BTreeMap<RelPath, Vec<u8>>,
     pub(crate) listing: Option<Listing>,
     pub(crate) epoch: u64,
+    pub(crate) volume: Volume,
 }
 
 impl Saved {

@@ -31,6 +31,10 @@ open_names! {
         RepositoryRemoved,
         /// A commit points to Git LFS content that did not arrive.
         LfsObjectMissing,
+        /// A power cut in the sandbox emptied, cut or removed it. The host's copy stays.
+        Damaged,
+        /// A bare repository, or a file that would give a Git folder new settings or hooks.
+        GitFolder,
     }
 }
 

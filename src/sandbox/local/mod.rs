@@ -1,6 +1,7 @@
 //! A sandbox that is a folder of the host. It is read by descriptor, and no link in it is ever followed.
 
 mod delivery;
+mod health;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -56,13 +57,17 @@ impl<'a> Local<'a> {
         let age =
             marker.age_of(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
         let evidence = age.map_or_else(|| self.shell.identity_evidence(), |age| Ok(IdentityEvidence::from(age)))?;
+        let mut health = health::check(root);
         let raise = || write_marker(&root.dir(&folder).ok()?, &marker.line(marker.epoch + 1)).ok();
         let (start, epoch) = match age.filter(|age| *age == Age::Current).and_then(|_| raise()) {
             Some(now) => (now, marker.epoch + 1),
             // Without a probe on its file system, only what is older than any clock's tick is trusted.
             None => (Time { secs: crate::store::now().as_secs() as i64 - 2, nanos: 0 }, marker.epoch),
         };
-        Ok(Survey { findings: Findings::default(), start, evidence, listing: None, epoch })
+        if age.is_some() {
+            health.volume.modes = root.dir(&folder).and_then(|folder| health::probe_modes(&folder)).unwrap_or_default();
+        }
+        Ok(Survey { findings: Findings::default(), start, evidence, health, listing: None, epoch })
     }
 
     /// Lists `folders`, keeping the entries that differ from those that `staged` gives.
@@ -233,6 +238,8 @@ impl Sandbox for Local<'_> {
         self.in_parallel(|| {
             let root = self.root()?;
             let mut survey = self.begin(&root)?;
+            let marker = RelPath::ROOT.join(SANDBOX_MARKER);
+            root.dir(&marker).and_then(|folder| health::renew_canaries(&folder)).doing("write", root.path())?;
             match stock {
                 StatsWanted::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
                 StatsWanted::Of(paths) => {

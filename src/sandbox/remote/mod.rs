@@ -4,19 +4,21 @@ mod delivery;
 mod parts;
 mod request;
 mod upload;
+mod witness;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::BufRead;
 
 use super::script;
 use super::shell::Coding;
 use super::{Purpose, Removal, Sandbox, Shell, Sink, StatsWanted};
+use crate::control::random_name;
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::{Member, MemberKind};
-use crate::intake::{Ask, Fetched, Findings, Source, Survey, Tally, Want};
+use crate::intake::{Ask, CANARY, Fetched, Findings, Source, Survey, Tally, Want};
 use crate::report::Phase;
 use crate::store::{Baseline, Listing, PackWriter, Scratch, ensure_room};
-use crate::tree::{Entry, Mode, SkipReason};
+use crate::tree::{Entry, Mode, RelPath, SkipReason};
 use parts::{Comparison, Parts};
 use request::Request;
 
@@ -38,10 +40,20 @@ impl<'a> Remote<'a> {
         Self { shell, scratch, tally: Tally::new(&shell.channel.limits) }
     }
 
-    fn list(&mut self, baseline: &Baseline, ask: &Ask, purpose: Purpose, comparison: Comparison) -> Result<Survey> {
+    fn list(
+        &mut self,
+        baseline: &Baseline,
+        ask: &Ask,
+        purpose: Purpose,
+        comparison: Comparison,
+    ) -> Result<Checked<Survey>> {
+        self.tally = Tally::new(&self.shell.channel.limits);
         self.tally.allow_for(baseline);
         let kept = baseline.details.listing.as_ref().filter(|_| comparison == Comparison::Delta);
         let script = self.shell.script(script::SURVEY).set("kept", kept.map_or("", |listing| &listing.name));
+        let canary = if purpose == Purpose::Stage { format!("{CANARY}{}", random_name(8)) } else { String::new() };
+        let volume = &baseline.details.volume;
+        let script = script.set("canary", canary).set("known_boot", &volume.boot).set("known_mount", &volume.mount);
         let absent = kept.iter().flat_map(|listing| &listing.differences).filter(|(_, stat)| stat.is_none());
         let absent: Vec<_> = absent.map(|(path, _)| path.clone()).collect();
         let request =
@@ -50,12 +62,14 @@ impl<'a> Remote<'a> {
         // A pipe to this machine moves a full listing faster than gzip shrinks it.
         let coding = if kept.is_some() { Coding::Gzip } else { Coding::Plain };
         self.shell.run(script, (purpose, coding), &request[..], |reply| parts.read_with_rules(reply))?;
-        if kept.is_some() && parts.is_contradictory() {
+        if kept.is_some() && (parts.is_doubtful_delta() || !parts.disputed().is_empty()) {
             tracing::debug!("the kept listing disagrees with the sandbox, which is listed in full");
             return self.list(baseline, ask, purpose, Comparison::Differences);
         }
         let (start, evidence) = parts.start_and_identity()?;
         let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
+        let health = parts.health();
+        let disputed = parts.disputed();
         let findings = parts.into_findings()?;
         let differences = || {
             let differs = |(path, stat): &(&_, &Option<crate::tree::Stat>)| {
@@ -64,7 +78,15 @@ impl<'a> Remote<'a> {
             findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
         };
         let listing = name.map(|name| Listing { name, differences: differences() });
-        Ok(Survey { findings, start, evidence, listing, epoch })
+        Ok(Checked { value: Survey { findings, start, evidence, health, listing, epoch }, disputed })
+    }
+
+    fn list_new_folders(&mut self, ask: &Ask) -> Result<Checked<Findings>> {
+        let script = self.shell.script(script::EXPLORE).set("levels", LEVELS.to_string());
+        let request = Request::default().paths("folders", &ask.folders).ask(ask).finish()?;
+        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask);
+        self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply))?;
+        Ok(Checked { disputed: parts.disputed(), value: parts.into_findings()? })
     }
 
     fn take(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
@@ -77,6 +99,7 @@ impl<'a> Remote<'a> {
 
         let places: HashMap<_, _> = wanted.iter().enumerate().map(|(at, want)| (&want.path, at)).collect();
         let mut arrived: Vec<Option<Entry>> = vec![None; wanted.len()];
+        let mut sizes = vec![None; wanted.len()];
         let (meter, ask) = (self.shell.channel.control.meter(Phase::Receiving, total), Ask::default());
         let (scratch, limits) = (self.scratch, &self.shell.channel.limits);
         let mut tally = Tally::new(limits);
@@ -84,6 +107,7 @@ impl<'a> Remote<'a> {
             let Some(&at) = places.get(&member.path) else { return Ok(()) };
             arrived[at] = match member.kind {
                 MemberKind::File => {
+                    sizes[at] = Some(member.size);
                     // The listing's sizes were checked against the disk, but a member may be larger.
                     if wanted[at].stat.is_none_or(|stat| member.size > stat.size) {
                         ensure_room(scratch.path(), member.size, limits)?;
@@ -121,6 +145,13 @@ impl<'a> Remote<'a> {
                 _ => Ok(Err(SkipReason::StillChanging)),
             };
         let fetched = wanted.iter().zip(arrived).map(judge).collect::<Result<Vec<_>>>()?;
+        for ((want, size), outcome) in wanted.iter().zip(sizes).zip(&fetched) {
+            let listed = after.entries.get(&want.path).copied().flatten().map(|stat| stat.size);
+            if outcome.is_ok() && want.stat.is_some() && size.is_some() && size != listed {
+                let message = format!("`tar` and `stat` disagree on the size of {} in the sandbox", want.path);
+                return Err(Error::new(Reason::SandboxFailed, message));
+            }
+        }
         // Tar pads a file that it cannot finish, so its failure must have an explanation.
         if is_troubled && !fetched.contains(&Err(SkipReason::StillChanging)) {
             return Err(Error::new(
@@ -130,6 +161,23 @@ impl<'a> Remote<'a> {
         }
         Ok(fetched)
     }
+}
+
+/// A listing, and the paths on which the sandbox's shell disagrees with it.
+struct Checked<T> {
+    value: T,
+    disputed: BTreeSet<RelPath>,
+}
+
+/// Settles the disputes of a listing with a second one. A file that came or went meanwhile is not disputed twice.
+fn settle<T>(first: Checked<T>, again: impl FnOnce() -> Result<Checked<T>>) -> Result<T> {
+    if first.disputed.is_empty() {
+        return Ok(first.value);
+    }
+    let second = again()?;
+    let Some(path) = second.disputed.intersection(&first.disputed).next() else { return Ok(second.value) };
+    let cause = format!("the sandbox's utilities leave {path} out of their listing, or garble its name");
+    Err(Error::new(Reason::SandboxFailed, format!("{cause}; mend its `find`, `stat`, `sort`, `awk`, `xargs` or `cat`")))
 }
 
 fn transfer<T>(result: Result<T>) -> Result<T> {
@@ -143,17 +191,13 @@ fn transfer<T>(result: Result<T>) -> Result<T> {
 
 impl Source for Remote<'_> {
     fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
-        transfer(self.list(baseline, ask, Purpose::Export, Comparison::Delta))
+        let first = transfer(self.list(baseline, ask, Purpose::Export, Comparison::Delta))?;
+        transfer(settle(first, || self.list(baseline, ask, Purpose::Export, Comparison::Differences)))
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
-        let script = self.shell.script(script::EXPLORE).set("levels", LEVELS.to_string());
-        let request = Request::default().paths("folders", &ask.folders).ask(ask).finish()?;
-        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask);
-        transfer(
-            self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply)),
-        )?;
-        parts.into_findings()
+        let first = transfer(self.list_new_folders(ask))?;
+        transfer(settle(first, || self.list_new_folders(ask)))
     }
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
@@ -168,6 +212,6 @@ impl Sandbox for Remote<'_> {
 
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
         let comparison = if matches!(stock, StatsWanted::All) { Comparison::Everything } else { Comparison::Delta };
-        self.list(baseline, &Ask::default(), Purpose::Stage, comparison)
+        self.list(baseline, &Ask::default(), Purpose::Stage, comparison).map(|listed| listed.value)
     }
 }

@@ -1,20 +1,21 @@
 //! Reading the named parts of a reply: listings, bundles and short facts.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
+use super::witness::Witness;
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, Found, RefName, RepoState};
 use crate::intake::tar::{Framing, Member, MemberKind, TarReader};
-use crate::intake::{Ask, Findings, IdentityEvidence, Tally};
+use crate::intake::{Ask, Findings, Health, IdentityEvidence, Tally};
 use crate::sandbox::Shell;
 use crate::sandbox::listing::{items, parse_line, parse_path};
 use crate::sandbox::reply::corrupt;
 use crate::sandbox::shell::short;
 use crate::scan::is_rule_file;
-use crate::store::{Baseline, Scratch, ensure_room};
-use crate::tree::{RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+use crate::store::{Baseline, Modes, Scratch, Volume, ensure_room};
+use crate::tree::{Mode, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
 
 /// Which of a survey's lines to keep.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,8 +37,7 @@ pub(super) struct Parts<'a> {
     facts: BTreeMap<String, Vec<u8>>,
     bundles: BTreeMap<String, std::path::PathBuf>,
     has_listing: bool,
-    /// Staged paths that the kept listing lacks, and that exist.
-    present: Vec<RelPath>,
+    witness: Witness,
 }
 
 impl<'a> Parts<'a> {
@@ -53,7 +53,7 @@ impl<'a> Parts<'a> {
             facts,
             bundles,
             has_listing: false,
-            present: Vec::new(),
+            witness: Witness::default(),
         }
     }
 
@@ -109,14 +109,15 @@ impl<'a> Parts<'a> {
                 let path = parse_path(item)?;
                 self.tally.count(&path)?;
                 match name {
-                    "present" => self.present.push(path),
+                    "present" => self.witness.present.push(path),
                     "opened" => _ = self.findings.opened.insert(path),
                     _ => _ = self.findings.withheld.insert(path, SkipReason::Unreadable),
                 }
                 Ok(())
             }),
+            "named" | "names" => self.seen_by_shell(name, body),
             // Each repository has five parts at most.
-            _ if self.facts.len() + self.bundles.len() > 8 + 5 * self.ask.repos.len() => Err(corrupt()),
+            _ if self.facts.len() + self.bundles.len() > 12 + 5 * self.ask.repos.len() => Err(corrupt()),
             _ if name.ends_with(".bundle") => {
                 let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
                 ensure_room(self.scratch.path(), size, limits)?;
@@ -126,6 +127,25 @@ impl<'a> Parts<'a> {
             }
             _ => short(body).map(|text| _ = self.facts.insert(name.into(), text)),
         }
+    }
+
+    fn seen_by_shell(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {
+        let limits = &self.shell.channel.limits;
+        let paths = if part == "named" { &mut self.witness.folders } else { &mut self.witness.names };
+        if !paths.is_empty() {
+            return Err(corrupt());
+        }
+        // The listing has the same paths, and they must not count twice against the export's limit.
+        let mut tally = Tally::new(limits);
+        if let Some((baseline, _)) = self.baseline {
+            tally.allow_for(baseline);
+        }
+        items(body, 0, limits, |item| {
+            let path = parse_path(item)?;
+            tally.count(&path)?;
+            paths.push(path);
+            Ok(())
+        })
     }
 
     /// A complete listing: a staged path that it lacks is gone.
@@ -171,9 +191,18 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
-    /// Whether the delta reads as the deletion of a path that exists.
-    pub(super) fn is_contradictory(&self) -> bool {
-        self.present.iter().any(|path| self.findings.entries.get(path) == Some(&None))
+    /// Whether the reply is a difference of listings that the sandbox's shell does not bear out.
+    pub(super) fn is_doubtful_delta(&self) -> bool {
+        let (Some((baseline, _)), Some(checksum)) = (self.baseline, self.facts.get("names-sum")) else { return false };
+        !self.witness.confirms_delta(&self.findings, baseline, checksum)
+    }
+
+    /// The paths on which a full listing and the sandbox's shell disagree.
+    pub(super) fn disputed(&self) -> BTreeSet<RelPath> {
+        if self.has("names-sum") {
+            return BTreeSet::new();
+        }
+        self.witness.disputed(&self.findings, self.baseline.map(|(baseline, _)| &baseline.tree))
     }
 
     pub(super) fn has(&self, fact: &str) -> bool {
@@ -193,8 +222,26 @@ impl<'a> Parts<'a> {
 
     /// The sandbox's time before the listing, and its proof of identity.
     pub(super) fn start_and_identity(&self) -> Result<(Time, IdentityEvidence)> {
-        let (_, now) = parse_line(self.fact("now").trim_ascii_end())?;
+        let now = self.stat_lines("now").find(|(path, _)| path.name() == b"now").ok_or_else(corrupt)?.1;
         Ok((now.ctime, self.shell.judge_identity(self.fact("identity"))?))
+    }
+
+    fn stat_lines(&self, fact: &str) -> impl Iterator<Item = (RelPath, Stat)> {
+        self.fact(fact).split(|&byte| byte == b'\n').filter_map(|line| parse_line(line).ok())
+    }
+
+    /// What `scripts/health.sh` found.
+    pub(super) fn health(&self) -> Health {
+        let names = String::from_utf8_lossy(self.fact("volume"));
+        let (boot, mount) = names.split_once(' ').unwrap_or_default();
+        let name = |text: &str| text.trim().chars().take(64).filter(|c| c.is_ascii_graphic()).collect();
+        let probes: Vec<_> = self.stat_lines("now").map(|(_, stat)| Mode::from_bits(stat.mode)).collect();
+        let modes = if matches!(probes[..], [plain, program] if plain == program) { Modes::Fixed } else { Modes::Kept };
+        Health {
+            volume: Volume { boot: name(boot), mount: name(mount), modes },
+            has_broken_canary: self.has("broken"),
+            canaries: self.stat_lines("canaries").map(|(path, stat)| (path.name().into(), stat.mtime)).collect(),
+        }
     }
 
     pub(super) fn into_findings(mut self) -> Result<Findings> {
@@ -211,6 +258,10 @@ impl<'a> Parts<'a> {
                 b"unusable" => Export::Unusable,
                 b"worktree" => Export::Worktree,
                 b"unread" => Export::Unread,
+                b"garbled" => {
+                    let message = format!("the sandbox's `sed` or `sort` garbles the refs of {path}; mend it there");
+                    return Err(Error::new(Reason::SandboxFailed, message).at(Step::GitExport));
+                }
                 _ => {
                     let message =
                         format!("`git pack-objects` failed in the sandbox's repository {path}; check its free space");

@@ -8,7 +8,7 @@ use crate::tree::RelPath;
 pub(super) struct Request(Vec<(String, Vec<u8>)>);
 
 /// A path that no utility takes for an option.
-fn dotted(path: &RelPath) -> Vec<u8> {
+pub(super) fn dotted(path: &RelPath) -> Vec<u8> {
     if path.is_root() { b".".into() } else { [b"./", path.as_bytes()].concat() }
 }
 

@@ -14,6 +14,13 @@ keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/
 record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
 keep_records && : >"$base.begun" || exit 125
 [ ! -e "$base.stop" ] || { record stopped none; exit 125; }
+# A canary is as unsynced as the command's files, so a power cut that harms those shows in it.
+canaries=$PWD/.copyback-sandbox
+canary() {
+  [ -d "$canaries" ] && [ ! -L "$canaries" ] || return 0
+  echo alive >"$canaries/canary-$token.$1" || rm -f "$canaries/canary-$token.$1"
+}
+canary began 2>/dev/null
 # The group's id is read from open files, which the command cannot take away.
 : >"$base.group" && exec 7<"$base.group" 8<"$base.group" || exit 125
 
@@ -54,6 +61,7 @@ finish() {
   kill -s KILL $watcher
   [ -n "$group" ] || read -r group rest <&8
   [ -z "$group" ] || end_group "$group" || exit 125
+  canary ended
   if [ -e "$base.stop" ]; then record stopped $status; else record exited $status; fi
   exit $status
 }

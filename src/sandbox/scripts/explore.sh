@@ -9,7 +9,7 @@ export_repos
 : >"$out/full"
 level=$tmp/in/folders
 while [ -s "$level" ] && [ "$levels" -gt 0 ]; do
-  list_folders "$level" >"$tmp/level" && cat "$tmp/open" >>"$out/opened" && cat "$tmp/level" >>"$out/full" || refuse failed find
+  list_folders "$level" >"$tmp/level" 5>>"$out/names" && cat "$tmp/open" >>"$out/opened" && cat "$tmp/level" >>"$out/full" || refuse failed find
   note_rule_files "$tmp/level"
   each "$tmp/in/rules" awk '{ sub(/[\/\r ]+$/, ""); sub(/^.*\//, ""); print }' >"$tmp/ignored" 2>/dev/null
   paths_of "$tmp/level" '/CACHEDIR\.TAG$' | sed 's#/[^/]*$##' >"$tmp/caches"

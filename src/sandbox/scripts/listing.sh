@@ -29,12 +29,21 @@ lines() {
 }
 
 # Prints the lines for the entries of the folders in a list. Any failure makes the listing worthless.
+#
+# As a check on the utilities, the shell itself names the entries, on descriptor 5, and their folders in `out`. It passes
+# over the folders that are older than the file $2, if there is one.
 list_folders() {
   each "$1" sh -c 'for d; do
-    if [ -L "$d" ] || [ ! -d "$d" ]; then :
-    elif [ -r "$d" ] && [ -x "$d" ]; then printf "%s\0" "$d"
-    else printf "%s\0" "$d" >&3; fi || exit
-  done' sh >"$tmp/open" 3>>"$out/unreadable" && lines "$tmp/open" 1
+    if [ -L "$d" ] || [ ! -d "$d" ]; then continue; fi
+    if [ ! -r "$d" ] || [ ! -x "$d" ]; then printf "%s\0" "$d" >&3 || exit; continue; fi
+    printf "%s\0" "$d" || exit
+    if [ "$0" -nt "$d" ] 2>/dev/null; then continue; fi
+    printf "%s\0" "$d" >&4 || exit
+    for pattern in "*" ".[!.]*" "..?*"; do
+      set -- "$d"/$pattern
+      if [ $# -gt 1 ] || [ -e "$1" ] || [ -L "$1" ]; then printf "%s\0" "$@" >&5 || exit; fi
+    done
+  done' "${2:-$tmp/none}" >"$tmp/open" 3>>"$out/unreadable" 4>>"$out/named" && lines "$tmp/open" 1
 }
 
 # Prints the paths of the lines that match a pattern, but for those with a newline, which the host asks for by name.

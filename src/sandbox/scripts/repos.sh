@@ -14,6 +14,18 @@ present() {
   [ ! -s "$1" ] || g cat-file --batch-check <"$1" | sed -n "/ missing\$/!s/^\\([0-9a-f]*\\) .*/$2\\1/p"
 }
 
+# Prints the number and total length of the branches and tags among some lines, but for symbolic ones.
+measure_refs() (
+  set -f
+  IFS=$(printf '\n.') && IFS=${IFS%.}
+  count=0 length=0
+  for line in $(cat "$1"); do
+    line=${line% }
+    case $line in *' '*' '*) ;; *' refs/heads/'* | *' refs/tags/'*) count=$((count + 1)) length=$((length + ${#line})) ;; esac
+  done
+  echo $count $length
+)
+
 # Runs in the repository's folder, and prints what became of it.
 export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
@@ -39,6 +51,8 @@ export_repo() {
     [ -z "$tip" ] || echo "$tip HEAD"
     [ ! -f "$git_dir/logs/refs/stash" ] || sed 's#^[0-9a-f]* \([0-9a-f]*\) .*#\1 refs/stashes/\1#' "$git_dir/logs/refs/stash"
   } 2>/dev/null | sort -u >"$tmp/lines"
+  # A line that a filter dropped would read as "nothing new".
+  [ "$(measure_refs "$tmp/refs")" = "$(measure_refs "$tmp/lines")" ] || { echo garbled; return; }
   [ ! -f "$git_dir/info/exclude" ] || cat "$git_dir/info/exclude" >"$reply.exclude"
   if [ -f "$ask.known" ] && [ "$(cat "$ask.known")" = "$(cat "$tmp/lines")" ]; then echo found; return; fi
 

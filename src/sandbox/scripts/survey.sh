@@ -5,34 +5,54 @@ take_request
 { echo "$found" && identity; } >"$out/identity"
 if [ -n "$ours" ] && [ "${found##* }" -ge "$epoch" ] 2>/dev/null && mark $((epoch + 1)); then : >"$out/marked"; fi
 
-# A new file's change time is the sandbox's own idea of now.
-(cd "$tmp" && : >now && eval "find ./now $describe") >"$out/now" || refuse failed stat
+(describe_probes) >"$out/now" || refuse failed stat
+(check_health) 2>/dev/null &
 export_repos &
-list_folders "$tmp/in/folders" >"$tmp/listing" || { wait; refuse failed find; }
 
 # A listing is named by its checksum, so one that the program damaged is never used.
-name_of() { $sum <"$1" | tr -cd '0-9a-f'; }
+checksum() { set -- $($sum) && echo "$1${2#-}"; }
 old=$marker/list-$kept
-name_of "$tmp/listing" >"$tmp/name" &
-if [ -n "$ours" ] && [ -f "$old" ] && [ "$(name_of "$old")" = "$kept" ]; then
+[ -n "$ours" ] && [ -n "$kept" ] && [ -f "$old" ] && [ "$(checksum <"$old")" = "$kept" ] || old=
+# Only a folder that has changed since the kept listing can have gained or lost a name.
+list_folders "$tmp/in/folders" "$old" >"$tmp/listing" 5>"$tmp/names" || { wait; refuse failed find; }
+name=$(checksum <"$tmp/listing")
+
+# Prints the lines that left the kept listing and, after a tab, those that joined it.
+tab=$(printf '\t')
+difference() {
   if has comm; then
-    comm -3 "$old" "$tmp/listing" >"$out/delta"
+    comm -3 "$old" "$tmp/listing"
   else
-    sort -m "$old" "$tmp/listing" "$tmp/listing" | uniq -u >"$out/delta" &&
-      sort -m "$old" "$old" "$tmp/listing" | uniq -u >"$tmp/added" && sed "s/^/$(printf '\t')/" "$tmp/added" >>"$out/delta"
-  fi || { wait; refuse failed comm; }
+    sort -m "$old" "$tmp/listing" "$tmp/listing" | uniq -u &&
+      sort -m "$old" "$old" "$tmp/listing" | uniq -u >"$tmp/added" && sed "s/^/$tab/" "$tmp/added"
+  fi
+}
+
+# Whether the kept listing and the difference together give the new listing.
+reproduces() {
+  [ -s "$out/delta" ] || { [ "$name" = "$kept" ]; return; }
+  [ "$(sed "s/^$tab//" "$out/delta" | sort | sort -m - "$old" | uniq -u | checksum)" = "$name" ]
+}
+
+if [ -n "$old" ]; then difference >"$out/delta" || { wait; refuse failed comm; }; fi
+if [ -n "$old" ] && reproduces 2>/dev/null; then
   note_rule_files "$out/delta"
+  $sum <"$tmp/names" >"$out/names-sum"
   # The host deletes nothing on the strength of its own notes alone.
   each "$tmp/in/absent" sh -c 'for p; do if [ -e "$p" ] || [ -L "$p" ]; then printf "%s\0" "$p"; fi; done' sh >"$out/present"
 else
+  [ -z "$old" ] || rm -f "$out/delta"
   cat "$tmp/listing" >"$out/full" || { wait; refuse failed cat; }
   note_rule_files "$out/full"
+  # After staging, the host checks by itself that each file is listed.
+  [ -n "$canary" ] || mv "$tmp/names" "$out/names" || { wait; refuse failed mv; }
 fi
 wait
 
-new=$marker/list-$(cat "$tmp/name")
-if [ -n "$ours" ] && mv -f "$tmp/listing" "$new" 2>/dev/null; then
-  mv "$tmp/name" "$out/kept"
+# A listing that is kept already keeps its time too, or the folders that changed since would escape the next check.
+new=$marker/list-$name
+if [ -n "$ours" ] && { [ "$new" = "$old" ] || mv -f "$tmp/listing" "$new" 2>/dev/null; }; then
+  printf %s "$name" >"$out/kept"
   for file in $marker/list-*; do [ "$file" = "$old" ] || [ "$file" = "$new" ] || rm -f "$file"; done
 fi
 stream

@@ -19,7 +19,7 @@ impl Framed for BaselineFile {
 }
 
 mod v2 {
-    use crate::store::format::shared::v2::{Listing, RepoState};
+    use crate::store::format::shared::v2::{Listing, RepoState, Volume};
     use crate::tree::stored::v2::{Digest, Entry};
     use crate::tree::stored::{Bytes, Pairs, current_types};
     use crate::{git, scan, store, tree};
@@ -44,6 +44,7 @@ mod v2 {
             contested: Vec<Bytes>,
             listing: Option<Listing>,
             epoch: u64,
+            volume: Volume,
         }
         struct RuleTexts for scan::RuleTexts {
             outer: Pairs<Bytes, Vec<Outer>>,

@@ -19,7 +19,7 @@ impl Framed for Saved {
 }
 
 mod v2 {
-    use crate::store::format::shared::v2::{Listing, RepoState};
+    use crate::store::format::shared::v2::{Listing, RepoState, Volume};
     use crate::tree::stored::v2::{Change, Digest};
     use crate::tree::stored::{Bytes, Pairs, current_types};
     use crate::{git, store};
@@ -34,10 +34,12 @@ mod v2 {
             rule_files: Pairs<Bytes, Bytes>,
             listing: Option<Listing>,
             epoch: u64,
+            volume: Volume,
         }
         enum Proof for store::Proof {
             Proved,
             Unproved,
+            Damaged,
         }
         struct RepoResult for store::RepoResult {
             path: Bytes,

@@ -16,6 +16,15 @@ pub(super) mod v2 {
     use crate::{git, store};
 
     current_types! {
+        struct Volume for store::Volume {
+            boot: String,
+            mount: String,
+            modes: Modes,
+        }
+        enum Modes for store::Modes {
+            Kept,
+            Fixed,
+        }
         struct Head for git::Head {
             branch: Option<String>,
             commit: Option<Digest>,

@@ -1,4 +1,7 @@
 //! Nothing is destroyed without proof.
 
+mod damage;
 mod gate;
+mod git_folders;
+mod utilities;
 mod workspace;
