@@ -130,6 +130,8 @@ open_names! {
         MassDeletion,
         /// The sandbox could not show that it is the one staged.
         UnprovedSandbox,
+        /// The sandbox stopped in a rebase, merge, cherry-pick, revert, `am` or bisect.
+        UnfinishedOperation,
         /// No run has that name.
         UnknownRun,
         /// Several runs fit.
@@ -176,7 +178,7 @@ impl Reason {
             Self::Conflict | Self::HostChanged => Code::RestoreConflict,
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
-            Self::UnprovedWorkspace | Self::DamagedSandbox => Code::ReviewRequired,
+            Self::UnprovedWorkspace | Self::DamagedSandbox | Self::UnfinishedOperation => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
             Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
             Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,

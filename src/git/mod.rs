@@ -14,7 +14,7 @@ mod seed;
 mod state;
 mod trees;
 
-pub(crate) use export::{Export, Found, Wanted, export};
+pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
 pub(crate) use outside::{global_ignore, tracked_by_git};
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;

@@ -45,6 +45,13 @@ impl Repo {
         }
     }
 
+    /// Opens the Git folder at `path` of a workspace, such as a submodule's, following no link on the way there.
+    pub(crate) fn open_git_folder(workspace: &Root, path: &RelPath) -> Option<Self> {
+        workspace.dir(path).ok()?;
+        let git_dir = workspace.path().join(path.as_path());
+        Self::open_at(&git_dir, &git_dir).ok()
+    }
+
     /// The Git folder behind `work_dir/.git`, which may be a file that points to it.
     pub(crate) fn locate(work_dir: &Path) -> Option<PathBuf> {
         let mut git_dir = work_dir.join(".git");
@@ -150,17 +157,6 @@ impl Repo {
             refs.extend(RefName::new(reference.name_bytes()).zip(reference.target().map(digest)));
         }
         Ok(refs)
-    }
-
-    /// Every ref and stash.
-    pub(super) fn state(&self) -> Result<RepoState> {
-        let mut refs = self.refs("refs/")?;
-        let top = RefName::new(b"refs/stash").and_then(|name| refs.remove(&name));
-        if let Some(top) = top {
-            let log = self.raw.reflog("refs/stash").git("read the stashes")?;
-            refs.extend(log.iter().map(|entry| digest(entry.id_new())).chain([top]).map(|id| (RefName::stash(id), id)));
-        }
-        Ok(RepoState { head: self.head()?, refs, shallow: self.shallow() })
     }
 
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {

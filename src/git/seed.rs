@@ -75,7 +75,7 @@ fn pack_file(pack: PathBuf) -> GitFile {
 impl RepoState {
     /// `HEAD`, the refs and the shallow boundary, as files.
     pub(crate) fn files(&self) -> Vec<GitFile> {
-        let listed = self.refs.iter().filter(|(name, _)| !name.as_str().starts_with(super::RefName::STASHES));
+        let listed = self.refs.iter().filter(|(name, _)| !name.is_stand_in());
         let packed: String = listed.map(|(name, id)| format!("{id} {name}\n")).collect();
         let folders = ["objects", "objects/pack", "refs", "refs/heads", "refs/tags"];
         let mut files: Vec<_> =
@@ -94,6 +94,7 @@ impl Repo {
         let mut branches = self.refs("refs/heads/")?;
         if let Some(before) = before
             && (&before.state.head, &before.staged) == (&head, &staged)
+            && !before.state.is_mid_operation
             && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
         {
             return Ok(Seed { shipped: before.clone(), files: Vec::new(), objects: Vec::new() });
@@ -143,7 +144,7 @@ impl Repo {
             return Err(unsupported(&self.work_dir, "is a partial clone that lacks files of its current commit"));
         }
 
-        let state = RepoState { head, refs, shallow };
+        let state = RepoState { head, refs, shallow, is_mid_operation: false, worktrees: old.worktrees };
         let files = state.files();
         Ok(Seed {
             shipped: RepoBaseline { state, staged, is_seeded: true, ..RepoBaseline::default() },
@@ -256,13 +257,7 @@ impl Repo {
             committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
         let own = [bytes("config", BASE_CONFIG), bytes("index", Index::build(entries, &BTreeMap::new()))];
-        // Any other ref, such as a replacement, could change what Git shows.
-        let aside = |name: &super::RefName| {
-            super::RefName::new(name.as_str().replacen("refs/", "refs/copyback/", 1).as_bytes())
-        };
-        let rename = |(name, id): (&super::RefName, &Digest)| {
-            Some((if name.is_ordinary() { name.clone() } else { aside(name)? }, *id))
-        };
+        let rename = |(name, id): (&super::RefName, &Digest)| Some((name.in_new_repository()?, *id));
         let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
         let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;
         Ok(state.files().into_iter().chain(own).chain(packs.into_iter().flatten().map(pack_file)).collect())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::tree::Digest;
+use crate::tree::{Digest, RelPath};
 
 /// A full, valid name below `refs/`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,7 +11,11 @@ pub(crate) struct RefName(String);
 
 impl RefName {
     /// Stashes are listed as refs under this prefix, one for each.
-    pub(crate) const STASHES: &str = "refs/stashes/";
+    const STASHES: &str = "refs/stashes/";
+    /// So are the commits that only a worktree's `HEAD` or an unfinished operation leads to.
+    const DETACHED: &str = "refs/detached/";
+    /// And the refs whose own names cannot be used.
+    const RENAMED: &str = "refs/renamed/";
 
     pub(crate) fn new(name: &[u8]) -> Option<Self> {
         let name = str::from_utf8(name).ok()?;
@@ -23,6 +27,42 @@ impl RefName {
 
     pub(crate) fn stash(commit: Digest) -> Self {
         Self(format!("{}{commit}", Self::STASHES))
+    }
+
+    /// The name under which the sandbox's ref `name` travels. One that cannot be used is escaped, or else gives way to `id`.
+    pub(crate) fn carrying(name: &[u8], id: Digest) -> Self {
+        if name == b"refs/stash" {
+            return Self::stash(id);
+        }
+        let escape = |&byte: &u8| match byte {
+            b'/' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        };
+        let escaped = || {
+            let tail: String = name.strip_prefix(b"refs/").unwrap_or(name).iter().map(escape).collect();
+            Self::new(format!("{}{tail}", Self::RENAMED).as_bytes())
+        };
+        Self::new(name).or_else(escaped).unwrap_or_else(|| Self(format!("{}{id}", Self::RENAMED)))
+    }
+
+    /// Whether this stands for a commit that no ref of the sandbox points to.
+    pub(crate) fn is_detached(&self) -> bool {
+        self.0.starts_with(Self::DETACHED)
+    }
+
+    /// Whether this is a name of ours, which no ref has in the sandbox.
+    pub(crate) fn is_stand_in(&self) -> bool {
+        [Self::STASHES, Self::DETACHED, Self::RENAMED].iter().any(|prefix| self.0.starts_with(prefix))
+    }
+
+    /// The name that this has in a repository which the sandbox created.
+    ///
+    /// A ref that is not ordinary, such as a replacement, could change what Git shows, and so is set aside.
+    pub(crate) fn in_new_repository(&self) -> Option<Self> {
+        if self.is_ordinary() {
+            return Some(self.clone());
+        }
+        Self::new(self.0.replacen("refs/", "refs/copyback/", 1).as_bytes())
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -79,9 +119,26 @@ pub(crate) struct RepoState {
     pub(crate) refs: BTreeMap<RefName, Digest>,
     /// Commits whose parents the repository lacks.
     pub(crate) shallow: BTreeSet<Digest>,
+    /// Whether one of its worktrees stopped in a rebase, merge or the like.
+    pub(crate) is_mid_operation: bool,
+    /// The folders of its linked worktrees, by their paths in the sandbox.
+    pub(crate) worktrees: BTreeSet<RelPath>,
 }
 
 impl RepoState {
+    /// Gives a commit a ref, unless one points to it already.
+    pub(crate) fn add_detached(&mut self, commit: Digest) {
+        if !self.refs.values().any(|id| *id == commit) {
+            self.refs.insert(RefName(format!("{}{commit}", RefName::DETACHED)), commit);
+        }
+    }
+
+    /// Whether `newer` moves a branch that a linked worktree may have checked out.
+    pub(crate) fn has_side_branch_moved_in(&self, newer: &Self) -> bool {
+        let is_side_branch = |name: &RefName| name.branch().is_some() && Some(name) != self.head.branch.as_ref();
+        self.refs.iter().any(|(name, id)| is_side_branch(name) && newer.refs.get(name) != Some(id))
+    }
+
     pub(crate) fn tips(&self) -> BTreeSet<Digest> {
         self.refs.values().copied().chain(self.head.commit).collect()
     }

@@ -1,5 +1,6 @@
 //! From a sandbox's bundle to checked objects in quarantine.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -8,16 +9,20 @@ use super::bundle::{BundleHeader, read_header};
 use super::pack::check_pack;
 use super::{Ask, Intake, Source, Want};
 use crate::error::{Error, IoContext, Reason, Result, Step};
-use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted};
+use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted, Worktree};
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
-use crate::tree::{RelPath, SkipReason, printable};
+use crate::tree::{Digest, Entry, RelPath, SkipReason, printable};
 
 /// What a repository means for the scope of its files.
 #[derive(Default)]
 pub(super) struct Imported {
     pub(super) committed: Vec<RelPath>,
     pub(super) exclude: Option<Vec<u8>>,
+    /// The linked worktrees, whose files stay behind.
+    pub(super) worktrees: Vec<RelPath>,
+    /// As in [`Found`], to be judged once every repository is known.
+    pub(super) modules: Vec<(RelPath, Digest)>,
 }
 
 impl Intake<'_> {
@@ -66,14 +71,38 @@ impl Intake<'_> {
                     outcome => outcome,
                 };
                 let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
-                return Ok(Imported { committed, exclude: (!is_given).then_some(found.exclude) });
+                note_omissions(&found, saved);
+                let worktrees = found.worktrees.into_keys().collect();
+                let exclude = (!is_given).then_some(found.exclude);
+                return Ok(Imported { committed, exclude, worktrees, modules: found.modules });
             }
             Export::Missing => SkipReason::RepositoryRemoved,
-            Export::Unusable | Export::Worktree if self.staged(path).is_none() => SkipReason::ReservedName,
+            Export::Hollow if self.staged(path).is_none() => SkipReason::ReservedName,
+            // Only the repository that it belongs to can show that it is clean.
+            Export::Worktree if self.baseline.tree.entry(path) != Some(Entry::Dir) => {
+                saved.left_out.entry(path.clone()).or_insert(SkipReason::UncommittedWorktree);
+                return Ok(Imported { worktrees: vec![path.clone()], ..Imported::default() });
+            }
             _ => SkipReason::CommitsNotRestored,
         };
         saved.left_out.insert(path.join(".git"), reason);
         Ok(Imported::default())
+    }
+
+    /// Notes each submodule's Git folder that has a tip which neither came back nor is the host's.
+    pub(super) fn note_stranded_modules(&self, modules: Vec<(RelPath, Digest)>, saved: &mut Saved) {
+        if modules.is_empty() {
+            return;
+        }
+        let staged = self.baseline.details.repos.values().map(|repo| &repo.state);
+        let states = saved.repos.iter().map(|repo| &repo.state).chain(staged);
+        let known: BTreeSet<_> = states.flat_map(RepoState::tips).collect();
+        for (git_dir, tip) in modules.into_iter().filter(|(_, tip)| !known.contains(tip)) {
+            let on_host = Repo::open_git_folder(self.workspace, &git_dir);
+            if !on_host.is_some_and(|repo| repo.is_reachable_by_user(tip).unwrap_or(false)) {
+                saved.left_out.insert(git_dir, SkipReason::LeftInGitFolder);
+            }
+        }
     }
 
     /// Checks one repository's export and adds it to `saved`. Gives the paths that its new commits add.
@@ -82,6 +111,7 @@ impl Intake<'_> {
         let (objects, inspection, lfs) = Default::default();
         let mut result = RepoResult { path: path.clone(), state: staged.clone(), objects, inspection, lfs };
         result.state.head.branch = found.branch.clone();
+        take_standing(&mut result.state, found);
         let Some(bundle) = &found.bundle else {
             saved.repos.push(result);
             return Ok(Vec::new());
@@ -96,6 +126,7 @@ impl Intake<'_> {
         let check = || check_pack(BufReader::with_capacity(1 << 16, self.control.reading(&mut input)), self.limits);
         let pack = self.control.waiting_on("the bundle", self.idle, check)?;
         result.state = if is_given { guess_state(&header, &staged) } else { state_of(&header, found) };
+        take_standing(&mut result.state, found);
 
         let name = format!("git-{}", crate::control::random_name(8));
         let repo = match Repo::open_in(self.workspace, path)? {
@@ -148,6 +179,29 @@ impl Intake<'_> {
     }
 }
 
+fn note_omissions(found: &Found, saved: &mut Saved) {
+    for (path, worktree) in &found.worktrees {
+        let reason = match worktree {
+            Worktree::Clean => SkipReason::LinkedWorktree,
+            Worktree::Unproved => SkipReason::UncommittedWorktree,
+        };
+        saved.left_out.insert(path.clone(), reason);
+    }
+    for path in &found.left_behind {
+        // A `.git` that is left out whole stands for its parts.
+        if !path.ancestors().any(|folder| saved.left_out.contains_key(&folder)) {
+            saved.left_out.insert(path.clone(), SkipReason::LeftInGitFolder);
+        }
+    }
+}
+
+/// Sets the parts of `state` that no bundle carries.
+fn take_standing(state: &mut RepoState, found: &Found) {
+    state.is_mid_operation = found.is_mid_operation;
+    let is_folder = |path: &&RelPath| path.names().all(|name| name != b".git");
+    state.worktrees = found.worktrees.keys().filter(is_folder).cloned().collect();
+}
+
 /// Every ref that moved must name an object that is here, and a branch must name a commit.
 fn check_tips(repo: &Repo, state: &RepoState, staged: &RepoState, inspection: &mut Inspection) -> Result<()> {
     let moved = state.refs.iter().filter(|(name, id)| staged.refs.get(name) != Some(id));
@@ -173,8 +227,9 @@ fn state_of(header: &BundleHeader, found: &Found) -> RepoState {
     for (name, id) in &header.refs {
         match &name[..] {
             b"HEAD" => state.head.commit = Some(*id),
-            b"refs/stash" => _ = state.refs.insert(RefName::stash(*id), *id),
-            name => state.refs.extend(RefName::new(name).map(|name| (name, *id))),
+            name if name.starts_with(b"refs/") => _ = state.refs.insert(RefName::carrying(name, *id), *id),
+            // `git bundle create --all` lists the heads of linked worktrees too.
+            _ => state.add_detached(*id),
         }
     }
     state

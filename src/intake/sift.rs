@@ -8,7 +8,7 @@ use super::{Ask, Findings, Health, IdentityEvidence, Intake, OnChangingFile, Sou
 use crate::error::{Error, Reason, Result, Step};
 use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
 use crate::store::{Foreign, History, Saved};
-use crate::tree::{Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time, beneath, is_reserved};
+use crate::tree::{Digest, Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time, beneath, is_reserved};
 
 /// What differs from the baseline, before any content is read.
 pub(crate) struct Sifted {
@@ -40,6 +40,10 @@ struct ScopeFilter<'a> {
     asked: BTreeSet<RelPath>,
     caches: BTreeSet<RelPath>,
     excludes: BTreeMap<RelPath, Vec<Outer>>,
+    /// Linked worktrees, whose files stay behind.
+    worktrees: BTreeSet<RelPath>,
+    /// The tips in submodules' Git folders.
+    modules: Vec<(RelPath, Digest)>,
 }
 
 impl Intake<'_> {
@@ -59,6 +63,7 @@ impl Intake<'_> {
                 ask = filter.decide();
             }
             if ask.is_empty() {
+                self.note_stranded_modules(filter.modules, &mut filter.out.saved);
                 return Ok(filter.out);
             }
             findings = source.explore(&ask)?;
@@ -133,6 +138,8 @@ impl<'a> ScopeFilter<'a> {
             asked,
             caches: BTreeSet::new(),
             excludes: BTreeMap::new(),
+            worktrees: BTreeSet::new(),
+            modules: Vec::new(),
         }
     }
 
@@ -159,6 +166,9 @@ impl<'a> ScopeFilter<'a> {
 
     fn learn_repo(&mut self, folder: RelPath, imported: Imported) {
         self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
+        self.closed.extend(imported.worktrees.iter().cloned());
+        self.worktrees.extend(imported.worktrees);
+        self.modules.extend(imported.modules);
         if let Some(text) = imported.exclude {
             let outer = vec![Outer { way_down: RelPath::ROOT, text }];
             self.change_present_rules(|rules| rules.add_outer(folder.clone(), outer.clone()));
@@ -211,7 +221,8 @@ impl<'a> ScopeFilter<'a> {
     fn ask_for_new_repo(&mut self, git_dir: RelPath, ask: &mut Ask) {
         let details = &self.intake.baseline.details;
         let folder = git_dir.parent();
-        if details.foreign.contains_key(&git_dir) || !self.is_wanted(&folder, true) {
+        let is_in_worktree = self.worktrees.iter().any(|worktree| folder.starts_with(worktree));
+        if is_in_worktree || details.foreign.contains_key(&git_dir) || !self.is_wanted(&folder, true) {
             return;
         }
         let is_private = details.private.iter().any(|private| folder.starts_with(private));
@@ -322,7 +333,7 @@ impl<'a> ScopeFilter<'a> {
     /// The verdict on a path that stays behind whatever the ignore rules say.
     fn judge_without_rules(&self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Option<Verdict> {
         let details = &self.intake.baseline.details;
-        if path.name() == b".git" || path.as_bytes() == SANDBOX_MARKER.as_bytes() {
+        if path.name() == b".git" || path.as_bytes() == SANDBOX_MARKER.as_bytes() || self.worktrees.contains(path) {
             return Some(Verdict::Unreported);
         }
         if is_reserved(path.name()) || details.private.contains(path) {

@@ -39,6 +39,7 @@ pub(super) fn summarize(saved: &Saved, files: &Plan, draft: &Draft) -> Summary {
     summary.commits = saved.commit_count();
     summary.refs = draft.repos.values().flat_map(|plan| plan.refs.clone()).collect();
     summary.refs.extend(draft.new_repos.iter().copied().map(describe_new_repo));
+    summary.refs.extend(draft.new_repos.iter().copied().flat_map(describe_refs_set_aside));
     summary.warnings.extend(draft.repos.iter().filter_map(|(folder, plan)| unfinished_merge_warning(folder, plan)));
 
     let left_out: Vec<_> = saved.left_out.iter().chain(&draft.withheld).map(|(path, reason)| (path, *reason)).collect();
@@ -83,6 +84,18 @@ fn describe_new_repo(result: &RepoResult) -> RefChange {
     }
 }
 
+/// The stashes and the like of a new repository, which arrive under other names.
+fn describe_refs_set_aside(result: &RepoResult) -> impl Iterator<Item = RefChange> {
+    result.state.refs.iter().filter(|(name, _)| !name.is_ordinary()).map(|(name, id)| RefChange {
+        repository: result.path.to_string(),
+        name: name.to_string(),
+        action: RefAction::Kept,
+        old: None,
+        new: Some(id.to_string()),
+        kept_as: name.in_new_repository().map(|name| name.to_string()),
+    })
+}
+
 fn unfinished_merge_warning(folder: &RelPath, plan: &RepoPlan) -> Option<Warning> {
     let kept = shell_words::quote(plan.unfinished.as_ref()?);
     let git =
@@ -124,7 +137,7 @@ fn warn_of_skipped(left_out: &[(&RelPath, SkipReason)], warnings: &mut Vec<Warni
     }
 }
 
-/// The warning for a skipped `path`, if it is a `.git` whose commits did not come back.
+/// The warning for a skipped `path`, if it holds a repository's work that did not come back.
 fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning> {
     let folder = path.parent();
     let message = match reason {
@@ -134,6 +147,12 @@ fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning
         SkipReason::RepositoryRemoved => {
             format!("The sandbox's .git at {folder} was removed, so only its files came back.")
         }
+        SkipReason::UncommittedWorktree => {
+            format!(
+                "The worktree at {path} may hold uncommitted work, which stays in the sandbox. Commit it there, and restore again."
+            )
+        }
+        SkipReason::LeftInGitFolder => format!("The sandbox's {path} may hold work that could not come back."),
         _ => return None,
     };
     Some(Warning { kind: WarningKind::CommitsNotRestored, message })

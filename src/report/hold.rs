@@ -120,6 +120,11 @@ impl HoldDetails<'_> {
                 "Files that it shows as empty or missing are left out, and others may be cut short. You decide whether the rest lands.",
                 vec![SEE, ("take the rest", "accept RUN"), DROP],
             ),
+            Reason::UnfinishedOperation => (
+                "the sandbox stopped in the middle of a rebase, merge, cherry-pick, revert, `git am` or bisect",
+                "You must finish or abort that in the sandbox, or take its files as they stand.",
+                vec![SEE, ("take it as it stands", "accept RUN"), ("once it is finished", "restore RUN"), DROP],
+            ),
             Reason::NoReceipt => {
                 const UNKNOWN: &str = "the last command is not known to have stopped";
                 let after =

@@ -33,6 +33,9 @@ fn find_cause(planning: &Planning) -> Option<(Reason, &'static str)> {
     if planning.saved.proof == Proof::Damaged {
         return Some((Reason::DamagedSandbox, "the sandbox has lost writes, as after a power cut"));
     }
+    if has_unfinished_operation(planning.baseline, planning.saved) {
+        return Some((Reason::UnfinishedOperation, "the sandbox stopped in the middle of a rebase, merge or the like"));
+    }
     if is_mass_deletion(planning.baseline, planning.saved) {
         return Some((Reason::MassDeletion, "the result deletes more than half of the staged files"));
     }
@@ -40,6 +43,14 @@ fn find_cause(planning: &Planning) -> Option<(Reason, &'static str)> {
         return Some((Reason::ReviewRequested, "a review was asked for"));
     }
     None
+}
+
+/// An operation that was accepted as it stood does not wait again, unless the sandbox has changed since.
+fn has_unfinished_operation(baseline: &Baseline, saved: &Saved) -> bool {
+    saved.repos.iter().filter(|repo| repo.state.is_mid_operation).any(|repo| {
+        let is_known = baseline.details.repos.get(&repo.path).is_some_and(|known| known.state == repo.state);
+        !is_known || saved.changes.iter().any(|change| change.path.starts_with(&repo.path))
+    })
 }
 
 fn is_mass_deletion(baseline: &Baseline, saved: &Saved) -> bool {

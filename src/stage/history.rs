@@ -16,8 +16,28 @@ use crate::store::{History, RunRecord, Scratch, own_refs};
 use crate::tree::{Digest, Entry, RelPath, Snapshot, Stat};
 
 /// Parts of a `.git` that new refs make stale.
-const STALE_GIT_PATHS: [&str; 7] =
-    ["refs/heads", "refs/tags", "refs/remotes", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"];
+const STALE_GIT_PATHS: [&str; 3] = ["refs/heads", "refs/tags", "refs/remotes"];
+/// Where Git keeps the state of an unfinished operation, which new refs end.
+const OPERATION_PATHS: [&str; 18] = [
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+    "refs/rewritten",
+    "refs/bisect",
+    "REBASE_HEAD",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "MERGE_AUTOSTASH",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "BISECT_START",
+    "BISECT_LOG",
+    "BISECT_TERMS",
+    "BISECT_NAMES",
+    "BISECT_EXPECTED_REV",
+    "BISECT_ANCESTORS_OK",
+];
 
 /// What each of the sandbox's repositories is to become.
 pub(super) struct Histories<'a> {
@@ -121,9 +141,23 @@ impl<'a> Histories<'a> {
         for (folder, _) in self.outdated() {
             let git_dir = folder.join(".git");
             if self.seeded_before(folder).is_some() {
-                stale.extend(STALE_GIT_PATHS.map(|name| git_dir.join(name)));
+                stale.extend(STALE_GIT_PATHS.iter().chain(&OPERATION_PATHS).map(|name| git_dir.join(name)));
             } else {
                 stale.push(git_dir);
+            }
+        }
+        stale.extend(self.stale_worktrees());
+        stale
+    }
+
+    /// The linked worktrees whose repository is replaced, or whose branch may move under their files.
+    fn stale_worktrees(&self) -> Vec<RelPath> {
+        let mut stale = Vec::new();
+        for (folder, before) in self.before.iter().filter(|(_, before)| !before.state.worktrees.is_empty()) {
+            let seed = self.seeds.get(folder).filter(|_| before.is_seeded);
+            if seed.is_none_or(|seed| before.state.has_side_branch_moved_in(&seed.shipped.state)) {
+                stale.extend(before.state.worktrees.iter().cloned());
+                stale.extend(seed.map(|_| folder.join(".git/worktrees")));
             }
         }
         stale

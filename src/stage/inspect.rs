@@ -59,8 +59,9 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
         baseline.distrust(saved);
     }
     let was_cut_short = record.state() == State::Staging;
+    let has_stranded_git_work = note_stranded_repositories(&mut baseline, saved);
     for (path, repo) in &mut baseline.details.repos {
-        if has_commits || was_cut_short || is_repository_lost(saved, path) {
+        if has_commits || has_stranded_git_work || was_cut_short || is_repository_lost(saved, path) {
             repo.is_seeded = false;
         }
     }
@@ -69,6 +70,24 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
         None => Clearance::by_export(record, old, saved, &changes),
     };
     Ok(Inspected { baseline, proof: saved.proof, clearance })
+}
+
+/// Enters in `baseline` the worktrees and `.git` folders that could not come back, so that a refresh removes them.
+///
+/// Gives whether there is such work that only replacing the staged repositories removes.
+fn note_stranded_repositories(baseline: &mut Baseline, saved: &Saved) -> bool {
+    let repos = &mut baseline.details.repos;
+    for (path, reason) in &saved.left_out {
+        if *reason == SkipReason::CommitsNotRestored {
+            repos.entry(path.parent()).or_default();
+        } else if *reason == SkipReason::UncommittedWorktree && path.names().all(|name| name != b".git") {
+            repos.entry(path.clone()).or_default().state.worktrees.insert(path.clone());
+        }
+    }
+    saved
+        .left_out
+        .values()
+        .any(|reason| matches!(reason, SkipReason::UncommittedWorktree | SkipReason::LeftInGitFolder))
 }
 
 fn is_repository_lost(saved: &Saved, folder: &RelPath) -> bool {

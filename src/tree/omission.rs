@@ -35,6 +35,12 @@ open_names! {
         Damaged,
         /// A bare repository, or a file that would give a Git folder new settings or hooks.
         GitFolder,
+        /// A linked worktree with nothing uncommitted. Its commits travel with its repository's.
+        LinkedWorktree,
+        /// A linked worktree that has uncommitted changes, or that cannot be judged.
+        UncommittedWorktree,
+        /// A part of a Git folder that may hold the only copy of some work, such as a removed submodule's commits.
+        LeftInGitFolder,
     }
 }
 
@@ -48,6 +54,8 @@ impl SkipReason {
                 | Self::Requested
                 | Self::CommitsNotRestored
                 | Self::LfsObjectMissing
+                | Self::UncommittedWorktree
+                | Self::LeftInGitFolder
         )
     }
 }

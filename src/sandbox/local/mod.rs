@@ -14,7 +14,7 @@ use super::{Removal, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::disk::{Dir, Disk, Root, is_absent};
 use crate::error::{Error, IoContext, Reason, Result, Step};
-use crate::git::Export;
+use crate::git::{Export, LocalSandbox};
 use crate::intake::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
 use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
@@ -146,12 +146,14 @@ impl<'a> Local<'a> {
     }
 
     fn export_repos(&self, root: &Root, ask: &Ask) -> Result<Vec<(RelPath, Export)>> {
-        let (sandbox, mut repos) = (root.path().canonicalize().doing("find", root.path())?, Vec::new());
+        let real_path = &root.path().canonicalize().doing("find", root.path())?;
+        let control = &self.shell.channel.control;
+        let sandbox = LocalSandbox { root, real_path, scratch: self.scratch.path(), control };
+        let mut repos = Vec::new();
         for (path, wanted) in &ask.repos {
             let bundle = self.scratch.path().join(format!("bundle-{}", random_name(8)));
-            let control = &self.shell.channel.control;
             control.check()?;
-            let export = crate::git::export(&sandbox, &sandbox.join(path.as_path()), wanted, &bundle, control);
+            let export = crate::git::export(&sandbox, path, wanted, &bundle);
             repos.push((path.clone(), export.map_err(|error| error.at(Step::GitExport))?));
             self.shell.channel.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
         }

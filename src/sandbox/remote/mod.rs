@@ -2,6 +2,7 @@
 
 mod delivery;
 mod parts;
+mod repo_notes;
 mod request;
 mod upload;
 mod witness;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
+use super::repo_notes;
 use super::witness::Witness;
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, Found, RefName, RepoState};
@@ -116,8 +117,8 @@ impl<'a> Parts<'a> {
                 Ok(())
             }),
             "named" | "names" => self.seen_by_shell(name, body),
-            // Each repository has five parts at most.
-            _ if self.facts.len() + self.bundles.len() > 12 + 5 * self.ask.repos.len() => Err(corrupt()),
+            // Each repository has six parts at most.
+            _ if self.facts.len() + self.bundles.len() > 12 + 6 * self.ask.repos.len() => Err(corrupt()),
             _ if name.ends_with(".bundle") => {
                 let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
                 ensure_room(self.scratch.path(), size, limits)?;
@@ -253,8 +254,10 @@ impl<'a> Parts<'a> {
                     bundle: self.bundles.get(&name("bundle")).cloned(),
                     shallow: RepoState::parse_shallow(self.fact(&name("shallow"))),
                     exclude: self.fact(&name("exclude")).into(),
+                    ..repo_notes::parse(self.fact(&name("notes")))?
                 }),
                 b"missing" => Export::Missing,
+                b"hollow" => Export::Hollow,
                 b"unusable" => Export::Unusable,
                 b"worktree" => Export::Worktree,
                 b"unread" => Export::Unread,

@@ -26,30 +26,42 @@ measure_refs() (
   echo $count $length
 )
 
+# Says what a `.git` is that Git does not take for a repository.
+name_damage() {
+  if [ -f .git ] && grep -q '^gitdir:.*/worktrees/[^/]*$' .git; then echo worktree
+  elif [ -L .git ]; then echo unusable
+  elif [ ! -d .git ]; then echo hollow
+  elif [ -x .git ] && { [ ! -e .git/objects ] || [ -z "$(find .git/objects ! -type d 2>&1)" ]; }; then echo hollow
+  else echo unusable; fi
+}
+
 # Runs in the repository's folder, and prints what became of it.
 export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
-  [ -e .git ] || { echo missing; return; }
+  [ -e .git ] || [ -L .git ] || { echo missing; return; }
   if ! has git; then
     # Staging writes no loose ref and no reflog, so without either nothing was committed.
-    if [ -f "$ask.known" ] && [ -f .git/HEAD ] && [ ! -e .git/logs ] && [ -z "$(find .git/refs -type f)" ]; then
+    if [ -f "$ask.known" ] && [ -f .git/HEAD ] && [ ! -e .git/logs ] && [ ! -e .git/worktrees ] && [ -z "$(find .git/refs -type f)" ]; then
       sed -n 's/^ref: //p' .git/HEAD >"$reply.branch" && echo found
     else
       echo unread
     fi
     return
   fi
-  git_dir=$(g rev-parse --git-dir 2>/dev/null) || { echo unusable; return; }
+  git_dir=$(g rev-parse --git-dir 2>/dev/null) || { name_damage; return; }
   [ ! -e "$git_dir/commondir" ] || { echo worktree; return; }
   [ "$(g config extensions.objectformat)" != sha256 ] || { echo unread; return; }
   if tip=$(g rev-parse -q --verify HEAD 2>/dev/null) && ! g cat-file -e "$tip" 2>/dev/null; then echo unusable; return; fi
   g symbolic-ref -q HEAD >"$reply.branch" 2>/dev/null
-  g for-each-ref --format='%(objectname) %(refname) %(symref)' >"$tmp/refs" 2>/dev/null || { echo unusable; return; }
+  g for-each-ref --format='%(objectname) %(refname) %(symref)' >"$tmp/refs" 2>"$tmp/warnings" || { echo unusable; return; }
+  if [ -s "$tmp/warnings" ] && grep broken "$tmp/warnings" | grep -qv '/HEAD$'; then note left "$folder/.git/refs"; fi
+  [ ! -e "$git_dir/rebase-apply/applying" ] || note left "$folder/.git/rebase-apply"
   {
     # A symbolic ref is followed by its target, and is dropped by that.
     sed -e '/ $/!d' -e 's/ $//' -e 's#^\([0-9a-f]*\) refs/stash$#\1 refs/stashes/\1#' "$tmp/refs"
     [ -z "$tip" ] || echo "$tip HEAD"
     [ ! -f "$git_dir/logs/refs/stash" ] || sed 's#^[0-9a-f]* \([0-9a-f]*\) .*#\1 refs/stashes/\1#' "$git_dir/logs/refs/stash"
+    beyond_refs
   } 2>/dev/null | sort -u >"$tmp/lines"
   # A line that a filter dropped would read as "nothing new".
   [ "$(measure_refs "$tmp/refs")" = "$(measure_refs "$tmp/lines")" ] || { echo garbled; return; }
@@ -68,7 +80,7 @@ export_repo() {
 }
 
 export_repos() {
-  n=0
+  n=0 top=$PWD
   while [ -f "$tmp/in/repo-$n.path" ]; do
     # The dot keeps a name's final newlines.
     folder=$(cat "$tmp/in/repo-$n.path" && echo /.)

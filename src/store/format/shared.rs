@@ -33,6 +33,8 @@ pub(super) mod v2 {
             head: Head,
             refs: Pairs<String, Digest>,
             shallow: Vec<Digest>,
+            is_mid_operation: bool,
+            worktrees: Vec<Bytes>,
         }
         struct Listing for store::Listing {
             name: String,

@@ -65,6 +65,9 @@ impl RepoResult {
     pub(crate) fn has_moved_from(&self, baseline: &Baseline) -> bool {
         let Some(known) = baseline.details.repos.get(&self.path) else { return true };
         let is_new = |(name, id)| known.state.refs.get(name) != Some(id);
-        known.state.head != self.state.head || self.state.refs.iter().any(is_new)
+        // A worktree that is detached at an old commit has added nothing.
+        let mut refs =
+            self.state.refs.iter().filter(|(name, id)| !name.is_detached() || self.inspection.commits.contains(id));
+        known.state.head != self.state.head || refs.any(is_new)
     }
 }

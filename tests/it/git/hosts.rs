@@ -114,7 +114,6 @@ fn files_come_back_with_a_warning_from_a_damaged_repository() {
         "rm -rf .git",
         "rm -rf .git; git init -q",
         "echo junk >.git/HEAD",
-        "echo '[junk' >.git/config",
         "rm .git/objects/pack/*",
         "commit; echo junk >.git/refs/heads/main",
         &format!("commit; {garble}"),
@@ -128,4 +127,17 @@ fn files_come_back_with_a_warning_from_a_damaged_repository() {
             w.on_host("grep box b");
         });
     }
+}
+
+#[test]
+fn damaged_settings_stop_the_sandboxs_git_but_not_the_reading_of_a_local_sandbox() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "", "edit a 1 box; commit; echo '[junk' >.git/config");
+        let report = w.restore(0, &[]);
+        match w.way {
+            crate::support::Way::Local => assert_eq!(report["commits"], 1),
+            crate::support::Way::Shell => assert_eq!(warnings(&report), ["commits_not_restored"]),
+        }
+        w.on_host("grep box a");
+    });
 }

@@ -3,5 +3,6 @@
 mod damage;
 mod gate;
 mod git_folders;
+mod sandbox_repos;
 mod utilities;
 mod workspace;

@@ -15,6 +15,9 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
         let steps = [Step::Prefer(run, Side::Host), Step::Prefer(run, Side::Sandbox), Step::MergeByHand(run)];
         return dice.choice(steps).unwrap();
     }
+    if suits(Command::Restore(Landing::Plain), scene.report(run)) && dice.u8(..16) == 0 {
+        return Step::StopInRebase(run);
+    }
     let mut commands = commands(dice);
     if dice.u8(..5) > 0 {
         commands.retain(|(_, command)| suits(*command, scene.report(run)));
@@ -28,11 +31,11 @@ fn commands(dice: &mut Rng) -> Vec<(u32, Command)> {
     let force = dice.u8(..4) == 0;
     vec![
         (4, Command::Stage),
-        (4, Command::Run { work: work(dice), landing: landing(dice), keep: dice.u8(..4) > 0 }),
-        (6, Command::Exec(work(dice))),
-        (1, Command::AbandonedExec(work(dice))),
+        (4, Command::Run { work: agent_work(dice), landing: landing(dice), keep: dice.u8(..4) > 0 }),
+        (6, Command::Exec(agent_work(dice))),
+        (1, Command::AbandonedExec(agent_work(dice))),
         (2, Command::Stop),
-        (1, Command::Begin(work(dice))),
+        (1, Command::Begin(agent_work(dice))),
         (2, Command::Stopped),
         (6, Command::Restore(landing(dice))),
         (1, Command::Diff),
@@ -85,6 +88,11 @@ fn work(dice: &mut Rng) -> Work {
     let insert = Edit::Insert { file: dice.u8(1..=2), after: dice.u8(..2) * 8 };
     let edit = weighted(dice, &[(5, insert), (3, Edit::Spread), (2, Edit::NewFile), (1, Edit::Retract)]);
     Work(edit, weighted(dice, &[(5, Then::Leave), (4, Then::Commit), (1, Then::Amend)]))
+}
+
+fn agent_work(dice: &mut Rng) -> Work {
+    let work = work(dice);
+    weighted(dice, &[(6, work), (1, Work(Edit::Stash, work.1)), (1, Work(Edit::Worktree, work.1))])
 }
 
 fn mishap(dice: &mut Rng, run: Run, command: Command) -> Mishap {

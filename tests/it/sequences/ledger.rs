@@ -17,6 +17,8 @@ enum Promise {
     NotYet,
     /// It stays findable, and ends in the workspace.
     ComesHome,
+    /// An agent left it in a stash or a worktree. It stays findable.
+    SetAside,
     /// It lost a conflict of this run by the user's choice. It stays findable.
     Overruled(Run),
     /// Its writer or `--force` removed it.
@@ -48,7 +50,7 @@ impl Ledger {
         text
     }
 
-    /// Takes in the writers' own log: `+ LINE` for a line written, `- LINE` for one removed.
+    /// Takes in the writers' own log: `+ LINE` for a line written, `~ LINE` for one set aside, `- LINE` for one removed.
     pub fn read(&mut self, log: &[String]) {
         for entry in log {
             let (sign, text) = entry.split_once(' ').unwrap();
@@ -56,7 +58,7 @@ impl Ledger {
             if sign == "-" {
                 line.promise = Promise::Released;
             } else if line.promise == Promise::NotYet {
-                line.promise = Promise::ComesHome;
+                line.promise = if sign == "~" { Promise::SetAside } else { Promise::ComesHome };
             }
         }
     }
@@ -98,7 +100,7 @@ impl Ledger {
     }
 
     pub fn findable(&self) -> Vec<&str> {
-        self.with(|promise| matches!(promise, Promise::ComesHome | Promise::Overruled(_)))
+        self.with(|promise| matches!(promise, Promise::ComesHome | Promise::SetAside | Promise::Overruled(_)))
     }
 
     pub fn coming_home(&self) -> Vec<&str> {

@@ -14,6 +14,7 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::Command(run, command, mishap) => copyback(scene, run, command, mishap),
         Step::Prefer(run, side) => prefer(scene, run, side),
         Step::MergeByHand(run) => merge_by_hand(scene, run),
+        Step::StopInRebase(run) => stop_in_rebase(scene, run),
     }
 }
 
@@ -125,6 +126,8 @@ fn script(scene: &mut Scene, writer: Writer, Work(edit, then): Work) -> String {
         Edit::Insert { file, after } => format!("insert {} file{file} {after}", ledger.new_line(writer)),
         Edit::Spread => format!("spread {}", [(); 5].map(|()| ledger.new_line(writer)).join(" ")),
         Edit::NewFile => format!("create {} .", ledger.new_line(writer)),
+        Edit::Stash => format!("stash_away {}", ledger.new_line(writer)),
+        Edit::Worktree => format!("commit_in_worktree {}", ledger.new_line(writer)),
         Edit::Retract => ledger.latest(writer).map_or("true".into(), |line| format!("retract {line}")),
     };
     match then {
@@ -147,6 +150,17 @@ fn prefer(scene: &mut Scene, run: Run, side: Side) {
         // A later repair would inherit the policy, at a moment that the ledger cannot know.
         scene.call(&format!("repair {run} {QUICK} --on-conflict hold"));
     }
+}
+
+fn stop_in_rebase(scene: &mut Scene, run: Run) {
+    let line = scene.ledger.new_line(Writer::Agent(run));
+    if !scene.call(&format!("exec {run} -- sh \"$TOP/work.sh\" 'stop_in_rebase {line}'")).is_success {
+        return;
+    }
+    assert!(!scene.call(&format!("restore {run} {QUICK}")).is_success, "a stopped rebase landed");
+    assert!(!scene.call(&format!("discard {run}")).is_success, "a stopped rebase was dropped");
+    scene.work_in(&scene.sandbox(run), "git rebase --continue");
+    scene.call(&format!("restore {run} {QUICK}"));
 }
 
 fn merge_by_hand(scene: &mut Scene, run: Run) {

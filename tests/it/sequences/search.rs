@@ -56,6 +56,12 @@ pub fn assert_findable(scene: &Scene) {
         let history = Text(scene.output_of(&world.host, "git log --all -m -p --format=; stashed"));
         missing.retain(|line| !history.has(line));
     }
+    for sandbox in Run::ALL.map(|run| scene.sandbox(run)) {
+        if !missing.is_empty() && sandbox.join(".git").exists() {
+            let stashes = Text(scene.output_of(&sandbox, "stashed"));
+            missing.retain(|line| !stashes.has(line));
+        }
+    }
     assert!(missing.is_empty(), "these lines are nowhere: {missing:?}");
 }
 

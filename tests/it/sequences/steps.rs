@@ -32,6 +32,8 @@ pub enum Step {
     Prefer(Run, Side),
     /// Applies the output of `diff`, then says so with `repair --resolved`.
     MergeByHand(Run),
+    /// An agent stops in a rebase with an autostash. After the hold, a person finishes it and restores again.
+    StopInRebase(Run),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +111,10 @@ pub enum Edit {
     NewFile,
     /// Removes the writer's own latest line.
     Retract,
+    /// An agent stashes a new file.
+    Stash,
+    /// An agent commits a new file on the detached head of a worktree in an ignored folder.
+    Worktree,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -70,6 +70,25 @@ rebase() {
   wrote "$1"
 }
 
+stash_away() {
+  echo "$1" >"$1txt"
+  git stash push -q -u -- "$1txt"
+  echo "~ $1" >>"$TOP/written"
+}
+
+commit_in_worktree() {
+  git worktree add -q --detach "$1private"
+  (cd "$1private" && echo "$1" >"$1txt" && commit)
+  echo "~ $1" >>"$TOP/written"
+}
+
+# Leaves a new line, and all other uncommitted work, in the autostash of a rebase that has stopped.
+stop_in_rebase() {
+  create "$1" .
+  git add "$1txt"
+  GIT_SEQUENCE_EDITOR='echo break >' git rebase -q -i --autostash HEAD
+}
+
 # Prints the lines that each stash adds.
 stashed() {
   for stash in $(git stash list --format=%H); do

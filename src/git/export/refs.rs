@@ -1,0 +1,132 @@
+//! Everything in a local sandbox's Git folder that leads to commits. `repos.sh` reads the same behind a transport.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+
+use super::folder::Folder;
+use crate::git::{Head, RefName, Repo, RepoState, digest};
+use crate::tree::Digest;
+
+/// One of these exists while a rebase, `am`, merge, cherry-pick, revert or bisect is under way.
+const OPERATION_MARKS: [&str; 7] =
+    ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer", "BISECT_START"];
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
+/// The files in which such an operation names its commits.
+const OPERATION_COMMITS: [&str; 10] = [
+    "rebase-merge/orig-head",
+    "rebase-merge/onto",
+    "rebase-apply/orig-head",
+    "rebase-apply/onto",
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "sequencer/head",
+    "sequencer/todo",
+    "BISECT_START",
+];
+/// As in Git, a longer chain of symbolic refs is an error.
+const LONGEST_CHAIN: usize = 5;
+
+/// A repository's refs, under the names that they have in the sandbox.
+#[derive(Default)]
+pub(super) struct Refs {
+    pub(super) direct: BTreeMap<Vec<u8>, Digest>,
+    symbolic: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The loose refs that are no regular file, or that hold no id.
+    pub(super) broken: Vec<Vec<u8>>,
+}
+
+impl Refs {
+    pub(super) fn read(git_dir: &Folder) -> io::Result<Self> {
+        let mut refs = Self::default();
+        for line in lines(&git_dir.read("packed-refs")?).filter(|line| !matches!(line, [b'#' | b'^', ..])) {
+            let (id, name) = line.split_at_checked(40).ok_or(ErrorKind::InvalidData)?;
+            let id = Digest::from_hex(id).ok_or(ErrorKind::InvalidData)?;
+            refs.direct.insert(name.trim_ascii().to_vec(), id);
+        }
+        for (path, stat) in git_dir.child("refs").files()? {
+            if !path.name().ends_with(b".lock") {
+                let name = path.below(&git_dir.path).unwrap_or_default();
+                refs.add_loose(name.to_vec(), &git_dir.read_listed(&path, &stat).unwrap_or_default());
+            }
+        }
+        Ok(refs)
+    }
+
+    fn add_loose(&mut self, name: Vec<u8>, text: &[u8]) {
+        self.direct.remove(&name);
+        if let Some(target) = text.strip_prefix(b"ref:") {
+            self.symbolic.insert(name, target.trim_ascii().to_vec());
+        } else if let Some(id) = Digest::from_hex(text.trim_ascii()) {
+            self.direct.insert(name, id);
+        } else {
+            self.broken.push(name);
+        }
+    }
+
+    /// What the `HEAD` in `git_dir` has checked out. A branch whose name cannot be used counts as none.
+    pub(super) fn head(&self, git_dir: &Folder) -> io::Result<Head> {
+        let text = git_dir.read("HEAD")?;
+        let Some(mut name) = text.strip_prefix(b"ref:").map(<[u8]>::trim_ascii) else {
+            let commit = Digest::from_hex(text.trim_ascii()).ok_or(ErrorKind::InvalidData)?;
+            return Ok(Head { branch: None, commit: Some(commit) });
+        };
+        for _ in 0..LONGEST_CHAIN {
+            name = self.symbolic.get(name).map_or(name, Vec::as_slice);
+        }
+        if self.symbolic.contains_key(name) || self.broken.iter().any(|broken| broken == name) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        Ok(Head { branch: RefName::new(name), commit: self.direct.get(name).copied() })
+    }
+
+    /// The head, every ref and every stash.
+    pub(super) fn state(&self, git_dir: &Folder) -> io::Result<RepoState> {
+        let mut refs: BTreeMap<_, _> =
+            self.direct.iter().map(|(name, id)| (RefName::carrying(name, *id), *id)).collect();
+        for line in lines(&git_dir.read("logs/refs/stash")?) {
+            let id = words(line).nth(1).and_then(Digest::from_hex);
+            refs.extend(id.map(|id| (RefName::stash(id), id)));
+        }
+        let shallow = RepoState::parse_shallow(&git_dir.read("shallow")?);
+        Ok(RepoState { head: self.head(git_dir)?, refs, shallow, ..RepoState::default() })
+    }
+}
+
+/// Whether the worktree whose `HEAD` is in `git_dir` is in the middle of an operation.
+pub(super) fn is_mid_operation(git_dir: &Folder) -> bool {
+    OPERATION_MARKS.iter().any(|mark| git_dir.has(mark))
+}
+
+/// Adds one worktree's autostashes, and the commits of its unfinished operation, to `state`.
+pub(super) fn add_operation_tips(git_dir: &Folder, repo: &Repo, state: &mut RepoState) -> io::Result<()> {
+    for file in AUTOSTASHES {
+        let stashes = commits_named_in(&git_dir.read(file)?, repo);
+        state.refs.extend(stashes.into_iter().map(|id| (RefName::stash(id), id)));
+    }
+    if is_mid_operation(git_dir) {
+        for file in OPERATION_COMMITS {
+            for id in commits_named_in(&git_dir.read(file)?, repo) {
+                state.add_detached(id);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The commits that the lines of `text` begin with, after the verb of a to-do list if they have one.
+fn commits_named_in(text: &[u8], repo: &Repo) -> Vec<Digest> {
+    let find = |word: &[u8]| {
+        let prefix = git2::Oid::from_str(str::from_utf8(word).ok()?).ok()?;
+        repo.raw.odb().ok()?.exists_prefix(prefix, word.len()).ok().map(digest)
+    };
+    lines(text).filter_map(|line| words(line).take(2).find_map(find)).filter(|id| repo.is_commit(*id)).collect()
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
+}
+
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace)
+}

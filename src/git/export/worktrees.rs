@@ -1,0 +1,167 @@
+//! Finding the linked worktrees of a local sandbox's repository, and judging whether they hold uncommitted work.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::folder::{Folder, LocalSandbox, resolve};
+use super::refs::{Refs, add_operation_tips, is_mid_operation};
+use super::{Found, Worktree};
+use crate::disk::{Disk, Root};
+use crate::error::{IoContext, Result};
+use crate::git::index::{Index, IndexEntry, State};
+use crate::git::{Head, Repo, RepoState};
+use crate::scan::{self, Outer, RuleTexts, Rules, Tracked};
+use crate::tree::{Entry, RelPath, Time};
+
+/// One repository's linked worktrees.
+pub(super) struct Worktrees<'a> {
+    pub(super) sandbox: &'a LocalSandbox<'a>,
+    /// The repository's own working folder.
+    pub(super) work_dir: &'a RelPath,
+    pub(super) git_dir: &'a Folder<'a>,
+    pub(super) refs: &'a Refs,
+    pub(super) repo: &'a Repo,
+}
+
+impl Worktrees<'_> {
+    /// Adds each worktree's commits to `state`, and the verdict on its files to `found`.
+    pub(super) fn read(&self, state: &mut RepoState, found: &mut Found) -> io::Result<()> {
+        for (path, _) in self.git_dir.child("worktrees").entries()? {
+            let record = self.sandbox.folder(path);
+            found.is_mid_operation |= is_mid_operation(&record);
+            let head = self.add_tips(&record, state).ok().filter(|_| !is_mid_operation(&record));
+            let is_clean = |root: &Root| {
+                head.as_ref().is_some_and(|head| self.is_clean(&record, head, root, &found.exclude).unwrap_or(false))
+            };
+            // A worktree that has no path in the sandbox goes by that of its record.
+            let stand_in = self.work_dir.join(".git/worktrees").join(record.path.name());
+            let places = self.locate(&record);
+            let mut verdicts: Vec<_> = places
+                .iter()
+                .map(|place| {
+                    let path = self.sandbox.inside(place).filter(|path| !path.is_root());
+                    (path.unwrap_or(stand_in.clone()), open_unlinked(place).is_some_and(|root| is_clean(&root)))
+                })
+                .collect();
+            if places.is_empty() && head.is_none() {
+                verdicts.push((stand_in, false));
+            }
+            for (path, is_clean) in verdicts {
+                found.worktrees.insert(path, if is_clean { Worktree::Clean } else { Worktree::Unproved });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_tips(&self, record: &Folder, state: &mut RepoState) -> io::Result<Head> {
+        add_operation_tips(record, self.repo, state)?;
+        let head = self.refs.head(record)?;
+        let own_refs = Refs::read(record)?;
+        for id in own_refs.direct.into_values().chain(head.commit) {
+            if !self.repo.has(id) {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            state.add_detached(id);
+        }
+        Ok(head)
+    }
+
+    /// The folders that belong to the worktree. There is none if it was deleted.
+    fn locate(&self, record: &Folder) -> Vec<PathBuf> {
+        let ending = [b"/worktrees/", record.path.name()].concat();
+        let points_back = |folder: Folder| folder.git_file().is_some_and(|target| target.ends_with(&ending));
+        let mut place = self.sandbox.resolve(&record.path, record.read("gitdir").unwrap_or_default().trim_ascii());
+        place.pop();
+        let is_there = match self.sandbox.inside(&place) {
+            Some(path) => points_back(self.sandbox.folder(path)),
+            None => self.is_named_by(record, &place),
+        };
+        if is_there {
+            return vec![place];
+        }
+        self.search(points_back)
+    }
+
+    /// Outside the sandbox, only a folder whose `.git` names this very record is ever judged.
+    fn is_named_by(&self, record: &Folder, place: &Path) -> bool {
+        let Some(root) = open_unlinked(place) else { return false };
+        let folder = Folder { root: &root, path: RelPath::ROOT, control: self.sandbox.control };
+        let Some(written) = folder.git_file() else { return false };
+        self.sandbox.inside(&resolve(place, &written)).as_ref() == Some(&record.path)
+    }
+
+    /// Finds a worktree that was moved, or was made where the sandbox has another path, as in a container.
+    fn search(&self, points_back: impl Fn(Folder) -> bool) -> Vec<PathBuf> {
+        let mut places = Vec::new();
+        let mut waiting = vec![RelPath::ROOT];
+        while let Some(folder) = waiting.pop() {
+            for (path, stat) in self.sandbox.folder(folder.clone()).entries().unwrap_or_default() {
+                if path.name() == b".git" {
+                    let is_it = points_back(self.sandbox.folder(folder.clone()));
+                    places.extend(is_it.then(|| self.sandbox.real_path.join(folder.as_path())));
+                } else if stat.is_dir() {
+                    waiting.push(path);
+                }
+            }
+        }
+        places
+    }
+
+    /// Whether the index and the files in `root` are those of `head`, apart from ignored ones.
+    fn is_clean(&self, record: &Folder, head: &Head, root: &Root, exclude: &[u8]) -> Result<bool> {
+        let Some(written) = record.stat("index").doing("read", root.path())? else { return Ok(false) };
+        let Ok(index) = Index::parse(record.read("index").doing("read", root.path())?) else { return Ok(false) };
+        if !self.repo.staged(&index, self.repo.tree_of(head.commit)?)?.is_empty() {
+            return Ok(false);
+        }
+        for item in index.iter() {
+            self.repo.check()?;
+            if !is_unchanged(root, &index, item, written.mtime).doing("read", root.path())? {
+                return Ok(false);
+            }
+        }
+        let mut rules = Rules::new(RuleTexts::default());
+        rules.add_outer(RelPath::ROOT, vec![Outer { way_down: RelPath::ROOT, text: exclude.into() }]);
+        let walk = scan::walk(root, &RelPath::ROOT, &mut rules, &mut NothingTracked, Some(self.sandbox.control))?;
+        let is_known = walk.entries.iter().all(|(path, stat)| stat.is_dir() || index.find(path).is_some());
+        Ok(is_known && !walk.left_out.iter().any(|(_, reason)| reason.strands_work()))
+    }
+}
+
+/// Whether the working file holds what the index does. No filter is applied, so a converted file passes by its stat only.
+fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Time) -> io::Result<bool> {
+    let Ok(path) = RelPath::new(item.path) else { return Ok(false) };
+    let Some(stat) = root.stat(&path)? else { return Ok(item.state == State::SkipWorktree) };
+    if item.state == State::Unmerged {
+        return Ok(false);
+    }
+    if let Entry::Submodule(_) = item.entry {
+        return Ok(root.list(&path)?.is_empty());
+    }
+    if stat.mtime < index_written && index.has_stat(&path, &stat) {
+        return Ok(true);
+    }
+    Ok(root.entry(&path, &stat)? == Some(item.entry))
+}
+
+/// Opens a folder unless the way to it leads through a link.
+fn open_unlinked(path: &Path) -> Option<Root> {
+    path.canonicalize().ok().filter(|real| real == path).and_then(|_| Disk::default().root(path).ok())
+}
+
+/// Makes a walk give all that is not ignored.
+struct NothingTracked;
+
+impl Tracked for NothingTracked {
+    fn enter(&mut self, _: &RelPath) -> Result<Option<Vec<Outer>>> {
+        Ok(None)
+    }
+
+    fn tracks(&self, _: &RelPath, _: bool) -> bool {
+        false
+    }
+
+    fn is_private(&self, _: &RelPath) -> bool {
+        false
+    }
+}
