@@ -59,7 +59,9 @@ struct Readme;
 pub use choices::{Existing, OutsideLinks, Policy, Side, Unrestored, WorkSource};
 pub use code::{Code, Reason, Step};
 pub use control::Cancel;
-pub use engine::{Diff, Engine, ExecOptions, FileStat, Reach, RestoreOptions, Run, StageOptions, Sweep};
+pub use engine::{
+    Diff, Engine, ExecOptions, FileStat, Reach, Rescued, RescuedRef, RestoreOptions, Run, StageOptions, Sweep,
+};
 pub use error::{Error, Result};
 pub use limits::Limit;
 pub use report::{

@@ -209,6 +209,15 @@ Examples:
         #[arg(long)]
         force: bool,
     },
+    /// List your work that restores removed and kept, or write one run's files to a folder
+    #[command(after_help = "Example:\n  copyback rescued k3x9q2 --to ../rescued")]
+    Rescued {
+        /// The id of the run that removed it
+        id: Option<String>,
+        /// The folder to write to; no file in it is overwritten
+        #[arg(long, value_name = "DIR", requires = "id")]
+        to: Option<PathBuf>,
+    },
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  copyback completions bash > ~/.local/share/bash-completion/completions/copyback"

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use copyback::{
-    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, RestoreOptions, Run, State, Unrestored,
+    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, Rescued, RestoreOptions, Run, State, Unrestored,
 };
 
 use crate::args::{Cli, Command, Program, Replay, Target};
@@ -146,6 +146,10 @@ impl Session<'_> {
                 let engine = engine.clone().with(self.workspace.as_ref(), Engine::only_workspace);
                 output.swept(&engine.gc(older_than.unwrap_or(Engine::RETENTION), forced(force)).await?, Swept::Dropped);
             }
+            Command::Rescued { id: Some(id), to: Some(folder) } => {
+                output.rescued_to(&engine.write_rescued(&id, &folder).await?, &folder);
+            }
+            Command::Rescued { id, .. } => output.rescued(&self.rescued(id).await?),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "copyback", &mut script);
@@ -165,6 +169,18 @@ impl Session<'_> {
             Command::Schema { of } => output.json(&of.schema()),
         }
         Ok(0)
+    }
+
+    /// The rescued work with this id, or else all of it; with `-C`, only that workspace's.
+    async fn rescued(&self, id: Option<String>) -> Result<Vec<Rescued>, Failure> {
+        let mut entries = self.engine.clone().with(self.workspace.as_ref(), Engine::only_workspace).rescued().await?;
+        let Some(id) = id else { return Ok(entries) };
+        entries.retain(|entry| entry.id == id);
+        if entries.is_empty() {
+            let message = format!("nothing is rescued under the id {id:?}; `copyback rescued` lists what is");
+            return Err(Failure { code: Code::UnknownRun, reason: Reason::UnknownRun, message, report: None });
+        }
+        Ok(entries)
     }
 
     fn workspace(&self) -> &Path {

@@ -1,10 +1,11 @@
 //! Reports as text for a person.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::time::SystemTime;
 
 use anstyle::{AnsiColor, Style};
-use copyback::{Action, CommandEnding, FileStat, Notice, RefAction, Report, SkipReason, State};
+use copyback::{Action, CommandEnding, FileStat, Notice, RefAction, Report, Rescued, SkipReason, State};
 
 pub(crate) const ERROR: Style = AnsiColor::Red.on_default().bold();
 const BOLD: Style = Style::new().bold();
@@ -222,6 +223,45 @@ pub(crate) fn list(reports: &[Report], if_empty: &str) -> String {
             report.turn,
             safe(&report.workspace)
         );
+    }
+    text
+}
+
+fn rescued_rows(entry: &Rescued, detail: Detail) -> String {
+    let mut text = capped(entry.files.iter().map(|path| row(GREEN, "file", path)).collect(), SHORT, detail);
+    for kept in &entry.refs {
+        let place = if kept.repository == "." { String::new() } else { format!(" in {}", kept.repository) };
+        let name = kept.name.strip_prefix("refs/heads/").unwrap_or(&kept.name);
+        text += &row(CYAN, "commits", safe(&format!("{name}{place}: kept as {}", kept.kept_as)));
+    }
+    text
+}
+
+pub(crate) fn rescued(entries: &[Rescued], detail: Detail) -> String {
+    if entries.is_empty() {
+        return "Nothing is rescued.\n".into();
+    }
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let mut text = String::new();
+    for entry in entries {
+        let kept = match entry.expires_at {
+            Some(at) => format!("for {}", count(at.saturating_sub(now).div_ceil(86400) as usize, "more day")),
+            None => "until 30 days after its run is dropped".into(),
+        };
+        let _ =
+            writeln!(text, "{BOLD}{}{BOLD:#}  {}, {}, kept {kept}", entry.id, safe(&entry.workspace), ago(entry.at));
+        text += &rescued_rows(entry, detail);
+    }
+    text
+}
+
+pub(crate) fn rescued_to(entry: &Rescued, folder: &Path, detail: Detail) -> String {
+    let mut text = rescued_rows(entry, detail);
+    if detail != Detail::Quiet {
+        let _ = writeln!(text, "Wrote {} to {}.", count(entry.files.len(), "file"), safe(&folder.to_string_lossy()));
+        if !entry.refs.is_empty() {
+            text += "The commits are in their repository: `git branch NAME REF` gives them a branch.\n";
+        }
     }
     text
 }

@@ -1,9 +1,10 @@
 //! Where output goes. Standard output has what was asked for, or one JSON object; everything else is on standard error.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{Code, Diff, Error, Reason, Report, Sweep};
+use copyback::{Code, Diff, Error, Reason, Report, Rescued, Sweep};
 use serde::Serialize;
 use serde_json::json;
 
@@ -163,6 +164,7 @@ impl Output {
             (false, false) => print(&diff.patch),
         }
         self.tell(&human::beside_patch(&diff.report, self.detail));
+        self.tell(&human::warnings(&diff.report));
     }
 
     pub(crate) fn swept(&self, sweep: &Sweep, what: Swept) {
@@ -176,6 +178,14 @@ impl Output {
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
         });
         sweep.errors.iter().for_each(|(id, error)| self.tell(&format!("{id}: {}\n", human::safe(&error.to_string()))));
+    }
+
+    pub(crate) fn rescued(&self, entries: &[Rescued]) {
+        self.answer(&json!({ "schema": SCHEMA, "rescued": entries }), || human::rescued(entries, self.detail));
+    }
+
+    pub(crate) fn rescued_to(&self, entry: &Rescued, folder: &Path) {
+        self.answer(&json!({ "schema": SCHEMA, "rescued": [entry] }), || human::rescued_to(entry, folder, self.detail));
     }
 
     /// Gives the exit status.

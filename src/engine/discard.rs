@@ -83,6 +83,7 @@ fn discard_by_force(job: &Job, sandbox: &Clearance<OfSandbox>, run: &Clearance<O
     let record = match job.dir.read() {
         Err(error) if error.code() == Code::BadRecord => {
             let _owner = job.own(Duration::ZERO)?;
+            job.dir.store.rescued(&job.dir.id).end_run(run)?;
             job.dir.remove(run)?;
             return Ok(None);
         }
@@ -117,6 +118,7 @@ fn remove(
         Err(error) => report.warnings.push(folder_left(&error.to_string())),
     }
     own_refs::remove_all(record, clearance)?;
+    job.dir.store.rescued(&record.id).end_run(clearance)?;
     job.dir.remove(clearance)?;
     job.dir.store.drop_unused_packs();
     Ok(report)

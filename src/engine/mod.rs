@@ -10,6 +10,7 @@ mod lookup;
 mod options;
 mod recover;
 mod refresh;
+mod rescued;
 mod resolve;
 mod run;
 mod settle;
@@ -34,6 +35,7 @@ use crate::store::{RunId, Store};
 pub use diff::{Diff, FileStat};
 use lookup::Naming;
 pub use options::{ExecOptions, Reach, RestoreOptions, StageOptions};
+pub use rescued::{Rescued, RescuedRef};
 pub use run::Run;
 pub use sweep::Sweep;
 
@@ -95,7 +97,7 @@ impl Engine {
         self
     }
 
-    /// Limits [`Self::runs`], [`Self::recover`] and [`Self::gc`] to the runs of exactly this workspace.
+    /// Limits [`Self::runs`], [`Self::rescued`], [`Self::recover`] and [`Self::gc`] to the runs of exactly this workspace.
     #[must_use]
     pub fn only_workspace(mut self, workspace: impl AsRef<Path>) -> Self {
         let workspace = workspace.as_ref();
@@ -150,11 +152,13 @@ impl Engine {
     }
 
     /// Drops the runs that finished more than `retention` ago, and undo data of that age.
+    ///
+    /// [`Rescued`] work goes 30 days after its run, or under [`Unrestored::Drop`] after `retention`.
     pub async fn gc(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
         let expire = |job: Job| async move { job.blocking(move |job| gc::expire(job, retention, work)).await };
         let sweep = sweep::visit_each(self, expire).await;
         self.store.drop_unused_packs();
-        sweep
+        rescued::expire(self, sweep?, retention, work).await
     }
 
     fn job(&self, id: &RunId, contact: Contact) -> Job {

@@ -1,5 +1,6 @@
 //! Every repository operation, behind our own types. Only this module knows git2.
 
+mod ancestry;
 mod export;
 mod history;
 pub(crate) mod index;
@@ -14,6 +15,7 @@ mod seed;
 mod state;
 mod trees;
 
+pub(crate) use ancestry::Authorship;
 pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
 pub(crate) use outside::{global_ignore, tracked_by_git};
 pub(crate) use patch::{Version, write_patch};

@@ -30,6 +30,8 @@ pub(crate) struct RepoBaseline {
     pub(crate) arrival: Arrival,
     /// Whether we laid out its `.git`, and so can add to it.
     pub(crate) is_seeded: bool,
+    /// The merge or rebase that the host was in when the sandbox was filled.
+    pub(crate) operation: Option<Digest>,
 }
 
 /// How the commits that the sandbox has checked out last reached the host.
@@ -97,7 +99,8 @@ impl Repo {
             && !before.state.is_mid_operation
             && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
         {
-            return Ok(Seed { shipped: before.clone(), files: Vec::new(), objects: Vec::new() });
+            let shipped = RepoBaseline { operation: self.operation(), ..before.clone() };
+            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new() });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
@@ -147,7 +150,13 @@ impl Repo {
         let state = RepoState { head, refs, shallow, is_mid_operation: false, worktrees: old.worktrees };
         let files = state.files();
         Ok(Seed {
-            shipped: RepoBaseline { state, staged, is_seeded: true, ..RepoBaseline::default() },
+            shipped: RepoBaseline {
+                state,
+                staged,
+                is_seeded: true,
+                operation: self.operation(),
+                ..RepoBaseline::default()
+            },
             files,
             objects: objects.ids,
         })

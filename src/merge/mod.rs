@@ -19,6 +19,7 @@ use crate::error::Result;
 pub(crate) use crate::report::ConflictKind;
 use crate::tree::{Change, Digest, Entry, RelPath};
 pub(crate) use links::escaping_links;
+pub(crate) use renames::find_renames;
 
 /// How a path's attributes say to merge it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

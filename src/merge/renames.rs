@@ -4,16 +4,48 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::content::Places;
 use super::similarity::{self, Candidate, Which};
-use super::{ConflictKind, Origin, Planner, Policy, Versions, file};
+use super::{ConflictKind, Origin, Planner, Policy, Sides, Versions, file};
 use crate::error::Result;
 use crate::tree::{Change, Entry, RelPath};
 
 /// Old path to new path and what it holds there.
-pub(super) type Renames = BTreeMap<RelPath, (RelPath, Entry)>;
+pub(crate) type Renames = BTreeMap<RelPath, (RelPath, Entry)>;
 
 /// A link that replaces a file is no edit of that file, and does not follow it.
 fn is_same_kind(one: Entry, other: Entry) -> bool {
     std::mem::discriminant(&one) == std::mem::discriminant(&other)
+}
+
+/// Pairs removed files with added ones. Only sources that are `relevant` are worth comparing by content.
+pub(crate) fn find_renames(
+    sides: &dyn Sides,
+    changes: &[Change],
+    relevant: impl Fn(&RelPath) -> bool,
+) -> Result<Renames> {
+    let only = |has: fn(&Change) -> Option<Entry>, lacks: fn(&Change) -> Option<Entry>| -> Vec<_> {
+        let one_sided = changes.iter().filter(|change| file(lacks(change)).is_none());
+        one_sided.filter_map(|c| Some((&c.path, has(c)?, has(c)?.content()?))).collect()
+    };
+    let (removed, added) = (only(|c| c.old, |c| c.new), only(|c| c.new, |c| c.old));
+    if added.is_empty() || !removed.iter().any(|(path, ..)| relevant(path)) {
+        return Ok(Renames::new());
+    }
+    let [sources, targets] = [&removed, &added].map(|side| {
+        let candidates = side.iter().map(|&(path, entry, content)| {
+            let size = sides.size(path, content)?.unwrap_or(u64::from(u32::MAX));
+            Ok(Candidate { path: path.as_bytes(), content, size, is_link: matches!(entry, Entry::Link(_)) })
+        });
+        candidates.collect::<Result<Vec<_>>>()
+    });
+    let read = |which| {
+        let (path, _, digest) = match which {
+            Which::Removed(at) => removed[at],
+            Which::Added(at) => added[at],
+        };
+        sides.read(path, digest)
+    };
+    let pairs = similarity::pair(&sources?, &targets?, |at| relevant(removed[at].0), read)?;
+    Ok(pairs.into_iter().map(|(from, to)| (removed[from].0.clone(), (added[to].0.clone(), added[to].1))).collect())
 }
 
 impl Planner<'_> {
@@ -24,10 +56,10 @@ impl Planner<'_> {
         if !left_by_host.is_empty() || self.open.values().any(|v| v.base.is_some() && v.host.is_none()) {
             let changes = self.sides.host_changes(&RelPath::ROOT)?;
             left_by_host.forget_refilled(&changes);
-            ours = self.find(&changes, |path| self.open.contains_key(path) || left_by_host.holds(path))?;
+            ours = find_renames(self.sides, &changes, |path| self.open.contains_key(path) || left_by_host.holds(path))?;
         }
         let host_touched = |path: &RelPath| self.open.get(path).is_some_and(|v| v.host != v.base);
-        let theirs = self.find(changes, |path| host_touched(path) || left_by_sandbox.holds(path))?;
+        let theirs = find_renames(self.sides, changes, |path| host_touched(path) || left_by_sandbox.holds(path))?;
 
         self.flag_newcomers(&left_by_host, &ours);
         self.flag_newcomers(&left_by_sandbox, &theirs);
@@ -38,34 +70,6 @@ impl Planner<'_> {
             self.host_renamed(from, to, *entry)?;
         }
         self.flag_deletions_behind_links()
-    }
-
-    /// Pairs removed files with added ones. Only sources that are `relevant` are worth comparing by content.
-    fn find(&self, changes: &[Change], relevant: impl Fn(&RelPath) -> bool) -> Result<Renames> {
-        let only = |has: fn(&Change) -> Option<Entry>, lacks: fn(&Change) -> Option<Entry>| -> Vec<_> {
-            let one_sided = changes.iter().filter(|change| file(lacks(change)).is_none());
-            one_sided.filter_map(|c| Some((&c.path, has(c)?, has(c)?.content()?))).collect()
-        };
-        let (removed, added) = (only(|c| c.old, |c| c.new), only(|c| c.new, |c| c.old));
-        if added.is_empty() || !removed.iter().any(|(path, ..)| relevant(path)) {
-            return Ok(Renames::new());
-        }
-        let [sources, targets] = [&removed, &added].map(|side| {
-            let candidates = side.iter().map(|&(path, entry, content)| {
-                let size = self.sides.size(path, content)?.unwrap_or(u64::from(u32::MAX));
-                Ok(Candidate { path: path.as_bytes(), content, size, is_link: matches!(entry, Entry::Link(_)) })
-            });
-            candidates.collect::<Result<Vec<_>>>()
-        });
-        let read = |which| {
-            let (path, _, digest) = match which {
-                Which::Removed(at) => removed[at],
-                Which::Added(at) => added[at],
-            };
-            self.sides.read(path, digest)
-        };
-        let pairs = similarity::pair(&sources?, &targets?, |at| relevant(removed[at].0), read)?;
-        Ok(pairs.into_iter().map(|(from, to)| (removed[from].0.clone(), (added[to].0.clone(), added[to].1))).collect())
     }
 
     fn sandbox_renamed(

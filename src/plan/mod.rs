@@ -3,8 +3,10 @@
 //! [`Planning::plan`] names the steps. Nothing here changes the host's files, refs or index.
 
 mod admit;
+mod busy;
 mod checkout;
 mod contents;
+mod databases;
 mod files;
 mod git_folders;
 mod git_merge;
@@ -15,6 +17,7 @@ mod new_repo;
 mod overrides;
 mod refs;
 mod repos;
+mod rescue;
 mod summary;
 mod trees;
 
@@ -26,13 +29,16 @@ use crate::disk::Root;
 use crate::error::{Error, Reason, Result, Step};
 use crate::git::Repo;
 use crate::intake::RESULT_BLOBS;
-use crate::merge::{self, Choices, ConflictKind, PathConflict, Plan, Policy, Sides};
+use crate::merge::{self, ConflictKind, PathConflict, Plan, Policy};
 use crate::store::{Baseline, RepoResult, RunDir, RunRecord, Saved, Summary};
 use crate::tree::{Change, RelPath, SkipReason, Snapshot};
 pub(crate) use admit::covers;
 pub(crate) use contents::Contents;
+use databases::Databases;
+pub(crate) use databases::live_logs;
 pub(crate) use files::WorkingFiles;
 use integrate::RepoPlan;
+use rescue::Rescue;
 pub(crate) use summary::{describe, file_changes};
 
 /// Paths that keep their old baseline entry, and why.
@@ -58,6 +64,7 @@ pub(crate) struct Planned {
     pub(crate) summary: Summary,
     /// Whether a policy dropped content that is in no commit.
     pub(crate) overrode: bool,
+    pub(crate) rescue: Rescue,
 }
 
 /// A plan whose working files are still to be merged. Each repository adds to it.
@@ -84,18 +91,25 @@ impl<'a> Planning<'a> {
         let mut draft = Draft { changes, withheld, ..Draft::default() };
 
         self.plan_repos(&mut draft, &choices, &sides, contents).map_err(|error| error.at(Step::GitIntegration))?;
-        if let Some(base) = &draft.base {
+        let other_base = draft.base.take();
+        if let Some(base) = &other_base {
             sides = self.working_files(base, contents);
         }
-        let mut files = draft.merge_files(&sides, &choices).map_err(|error| error.at(Step::DirectoryMerge))?;
+        let busy = self.busy_repos(&draft.changes, &choices, contents);
+        let databases = Databases { root: self.root, sides: &sides, contents, choices: &choices };
+        let mut files = draft.merge_files(&databases).map_err(|error| error.at(Step::DirectoryMerge))?;
+        files.conflicts.splice(0..0, busy);
         // Commits and the host's renames can lead to paths that the result's own changes do not name.
         admit::withhold_git_settings(&mut files.changes, &sides, &mut draft.withheld)
             .map_err(|error| error.at(Step::DirectoryMerge))?;
         self.withhold_missing_lfs(contents, &mut draft.withheld);
 
         let overrode = files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));
-        let summary = summary::summarize(self.saved, &files, &draft);
-        Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode })
+        let rescue = self.find_rescue(&files, &draft.repos, &sides, contents);
+        let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
+        let mut summary = summary::summarize(self.saved, &files, &draft);
+        summary.warnings.extend(rescue.warning(&self.record.id));
+        Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue })
     }
 
     /// Opens every place that the plan's bytes can come from.
@@ -131,9 +145,13 @@ impl<'a> Planning<'a> {
 }
 
 impl Draft<'_> {
-    fn merge_files(&self, sides: &dyn Sides, choices: &Choices) -> Result<Plan> {
+    fn merge_files(&mut self, databases: &Databases) -> Result<Plan> {
         let _span = tracing::debug_span!("directory_merge").entered();
+        let Databases { sides, choices, .. } = *databases;
+        let in_databases = databases.settle(&mut self.changes)?;
         let mut files = merge::plan(&self.changes, sides, choices)?;
+        databases.settle_renamed(&mut files, &self.changes)?;
+        files.conflicts.extend(in_databases);
         let on_other_branch = self.on_other_branch.iter().map(|path| PathConflict {
             path: path.clone(),
             kind: ConflictKind::OtherBranch,
@@ -160,6 +178,11 @@ impl Planned {
         }
         Ok(())
     }
+}
+
+/// The innermost of the `folders` that `path` lies below.
+fn innermost<'a, T>(folders: &'a BTreeMap<RelPath, T>, path: &RelPath) -> Option<(&'a RelPath, &'a T)> {
+    path.ancestors().rev().chain([RelPath::ROOT]).find_map(|folder| folders.get_key_value(&folder))
 }
 
 fn refuse_open_conflicts(conflicts: &[PathConflict], step: Step) -> Result<()> {

@@ -3,13 +3,18 @@
 use super::trees::TreeReader;
 use super::{Contents, Planning};
 use crate::git::Repo;
-use crate::merge::{PathConflict, Policy, Sides};
+use crate::merge::{ConflictKind, PathConflict, Policy, Sides};
 use crate::tree::{Digest, RelPath};
 
 impl Planning<'_> {
     /// Whether the side that lost `conflict` had something at that path which its checked-out commit lacks.
     pub(super) fn drops_uncommitted(&self, conflict: &PathConflict, sides: &dyn Sides, contents: &Contents) -> bool {
         match conflict.policy {
+            Policy::Hold => false,
+            // An abort of the host's merge or rebase would erase the files that land in it.
+            _ if conflict.kind == ConflictKind::HostBusy => true,
+            // No commit holds what is in a database's log.
+            Policy::Host | Policy::Sandbox if conflict.kind == ConflictKind::Database => true,
             Policy::Host => !self.is_committed_in_sandbox(&conflict.path, contents),
             Policy::Sandbox => !is_committed_on_host(&conflict.path, sides, contents),
             _ => false,

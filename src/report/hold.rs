@@ -91,10 +91,9 @@ impl HoldDetails<'_> {
         let review = |what| (what, "You decide whether it lands.", vec![SEE, ("apply it", "accept RUN"), DROP]);
         let again = |what, advice| (what, advice, vec![AGAIN]);
         let (what, advice, next) = match self.reason {
-            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => again(
-                "commits must land, but you are in the middle of a merge or rebase",
-                "You must finish or abort it.",
-            ),
+            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => {
+                again("work must land, but you are in the middle of a merge or rebase", "You must finish or abort it.")
+            }
             Reason::Conflict => {
                 let next = vec![
                     SEE,
@@ -217,7 +216,7 @@ impl HoldDetails<'_> {
     }
 
     fn collision(&self) -> String {
-        use ConflictKind::{Branch, Content, OtherBranch};
+        use ConflictKind::{Branch, Content, Database, OtherBranch};
         let open: Vec<_> = self.open().collect();
         let Some(first) = open.first() else { return "you and the sandbox both changed the same thing".into() };
         let more = if open.len() > 1 {
@@ -228,6 +227,7 @@ impl HoldDetails<'_> {
         let path = &first.path;
         match first.kind {
             Content => format!("you and the sandbox both edited the same lines of {path}{more}"),
+            Database => format!("the sandbox changed the database {path}, whose log holds data{more}"),
             Branch => format!("the branch that the sandbox ended on cannot move here{more}"),
             OtherBranch => format!("the sandbox left {path} uncommitted on a branch that you are not on{more}"),
             _ => format!("you and the sandbox both changed {path}{more}"),

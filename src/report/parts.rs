@@ -124,8 +124,10 @@ open_names! {
         OtherBranch,
         /// The branch that the sandbox ended on cannot move on the host.
         Branch,
-        /// The host is in the middle of a merge or rebase, and commits must land.
+        /// The host is in the middle of a merge or rebase, and commits or files must land.
         HostBusy,
+        /// The sandbox changed a database whose log holds data on one side that the other lacks.
+        Database,
     }
 }
 
@@ -256,6 +258,8 @@ open_names! {
         ListShortened,
         /// The sandbox was not cleaned up.
         SandboxKept,
+        /// The restore removes uncommitted work or commits of the host, and keeps a copy.
+        HostWorkRescued,
     }
 }
 

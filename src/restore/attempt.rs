@@ -83,6 +83,7 @@ impl Steps<'_> {
         let _span = debug_span!("locked").entered();
         let planned = self.plan(&planning, &contents)?;
         let (transaction, mark) = intent::prepare(&planning, &planned, &contents, &result)?;
+        planning.store_rescue(&planned.rescue, &contents).at(Step::SaveResult)?;
         let permit = self.before_apply(&lock, mark, &result)?;
         self.apply(permit, &lock, &root, &transaction, &contents)
     }

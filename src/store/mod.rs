@@ -8,6 +8,7 @@ mod gate;
 mod marker;
 pub(crate) mod own_refs;
 mod record;
+pub(crate) mod rescued;
 mod result;
 mod retired;
 mod run_dir;

@@ -40,6 +40,7 @@ fn every_future_is_send() {
         _ = (run.settle(command(), options()).await, run.stop().await, run.begin().await, run.stopped("", 0).await);
         _ = (run.restore(options()).await, run.diff(options()).await, run.accept(options()).await, run.undo().await);
         _ = (run.repair(options()).await, run.resolve("").await, run.refresh(Protect).await, run.reset(Protect).await);
+        _ = (engine.rescued().await, engine.write_rescued("", "").await);
         run.discard(Protect).await
     }));
 }

@@ -1,14 +1,16 @@
 //! Taking back the files of a restore.
 
+use std::collections::BTreeMap;
+
 use crate::apply::Transaction;
 use crate::disk::Root;
 use crate::error::Result;
-use crate::merge::{self, Choices, ConflictKind, PathConflict, Plan, Policy, Sides, file};
-use crate::plan::{Contents, WorkingFiles};
+use crate::merge::{self, Choices, ConflictKind, Obstacle, PathConflict, Plan, Policy, Sides, file};
+use crate::plan::{Contents, WorkingFiles, live_logs};
 use crate::store::Baseline;
-use crate::tree::{Change, Record, RelPath, Stamp};
+use crate::tree::{Change, Entry, Record, RelPath, Stamp};
 
-/// Merges the reversed changes of `done` into the workspace as it is now.
+/// Reverses the changes of `done`: exactly if their paths are as it left them, and else by a merge.
 pub(super) fn plan(root: &Root, mut base: Baseline, done: &Transaction, contents: &Contents) -> Result<Plan> {
     // The base of this merge is the workspace as the restore left it.
     for change in &done.changes {
@@ -16,20 +18,91 @@ pub(super) fn plan(root: &Root, mut base: Baseline, done: &Transaction, contents
         base.tree.set(change.path.clone(), record);
     }
     let host = WorkingFiles::new(root, &base.tree, &base.details.rules, contents);
-    let mut changes: Vec<_> = done.changes.iter().map(Change::reversed).collect();
-    for change in &mut changes {
-        // Merely looking at a new repository rewrites its index, which is no edit.
-        if is_git_index(&change.path) {
-            change.old = file(host.host(&change.path)?);
-        }
-    }
-    let mut plan = merge::plan(&changes, &host, &Choices { beside: ".undo".into(), ..Choices::default() })?;
+    let mut changes = done.changes.iter().map(|change| reverse(change, &host)).collect::<Result<Vec<_>>>()?;
+    let mut plan = if fit_exactly(&changes, &host)? {
+        changes.retain(|change| change.old != change.new);
+        Plan { changes, ..Plan::default() }
+    } else {
+        merge::plan(&changes, &host, &Choices { beside: ".undo".into(), ..Choices::default() })?
+    };
     // A new repository that has been worked in cannot go in part.
     for path in plan.spared.iter().filter(|path| is_in_git_folder(path)) {
-        let kind = ConflictKind::DeletedInSandbox;
-        plan.conflicts.push(PathConflict { path: path.clone(), kind, policy: Policy::Hold });
+        plan.conflicts.push(open_conflict(path, ConflictKind::DeletedInSandbox));
+    }
+    for change in &plan.changes {
+        if has_newer_log(root, &change.path, &host)? {
+            plan.conflicts.push(open_conflict(&change.path, ConflictKind::Database));
+        }
     }
     Ok(plan)
+}
+
+/// The reverse of `done`, starting from the host's file where that differs from the restore's by no edit.
+fn reverse(done: &Change, host: &dyn Sides) -> Result<Change> {
+    let mut change = done.reversed();
+    let now = file(host.host(&change.path)?);
+    // Merely looking at a new repository rewrites its index.
+    if is_git_index(&change.path) {
+        change.old = now;
+    }
+    // A file system without exec bits shows the mode that it likes. That mode stays, as a later `chmod` does.
+    if let (Some(Entry::File(written, written_mode)), Some(Entry::File(found, mode))) = (change.old, now)
+        && written == found
+        && written_mode != mode
+    {
+        change.old = now;
+        if let Some(Entry::File(content, _)) = change.new {
+            change.new = Some(Entry::File(content, mode));
+        }
+    }
+    Ok(change)
+}
+
+/// Whether `changes` can be applied just as they are.
+fn fit_exactly(changes: &[Change], host: &dyn Sides) -> Result<bool> {
+    let planned: BTreeMap<_, _> = changes.iter().map(|change| (&change.path, change.new)).collect();
+    for change in changes {
+        if host.host(&change.path)? != change.old || !has_room(change, &planned, host)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Whether a folder that goes will be empty, and whether what comes has its folder and a free name.
+fn has_room(change: &Change, planned: &BTreeMap<&RelPath, Option<Entry>>, host: &dyn Sides) -> Result<bool> {
+    let goes = |path: &RelPath| planned.get(path) == Some(&None);
+    if change.old == Some(Entry::Dir) {
+        return Ok(host.host_children(&change.path)?.iter().all(goes));
+    }
+    if change.old.is_some() {
+        return Ok(true);
+    }
+    let folder = change.path.parent();
+    let has_folder = match planned.get(&folder) {
+        Some(entry) => *entry == Some(Entry::Dir),
+        None => host.host(&folder)? == Some(Entry::Dir),
+    };
+    let is_free = match host.obstacle(&change.path)? {
+        Some(Obstacle::Spelling(other)) => goes(&other),
+        Some(Obstacle::Special) => false,
+        None => true,
+    };
+    Ok(has_folder && is_free)
+}
+
+/// Whether `path` is a database whose log has taken data since the restore, which fits no older main file.
+fn has_newer_log(root: &Root, path: &RelPath, host: &dyn Sides) -> Result<bool> {
+    for log in live_logs(root, path)? {
+        if host.host(&log)?.and_then(Entry::content) != host.base(&log)?.and_then(Entry::content) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn open_conflict(path: &RelPath, kind: ConflictKind) -> PathConflict {
+    PathConflict { path: path.clone(), kind, policy: Policy::Hold }
 }
 
 fn is_git_index(path: &RelPath) -> bool {

@@ -68,6 +68,7 @@ mod v2 {
             unmerged_base: Option<Digest>,
             arrival: Arrival,
             is_seeded: bool,
+            operation: Option<Digest>,
         }
         enum Arrival for git::Arrival {
             Whole,

@@ -47,6 +47,10 @@ impl<T> Clearance<T> {
         Self { basis, subject: PhantomData }
     }
 
+    pub(super) fn is_forced(&self) -> bool {
+        self.basis == Basis::Force
+    }
+
     /// The caller's own word, if it gave it.
     pub(crate) fn by_force(work: Unrestored) -> Option<Self> {
         (work == Unrestored::Drop).then(|| Self::new(Basis::Force))

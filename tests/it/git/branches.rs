@@ -222,13 +222,12 @@ fn a_branch_that_the_sandbox_deleted_stays_and_is_reported() {
 }
 
 #[test]
-fn a_host_in_the_middle_of_a_merge_takes_files_but_no_commits() {
+fn a_host_in_the_middle_of_a_merge_takes_neither_files_nor_commits() {
     both_ways(|w| {
         let merging = "git checkout -qb side; edit b 1 side; commit; git checkout -q main
             git -c user.name=T -c user.email=t@example.com merge -q --no-ff --no-commit side";
         w.diverge(PROJECT, merging, "edit a 1 box");
-        w.restore(0, &[]);
-        w.on_host("grep box a; test -e .git/MERGE_HEAD");
+        w.assert_held(&[". host_busy"]);
         w.in_sandbox("commit");
         w.assert_held(&[". host_busy"]);
         w.on_host("commit merged");

@@ -3,6 +3,8 @@
 mod damage;
 mod gate;
 mod git_folders;
+mod host;
+mod rescue;
 mod sandbox_repos;
 mod utilities;
 mod workspace;

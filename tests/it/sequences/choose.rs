@@ -11,6 +11,11 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
         return Step::Host(host_action(dice));
     }
     let run = weighted(dice, &[(2, Run::Local), (2, Run::Remote), (1, Run::Shared)]);
+    match dice.u8(..30) {
+        0 => return Step::Wipe,
+        1 => return Step::RestoreIntoRebase(run),
+        _ => {}
+    }
     if scene.is_in_conflict(run) && dice.u8(..3) == 0 {
         let steps = [Step::Prefer(run, Side::Host), Step::Prefer(run, Side::Sandbox), Step::MergeByHand(run)];
         return dice.choice(steps).unwrap();

@@ -15,6 +15,38 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::Prefer(run, side) => prefer(scene, run, side),
         Step::MergeByHand(run) => merge_by_hand(scene, run),
         Step::StopInRebase(run) => stop_in_rebase(scene, run),
+        // Nobody starts on these in a half-written workspace.
+        Step::Wipe | Step::RestoreIntoRebase(_) if scene.has_journal() || scene.has_git_locks() => {}
+        Step::Wipe => wipe(scene),
+        Step::RestoreIntoRebase(run) => restore_into_rebase(scene, run),
+    }
+}
+
+/// Each line that leaves the workspace must be among the rescued files, or in Git.
+fn wipe(scene: &mut Scene) {
+    let before = search::files(&scene.world.host);
+    if scene.call("run --id wiper -- sh -c 'git reset -q --hard; git clean -fdq'").text("state") == "review" {
+        scene.call("accept wiper");
+    }
+    assert!(scene.call("discard wiper").is_success);
+    scene.call(r#"rescued wiper --to "$TOP/rescued""#);
+    let after = search::files(&scene.world.host);
+    let rescued = search::files(&scene.world.path("rescued"));
+    let history = search::history(scene);
+    for line in scene.ledger.findable().into_iter().filter(|line| before.has(line)) {
+        assert!(after.has(line) || rescued.has(line) || history.has(line), "{line} was not rescued");
+    }
+    scene.ledger.removed_by_host(&before, &after);
+}
+
+fn restore_into_rebase(scene: &mut Scene, run: Run) {
+    let stashes = |scene: &Scene| scene.output_of(&scene.world.host, "git stash list");
+    let before = stashes(scene);
+    scene.host("git stash -q -u; GIT_SEQUENCE_EDITOR='echo break >' git rebase -q -i HEAD");
+    scene.call(&format!("restore {run} {QUICK}"));
+    scene.host("git rebase --abort");
+    if stashes(scene) != before {
+        scene.host("unstash");
     }
 }
 

@@ -42,6 +42,11 @@ pub fn at_home(scene: &Scene) -> Text {
     text
 }
 
+/// What the host's commits and stashes hold.
+pub fn history(scene: &Scene) -> Text {
+    Text(scene.output_of(&scene.world.host, "git log --all -m -p --format=; stashed"))
+}
+
 /// Checks that each line is still somewhere. This names the step that lost it; only [`assert_at_home`] shows that a
 /// person can get it back.
 pub fn assert_findable(scene: &Scene) {
@@ -53,7 +58,7 @@ pub fn assert_findable(scene: &Scene) {
         missing.retain(|line| !text.has(line));
     }
     if !missing.is_empty() {
-        let history = Text(scene.output_of(&world.host, "git log --all -m -p --format=; stashed"));
+        let history = history(scene);
         missing.retain(|line| !history.has(line));
     }
     for sandbox in Run::ALL.map(|run| scene.sandbox(run)) {

@@ -34,6 +34,10 @@ pub enum Step {
     MergeByHand(Run),
     /// An agent stops in a rebase with an autostash. After the hold, a person finishes it and restores again.
     StopInRebase(Run),
+    /// A further run, whose agent does `git reset --hard` and `git clean -fd`, and which is then dropped.
+    Wipe,
+    /// The host stops in a rebase, restores the run, and aborts the rebase.
+    RestoreIntoRebase(Run),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,92 @@
+//! Which commits a set of refs leads to, and where a commit came from.
+
+use std::collections::{BTreeSet, HashSet};
+
+use bstr::ByteSlice;
+
+use super::{GitContext, Repo, digest, oid};
+use crate::error::Result;
+use crate::tree::Digest;
+
+/// What a rewrite of a commit carries over.
+pub(crate) struct Authorship {
+    /// The author's name, address and time.
+    pub(crate) author: Vec<u8>,
+    pub(crate) subject: Vec<u8>,
+    /// Whether it was committed at another time than it was written, as an amended or rebased commit is.
+    pub(crate) is_recommitted: bool,
+    pub(crate) first_parent: Option<Digest>,
+}
+
+impl Repo {
+    /// The commits that `tips` lead to and `others` do not, roughly newest first. `others` may be any objects.
+    pub(crate) fn commits_beyond(&self, tips: &[Digest], others: &[Digest]) -> Result<Vec<Digest>> {
+        let tips = self.commits_among(tips);
+        let shallow = self.shallow();
+        if !shallow.is_empty() {
+            let known = self.history_of(others.iter().copied(), &shallow)?;
+            return self.commits_from(tips, &shallow, |id| known.contains(&id) || !self.has(id));
+        }
+        let mut walk = self.raw.revwalk().git("walk the history")?;
+        for tip in tips {
+            walk.push(oid(tip)).git("walk the history")?;
+        }
+        for other in self.commits_among(others) {
+            walk.hide(oid(other)).git("walk the history")?;
+        }
+        walk.map(|id| id.map(digest).git("walk the history")).collect()
+    }
+
+    /// The commits within `depth` of `tips`, nearest first.
+    pub(crate) fn commits_near(&self, tips: &[Digest], depth: u32) -> Result<Vec<Digest>> {
+        self.window(&self.commits_among(tips), depth, &HashSet::new())
+    }
+
+    /// The commits that `objects` are, or are tags of.
+    fn commits_among(&self, objects: &[Digest]) -> BTreeSet<Digest> {
+        let targets = objects.iter().filter_map(|id| Some(self.peel(*id).ok()?.1));
+        targets.filter(|id| self.is_commit(*id)).collect()
+    }
+
+    /// What HEAD, the stashes and the refs outside `refs/copyback/` point to, but for those that are `excepted`.
+    pub(crate) fn user_tips(&self, excepted: impl Fn(&[u8]) -> bool) -> Result<Vec<Digest>> {
+        let state = self.state()?;
+        let mut tips = Vec::new();
+        if state.head.branch.is_none() && !excepted(b"HEAD") {
+            tips.extend(state.head.commit);
+        }
+        for (name, id) in state.refs {
+            if !name.as_str().starts_with("refs/copyback/") && !excepted(name.as_str().as_bytes()) {
+                tips.push(id);
+            }
+        }
+        Ok(tips)
+    }
+
+    pub(crate) fn authorship(&self, commit: Digest) -> Result<Authorship> {
+        let bytes = self.read(commit)?;
+        let (header, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, b""));
+        let field = |name: &[u8]| header.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+        let seconds = |name| field(name).rsplit_str(" ").nth(1);
+        Ok(Authorship {
+            author: field(b"author ").into(),
+            subject: message.lines().next().unwrap_or_default().into(),
+            is_recommitted: seconds(b"author ") != seconds(b"committer "),
+            first_parent: Digest::from_hex(field(b"parent ")).filter(|parent| self.has(*parent)),
+        })
+    }
+
+    /// Tells the merge, rebase or the like that is under way from any other. It holds through all of its steps.
+    pub(crate) fn operation(&self) -> Option<Digest> {
+        if !self.is_busy() {
+            return None;
+        }
+        let marks = ["rebase-merge", "rebase-apply", "sequencer", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+        let mark = marks.iter().map(|mark| self.git_dir().join(mark)).find(|mark| mark.exists())?;
+        let mut facts = crate::disk::identity(&mark).unwrap_or_default().into_bytes();
+        for file in [mark.join("orig-head"), mark.join("onto"), mark.join("head"), mark] {
+            facts.extend(super::outside::read_small(&file));
+        }
+        Some(Digest::of(&facts))
+    }
+}

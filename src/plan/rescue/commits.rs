@@ -1,0 +1,196 @@
+//! The host's commits that a restore leaves unreachable, and that no new commit is a rewrite of.
+
+use std::collections::HashMap;
+
+use bstr::ByteSlice;
+
+use super::{commit_of, new_tips, staying_tips};
+use crate::apply::RepoEdit;
+use crate::error::Result;
+use crate::git::{Authorship, Repo};
+use crate::limits::Limits;
+use crate::merge::{file, text};
+use crate::plan::Contents;
+use crate::plan::trees::TreeReader;
+use crate::store::rescued::RescuedCommits;
+use crate::tree::{Change, Digest, Entry};
+
+/// A squash is looked for among this many of the oldest new commits, and at the new tips.
+const SQUASHES_SEARCHED: usize = 20;
+
+/// The old tips that must be kept for the sake of such commits.
+pub(super) fn dropped(
+    repo: &Repo,
+    edit: &RepoEdit,
+    contents: &Contents,
+    limits: &Limits,
+) -> Result<Vec<RescuedCommits>> {
+    let tips = new_tips(edit);
+    let mut dropped = Vec::new();
+    for moved in &edit.refs {
+        let Some(old_tip) = commit_of(moved.old.as_ref()) else { continue };
+        if tips.iter().any(|tip| repo.contains(*tip, old_tip)) {
+            continue;
+        }
+        let unreachable = repo.commits_beyond(&[old_tip], &staying_tips(repo, edit)?)?;
+        if unreachable.is_empty() {
+            continue;
+        }
+        let new_commits = repo.commits_beyond(&tips, &[old_tip])?;
+        let rewrite = Rewrite { repo, limits, text_cap: contents.text_cap, old_tip, tips: &tips, new_commits };
+        let count = rewrite.count_without_counterpart(&unreachable)?;
+        if count > 0 {
+            let name = String::from_utf8_lossy(&moved.name).into();
+            dropped.push(RescuedCommits { repository: edit.work_dir.clone(), name, tip: old_tip, count });
+        }
+    }
+    Ok(dropped)
+}
+
+/// A history that takes the place of the one that ends in `old_tip`.
+struct Rewrite<'a> {
+    repo: &'a Repo,
+    limits: &'a Limits,
+    text_cap: u64,
+    old_tip: Digest,
+    tips: &'a [Digest],
+    new_commits: Vec<Digest>,
+}
+
+/// How many of a commit's changed lines and files another commit has, and how many it lacks.
+#[derive(Default)]
+struct Survival {
+    kept: usize,
+    lost: usize,
+}
+
+impl Survival {
+    fn note(&mut self, is_kept: bool) {
+        if is_kept { self.kept += 1 } else { self.lost += 1 }
+    }
+}
+
+impl Rewrite<'_> {
+    fn count_without_counterpart(&self, old_commits: &[Digest]) -> Result<u64> {
+        let describe = |commits: &[Digest]| -> Result<Vec<_>> {
+            commits.iter().map(|id| Ok((*id, self.repo.authorship(*id)?))).collect()
+        };
+        let mut old = describe(old_commits)?;
+        let mut new = describe(&self.new_commits)?;
+        // Several commits can share an author's time, so those that also share a subject are paired first.
+        self.remove_pairs(&mut old, &mut new, |one, other| one.subject == other.subject)?;
+        self.remove_pairs(&mut old, &mut new, |_, _| true)?;
+        let mut count = 0;
+        for (id, authorship) in &old {
+            count += u64::from(!self.is_absorbed(&self.changes(*id, authorship)?)?);
+        }
+        Ok(count)
+    }
+
+    /// Takes out each old commit together with the new one that an amend or a rebase made of it.
+    fn remove_pairs(
+        &self,
+        old: &mut Vec<(Digest, Authorship)>,
+        new: &mut Vec<(Digest, Authorship)>,
+        may_pair: impl Fn(&Authorship, &Authorship) -> bool,
+    ) -> Result<()> {
+        'old: for before in std::mem::take(old) {
+            for (at, after) in new.iter().enumerate() {
+                if before.1.author == after.1.author
+                    && may_pair(&before.1, &after.1)
+                    && self.is_amended(&before, after)?
+                {
+                    new.remove(at);
+                    continue 'old;
+                }
+            }
+            old.push(before);
+        }
+        Ok(())
+    }
+
+    /// Two commits have one author and time. Unless that time was carried over, only their changes can relate them.
+    fn is_amended(&self, before: &(Digest, Authorship), after: &(Digest, Authorship)) -> Result<bool> {
+        if after.1.is_recommitted {
+            return Ok(true);
+        }
+        let changes = self.changes(before.0, &before.1)?;
+        if changes.is_empty() || self.survival(&changes, after.0)?.kept > 0 {
+            return Ok(true);
+        }
+        let new_changes = self.changes(after.0, &after.1)?;
+        let shares_a_path = changes.iter().any(|change| new_changes.iter().any(|new| new.path == change.path));
+        Ok(shares_a_path && before.1.subject == after.1.subject)
+    }
+
+    /// Whether a new commit holds all of `changes`, as a squash does.
+    fn is_absorbed(&self, changes: &[Change]) -> Result<bool> {
+        let new_tips = self.tips.iter().filter(|tip| self.new_commits.contains(tip));
+        for commit in new_tips.chain(self.new_commits.iter().rev().take(SQUASHES_SEARCHED)) {
+            let is_whole = match changes {
+                [] => self.repo.tree_of(Some(*commit))? == self.repo.tree_of(Some(self.old_tip))?,
+                _ => self.survival(changes, *commit)?.lost == 0,
+            };
+            if is_whole {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn changes(&self, commit: Digest, authorship: &Authorship) -> Result<Vec<Change>> {
+        let before = self.repo.tree_of(authorship.first_parent)?;
+        let mut changes = self.repo.diff(before, self.repo.tree_of(Some(commit))?, self.limits)?;
+        changes.retain(|change| file(change.old) != file(change.new));
+        Ok(changes)
+    }
+
+    /// What the old history itself took back later counts neither way.
+    fn survival(&self, changes: &[Change], commit: Digest) -> Result<Survival> {
+        let old_tree = TreeReader::new(self.repo, self.repo.tree_of(Some(self.old_tip))?);
+        let new_tree = TreeReader::new(self.repo, self.repo.tree_of(Some(commit))?);
+        let mut survival = Survival::default();
+        for change in changes {
+            let at_old_tip = file(old_tree.entry(&change.path)?);
+            let now = file(new_tree.entry(&change.path)?);
+            if at_old_tip == file(change.old) {
+                continue;
+            }
+            if now == at_old_tip || now == file(change.old) {
+                survival.note(now == at_old_tip);
+                continue;
+            }
+            match [self.text(change.old)?, self.text(change.new)?, self.text(at_old_tip)?, self.text(now)?] {
+                [Some(before), Some(after), Some(at_old_tip), Some(now)] => {
+                    note_lines([&before, &after, &at_old_tip, &now], &mut survival);
+                }
+                _ => survival.note(false),
+            }
+        }
+        Ok(survival)
+    }
+
+    /// No file reads as empty text. `None` is content that has no lines to compare.
+    fn text(&self, entry: Option<Entry>) -> Result<Option<Vec<u8>>> {
+        let Some(entry) = file(entry) else { return Ok(Some(Vec::new())) };
+        Ok(self.repo.blob(entry.to_git().1, self.text_cap)?.filter(|bytes| !text::is_binary(bytes)))
+    }
+}
+
+/// Notes each line that a commit added or removed. The texts are those before it, after it, at the old tip and now.
+fn note_lines(texts: [&[u8]; 4], survival: &mut Survival) {
+    let mut counts: HashMap<&[u8], [usize; 4]> = HashMap::new();
+    for (version, text) in texts.into_iter().enumerate() {
+        for line in text.lines().filter(|line| !line.trim_ascii().is_empty()) {
+            counts.entry(line).or_default()[version] += 1;
+        }
+    }
+    for [before, after, at_old_tip, now] in counts.into_values() {
+        if after > before && at_old_tip > before {
+            survival.note(now > before);
+        } else if after < before && at_old_tip < before && now >= before {
+            // A line that stays removed shows no kinship: any other edit of that line removes it too.
+            survival.note(false);
+        }
+    }
+}
