@@ -8,31 +8,53 @@ use crate::job::Job;
 use crate::lifecycle::{self, Operation, Permit};
 use crate::report::State;
 use crate::restore::check_same_project;
+use crate::sandbox::is_late_write;
 use crate::stage;
 use crate::store::{Owner, Proof, RunRecord};
 
+/// The pauses before each new look at a sandbox that changed under a refresh. A coarse clock needs the longer ones.
+const PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(1)];
+
 pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
     let (_owner, permit, record) = take_over(job, work)?;
+    until_settled(job, record, |record| update(job, &permit, record, work))
+}
+
+/// Repeats a refresh that met a write. The next look tells whether that was work, and then refuses for good.
+fn until_settled(job: &Job, record: RunRecord, attempt: impl Fn(&RunRecord) -> Result<RunRecord>) -> Result<RunRecord> {
+    let mut outcome = attempt(&record);
+    for pause in PAUSES {
+        if !outcome.as_ref().is_err_and(is_late_write) {
+            break;
+        }
+        std::thread::sleep(pause);
+        job.control.check()?;
+        outcome = attempt(&job.dir.read()?);
+    }
+    outcome
+}
+
+fn update(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
     if record.state() == State::Staging {
-        return resume(job, &permit, &record, work);
+        return resume(job, permit, record, work);
     }
     if record.sandbox.claim.is_none() {
-        return Err(needs_new_sandbox(&record, "was cleaned up"));
+        return Err(needs_new_sandbox(record, "was cleaned up"));
     }
-    let contents = stage::inspect(job, &record)?;
+    let contents = stage::inspect(job, record)?;
     if contents.proof == Proof::Unproved {
-        return Err(needs_new_sandbox(&record, "cannot show that it is the one staged"));
+        return Err(needs_new_sandbox(record, "cannot show that it is the one staged"));
     }
-    stage::update(job, &permit, contents, work)
+    stage::update(job, permit, contents, work)
 }
 
 /// Starts a new generation in a clean sandbox.
 pub(super) fn reset(job: &Job, work: Unrestored) -> Result<RunRecord> {
     let (_owner, permit, record) = take_over(job, work)?;
-    start_anew(job, &permit, &record, work)
+    until_settled(job, record, |record| start_anew(job, &permit, record, work))
 }
 
-/// Goes on with a refresh that was cut short. What differs in the sandbox is that refresh's doing, and no one's work.
+/// Goes on with a refresh that was cut short.
 pub(super) fn resume(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
     if record.baseline.is_none() {
         return stage::fill(job, permit, &stage::clear_sandbox(job, record, work)?);
@@ -61,10 +83,10 @@ fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit, RunRecord)> 
 }
 
 fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
-    let clearance = stage::clear_sandbox(job, record, work)?;
+    let (clearance, looked_at) = stage::clear_sandbox_as_of(job, record, work)?;
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     // A folder that cannot be shown to be ours is left, and staging then treats it as `--existing` says.
-    stage::clean(job, &record, &clearance)?;
+    stage::clean_unless_written(job, &record, looked_at, &clearance)?;
     stage::fill(job, permit, &clearance)
 }
 

@@ -75,6 +75,16 @@ impl Repo {
         Ok(changes)
     }
 
+    /// The files that `commit` has and its first parent lacks.
+    pub(crate) fn added_by(&self, commit: Digest, limits: &Limits) -> Result<Vec<RelPath>> {
+        let commit = self.commit(commit)?;
+        let parent = commit.parents.first().copied().filter(|parent| self.has(*parent));
+        let changes = self.diff(self.tree_of(parent)?, Some(commit.tree), limits)?;
+        let is_file = |entry: Option<Entry>| entry.is_some_and(|entry| entry != Entry::Dir);
+        let added = changes.into_iter().filter(|change| is_file(change.new) && !is_file(change.old));
+        Ok(added.map(|change| change.path).collect())
+    }
+
     /// Writes the tree that results from `changes`. Folders follow from the files in them.
     pub(crate) fn edit_tree(&self, root: Option<Digest>, changes: &[Change]) -> Result<Digest> {
         let mut open = BTreeMap::from([(RelPath::ROOT, self.tree(root)?)]);

@@ -86,6 +86,7 @@ impl Intake<'_> {
         }
 
         saved.changes = self.changes_from_baseline(entries);
+        saved.listed_at = start;
         saved.proof = self.proof(evidence, &saved);
         let condition = self.set_damage_aside(&health, &files, &mut saved)?;
         if condition == Condition::Damaged && saved.proof == Proof::Proved {

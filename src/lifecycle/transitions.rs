@@ -73,6 +73,19 @@ pub(crate) fn finish_filling(record: &mut RunRecord, baseline: u64, how: History
     record.log(how);
 }
 
+/// Gives up a refresh that did not finish, because the sandbox holds work. Against `baseline`, only that work differs.
+pub(crate) fn abandon_filling(record: &mut RunRecord, baseline: u64) {
+    record.set_state(State::Staged);
+    record.baseline = Some(baseline);
+    record.invocation = None;
+    record.collected = None;
+    record.outcome = Outcome::default();
+    forget_result_settings(record);
+    for apply in &mut record.applies {
+        apply.refreshed_since = true;
+    }
+}
+
 /// Starts a turn, which makes every earlier receipt stale.
 pub(crate) fn begin_turn(record: &mut RunRecord, permit: &Permit, invocation: Invocation) {
     shelve_result(record);

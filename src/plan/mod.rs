@@ -19,6 +19,7 @@ mod refs;
 mod repos;
 mod rescue;
 mod summary;
+mod swept;
 mod trees;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -109,6 +110,7 @@ impl<'a> Planning<'a> {
         let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
         let mut summary = summary::summarize(self.saved, &files, &draft);
         summary.warnings.extend(rescue.warning(&self.record.id));
+        summary.warnings.extend(self.swept_in_warning(contents)?);
         Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue })
     }
 

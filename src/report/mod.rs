@@ -133,3 +133,13 @@ pub struct Report {
 impl Report {
     pub(crate) const SCHEMA: u32 = 1;
 }
+
+/// Lists paths in a message. Of many, it names the first few and counts the rest.
+pub(crate) fn some_of(paths: &[crate::tree::RelPath]) -> String {
+    const MOST_NAMED: usize = 20;
+    let named: Vec<_> = paths.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

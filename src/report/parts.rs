@@ -260,6 +260,10 @@ open_names! {
         SandboxKept,
         /// The restore removes uncommitted work or commits of the host, and keeps a copy.
         HostWorkRescued,
+        /// A refresh kept ignored files of the host's out of the sandbox, though a turn had brought their paths into scope.
+        IgnoredNotSent,
+        /// The sandbox committed files that its folder held before staging.
+        PreexistingCommitted,
     }
 }
 

@@ -6,6 +6,7 @@ mod launch;
 pub(crate) mod listing;
 mod local;
 mod remote;
+mod replacement;
 mod reply;
 mod script;
 mod shell;
@@ -22,6 +23,7 @@ use crate::tree::RelPath;
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
 pub use launch::CommandTransport;
+pub(crate) use replacement::{Delivered, Receipt, Replacement, is_late_write, written_meanwhile};
 pub(crate) use shell::Shell;
 pub(crate) use terminal::owns_terminal;
 pub(crate) use transport::SharedTransport;
@@ -71,7 +73,7 @@ pub(crate) trait Sink: Sync {
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()>;
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()>;
     /// Completes the delivery and renews the marker. Only this, and a drop, may wait on a transport.
-    fn finish(self: Box<Self>) -> Result<()>;
+    fn finish(self: Box<Self>) -> Result<Delivered>;
 }
 
 /// Which stats a survey after a delivery must give.
@@ -86,6 +88,8 @@ pub(crate) enum StatsWanted<'a> {
 /// A sandbox that can be filled as well as read.
 pub(crate) trait Sandbox: Source {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>>;
+    /// As [`Self::sink`], for a sandbox that is in use. Nothing there changes before the sink is finished.
+    fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>>;
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey>;
 }
 

@@ -20,6 +20,7 @@ const LONGEST_LINE: usize = 1024;
 /// POSIX `cksum`.
 static CKSUM: crc::Crc<u32, crc::Table<16>> = crc::Crc::<u32, crc::Table<16>>::new(&crc::CRC_32_CKSUM);
 
+#[derive(Clone)]
 enum Checksum {
     Posix(crc::Digest<'static, u32, crc::Table<16>>, u64),
     Sha1(Sha1),
@@ -49,11 +50,30 @@ impl Checksum {
 
 /// Whether `line`, as `cksum` or `sha1sum` prints it, is that of `bytes`.
 pub(super) fn is_checksum_of(line: &[u8], bytes: &[u8]) -> bool {
-    let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-    [Checksum::Posix(CKSUM.digest(), 0), Checksum::Sha1(Sha1::new())].into_iter().any(|mut checksum| {
-        checksum.update(bytes);
-        checksum.first_word().as_bytes() == word
-    })
+    let mut checksum = EitherChecksum::new();
+    checksum.update(bytes);
+    checksum.is_in(line)
+}
+
+/// Both checksums of some bytes, for when it is not known which one the sandbox takes.
+pub(super) struct EitherChecksum([Checksum; 2]);
+
+impl EitherChecksum {
+    pub(super) fn new() -> Self {
+        Self([Checksum::Posix(CKSUM.digest(), 0), Checksum::Sha1(Sha1::new())])
+    }
+
+    pub(super) fn update(&mut self, bytes: &[u8]) {
+        for checksum in &mut self.0 {
+            checksum.update(bytes);
+        }
+    }
+
+    /// Whether `line` is what `cksum` or `sha1sum` prints for these bytes.
+    pub(super) fn is_in(&self, line: &[u8]) -> bool {
+        let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        self.0.iter().any(|checksum| checksum.clone().first_word().as_bytes() == word)
+    }
 }
 
 /// Reads up to a marker.
@@ -254,6 +274,7 @@ fn refusal(status: &str, word: &str, complaints: &str) -> Error {
         ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied"),
         ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),
         ("path", _) => bad_path("is not a folder that can be entered"),
+        ("changed", _) => return super::written_meanwhile(),
         ("failed", what) => (Reason::SandboxFailed, format!("`{what}` failed in the sandbox{complaints}")),
         _ => return corrupt(),
     };

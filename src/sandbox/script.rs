@@ -2,6 +2,8 @@
 
 use std::fmt::Write as _;
 
+use crate::tree::Time;
+
 macro_rules! files {
     ($($name:literal),+) => { &[$(include_str!(concat!("scripts/", $name, ".sh"))),+] };
 }
@@ -11,9 +13,11 @@ pub(super) type Files = &'static [&'static str];
 pub(super) const PREPARE: Files = files!("common", "empty", "resolve", "prepare");
 pub(super) const LOCATE: Files = files!("common", "resolve", "locate");
 pub(super) const CLEAN: Files = files!("common", "empty", "clean");
+pub(super) const CLEAN_UNWRITTEN: Files = files!("common", "listing", "late", "unwritten", "empty", "clean");
 pub(super) const IDENTITY: Files = files!("common", "identity");
-pub(super) const REMOVE: Files = files!("common", "remove");
-pub(super) const UNPACK: Files = files!("common", "unpack");
+pub(super) const REMOVE: Files = files!("common", "clear", "remove");
+pub(super) const UNPACK: Files = files!("common", "tick", "unpack");
+pub(super) const REPLACE: Files = files!("common", "listing", "late", "clear", "tick", "replace");
 pub(super) const SURVEY: Files = files!("common", "listing", "repos", "worktrees", "health", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "worktrees", "explore");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
@@ -47,6 +51,11 @@ impl Script {
     pub(super) fn set(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
         let _ = writeln!(self.variables, "{name}={}", quote(value.as_ref()));
         self
+    }
+
+    /// Sets the time that `late.sh` compares with.
+    pub(super) fn since(self, time: Option<Time>) -> Self {
+        self.set("since", time.map(|time| format!("{} {}", time.secs, time.nanos)).unwrap_or_default())
     }
 
     /// Sets `"$@"`.

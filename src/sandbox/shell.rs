@@ -14,6 +14,7 @@ use crate::control::random_name;
 use crate::error::{Error, IoContext, Result};
 use crate::intake::IdentityEvidence;
 use crate::store::{Claim, Clearance, OfSandbox};
+use crate::tree::Time;
 
 /// A sandbox's shell.
 #[derive(Clone)]
@@ -132,13 +133,16 @@ impl Shell {
     }
 
     /// Removes the marker, and as much else as `claim` covers. Gives `false` if the folder cannot be shown to be ours.
-    pub(crate) fn clean(&self, claim: Claim, _: &Clearance<OfSandbox>) -> Result<bool> {
+    ///
+    /// It fails, and removes nothing, if anything there was written at or after `since`.
+    pub(crate) fn clean(&self, claim: Claim, since: Option<Time>, _: &Clearance<OfSandbox>) -> Result<bool> {
         let claim = match claim {
             Claim::Folder => "folder",
             Claim::Contents => "contents",
             Claim::StagedPaths => "staged_paths",
         };
-        let script = self.script(script::CLEAN).set("claim", claim).set("identity", &self.place.identity);
+        let files = if since.is_some() { script::CLEAN_UNWRITTEN } else { script::CLEAN };
+        let script = self.script(files).since(since).set("claim", claim).set("identity", &self.place.identity);
         Ok(self.ask(script, Purpose::Control)? == b"gone")
     }
 }

@@ -178,6 +178,15 @@ impl Rules {
         self.judge(folder, path, is_dir)
     }
 
+    /// As [`Self::standing`], but as the walk judges it: a repository that was entered is in scope, wherever it lies.
+    pub(crate) fn standing_within_repository(&self, path: &RelPath, is_dir: bool) -> Standing {
+        let step = |above, path: &RelPath, is_dir| match self.judge(above, path, is_dir) {
+            Standing::Ignored if self.outer.contains_key(path) => Standing::InScope,
+            standing => standing,
+        };
+        step(path.ancestors().fold(Standing::InScope, |above, folder| step(above, &folder, true)), path, is_dir)
+    }
+
     /// Whether an `--include` spells out a way into `folder`, so that it is worth opening though ignored.
     pub(crate) fn includes_below(&self, folder: &RelPath) -> bool {
         self.include.0.iter().filter(|pattern| !pattern.mode.contains(Mode::NO_SUB_DIR)).any(|pattern| {

@@ -4,9 +4,9 @@ use crate::error::{Reason, Result};
 use crate::intake::IdentityEvidence;
 use crate::job::{Job, workspace};
 use crate::restore::Exporter;
-use crate::sandbox::Removal;
+use crate::sandbox::{Removal, Replacement};
 use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, RunRecord, Scratch};
-use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp};
+use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp, Time};
 
 /// What became of the folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,16 @@ pub(crate) enum CleanUp {
 
 /// Removes as much of the sandbox's folder as the run's claim covers.
 pub(crate) fn clean(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<CleanUp> {
+    clean_unless_written(job, record, None, clearance)
+}
+
+/// As [`clean`], but fails if anything was written at or after `since`, on the sandbox's clock.
+pub(crate) fn clean_unless_written(
+    job: &Job,
+    record: &RunRecord,
+    since: Option<Time>,
+    clearance: &Clearance<OfSandbox>,
+) -> Result<CleanUp> {
     let Some(claim) = record.sandbox.claim.or(record.sandbox.remains) else { return Ok(CleanUp::Done) };
     // If this process dies, no later one may read the half-removed folder as deletions.
     let noted = job.dir.change(|stored| {
@@ -30,7 +40,7 @@ pub(crate) fn clean(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandb
     {
         return Err(error);
     }
-    let cleaned = remove(job, record, claim, clearance)?;
+    let cleaned = remove(job, record, claim, since, clearance)?;
     if record.sandbox.claim.is_none() {
         return Ok(CleanUp::Done);
     }
@@ -40,22 +50,32 @@ pub(crate) fn clean(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandb
     Ok(cleaned)
 }
 
-fn remove(job: &Job, record: &RunRecord, claim: Claim, clearance: &Clearance<OfSandbox>) -> Result<CleanUp> {
+fn remove(
+    job: &Job,
+    record: &RunRecord,
+    claim: Claim,
+    since: Option<Time>,
+    clearance: &Clearance<OfSandbox>,
+) -> Result<CleanUp> {
     let shell = job.shell(record, 0)?;
     if let (Claim::StagedPaths, Some(baseline)) = (claim, record.baseline) {
         match shell.identity_evidence() {
-            Ok(IdentityEvidence::Marker | IdentityEvidence::Identity) => remove_own_paths(job, record, baseline)?,
+            Ok(IdentityEvidence::Marker | IdentityEvidence::Identity) => {
+                remove_own_paths(job, record, baseline, since)?
+            }
             Ok(_) => return Ok(CleanUp::Unproved),
             Err(error) if error.reason() == Reason::ForeignSandbox => return Ok(CleanUp::Unproved),
             Err(error) if error.reason() == Reason::SandboxVanished => return Ok(CleanUp::Done),
             Err(error) => return Err(error),
         }
     }
-    Ok(if shell.clean(claim, clearance)? { CleanUp::Done } else { CleanUp::Unproved })
+    // A shared folder's own paths are gone by now, and the rest stays.
+    let since = since.filter(|_| claim != Claim::StagedPaths);
+    Ok(if shell.clean(claim, since, clearance)? { CleanUp::Done } else { CleanUp::Unproved })
 }
 
 /// Removes what was staged or made in a folder that also holds others' files.
-fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> {
+fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64, since: Option<Time>) -> Result<()> {
     let baseline = job.dir.baseline(baseline)?;
     let scratch = job.dir.store.scratch()?;
     let mut removal = Removal { trees: made_by_commands(job, record, &baseline, &scratch)?, ..Removal::default() };
@@ -70,7 +90,12 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64) -> Result<()> 
     removal.not_folders.sort();
     removal.empty_folders = removal.not_folders.iter().rev().cloned().collect();
     let shell = job.shell(record, baseline.details.epoch)?;
-    shell.open(&scratch).sink(removal)?.finish()
+    let sandbox = shell.open(&scratch);
+    let sink = match since {
+        Some(_) => sandbox.replacer(Replacement { removal, since, ..Replacement::default() })?,
+        None => sandbox.sink(removal)?,
+    };
+    sink.finish()?.whole().map(drop)
 }
 
 /// The paths that were neither staged nor in the folder before.

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::send_files::FileOutcome;
 use crate::sandbox::Removal;
 use crate::scan::Walk;
+use crate::store::SentNotes;
 use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
 
 pub(super) struct Difference<'a> {
@@ -40,6 +42,22 @@ impl<'a> Difference<'a> {
         gone.retain(|path| !walk.left_out.iter().any(|(unknown, _)| path.starts_with(unknown)));
         gone.sort();
         Self { folders, files, gone }
+    }
+
+    /// Notes the paths that are about to be replaced or removed. `outcomes` has one item for each of `files`.
+    pub(super) fn note_in(&self, notes: &mut SentNotes, outcomes: &[FileOutcome]) {
+        let mut note = |path: &RelPath, entry| notes.paths.entry(path.clone()).or_default().extend(entry);
+        for path in &self.gone {
+            note(path, None);
+        }
+        for (path, _) in &self.folders {
+            note(path, Some(Entry::Dir));
+        }
+        for ((path, _), outcome) in self.files.iter().zip(outcomes) {
+            if let FileOutcome::Sent(entry, _) = outcome {
+                note(path, Some(*entry));
+            }
+        }
     }
 
     /// What must go from the sandbox before the new paths can arrive, including `stale_git_paths`.

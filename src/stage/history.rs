@@ -12,7 +12,7 @@ use crate::git::index::Index;
 use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed};
 use crate::job::Job;
 use crate::sandbox::Sink;
-use crate::store::{History, RunRecord, Scratch, own_refs};
+use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, RelPath, Snapshot, Stat};
 
 /// Parts of a `.git` that new refs make stale.
@@ -121,8 +121,29 @@ impl<'a> Histories<'a> {
         self.seeds.iter().filter(|(_, seed)| !seed.files.is_empty())
     }
 
-    pub(super) fn are_current(&self) -> bool {
-        self.outdated().next().is_none()
+    /// The repositories that get new refs.
+    pub(super) fn outdated_folders(&self) -> Vec<RelPath> {
+        self.outdated().map(|(folder, _)| folder.clone()).collect()
+    }
+
+    /// The other repositories, each with the listing of the host's index.
+    pub(super) fn index_listings(&self) -> Vec<(RelPath, Vec<u8>)> {
+        let current = self.seeds.iter().filter(|(_, seed)| seed.files.is_empty());
+        let listing = |folder: &RelPath| match self.repos.found.get(folder)? {
+            TrackedPaths::WithHistory(index) => Some((folder.clone(), index.listing())),
+            TrackedPaths::FilesOnly(_) => None,
+        };
+        current.filter_map(|(folder, _)| listing(folder)).collect()
+    }
+
+    /// Notes the repositories that are about to be replaced or removed.
+    pub(super) fn note_in(&self, notes: &mut SentNotes) {
+        for folder in self.before.keys().filter(|folder| !self.seeds.contains_key(*folder)) {
+            notes.repos.entry(folder.clone()).or_default();
+        }
+        for (folder, seed) in self.outdated() {
+            notes.repos.entry(folder.clone()).or_default().push(seed.shipped.clone());
+        }
     }
 
     /// Whether a pinned commit holds this content for this path.
@@ -189,10 +210,11 @@ impl<'a> Histories<'a> {
     pub(super) fn send_indexes(
         &self,
         sink: &dyn Sink,
+        folders: &[RelPath],
         tree: &Snapshot,
         stats: &BTreeMap<RelPath, Option<Stat>>,
     ) -> Result<()> {
-        for (folder, seed) in self.outdated() {
+        for (folder, seed) in self.seeds.iter().filter(|(folder, _)| folders.contains(folder)) {
             let Some(repo) = self.open(folder)? else { continue };
             let Some(TrackedPaths::WithHistory(index)) = self.repos.found.get(folder) else { continue };
             let in_sandbox = |path: &RelPath| verified_file(&folder.join(path), tree, stats);

@@ -1,23 +1,29 @@
 //! Finding out what a sandbox holds, before it is overwritten or removed.
 
+use super::unfinished::{Extent, Remainder, Unfinished};
 use crate::choices::{OutsideLinks, Unrestored};
 use crate::error::{Reason, Result};
+use crate::intake::RESULT_BLOBS;
 use crate::job::Job;
+use crate::lifecycle;
 use crate::plan::{Contents, Planning, WorkingFiles, covers};
 use crate::report::State;
 use crate::restore::preview;
-use crate::store::{Baseline, Clearance, OfSandbox, Proof, RunRecord, Saved};
-use crate::tree::{RelPath, SkipReason};
+use crate::store::{Baseline, Clearance, OfSandbox, Packs, Proof, RunRecord, Saved};
+use crate::tree::{RelPath, SkipReason, Time};
 
 /// A sandbox as it is.
 pub(crate) struct Inspected {
     /// What it holds, but for links that a restore leaves out.
     pub(super) baseline: Baseline,
     pub(crate) proof: Proof,
+    /// When the look began, on the sandbox's clock.
+    pub(super) listed_at: Time,
     /// What the gate says of it.
     pub(crate) clearance: Result<Clearance<OfSandbox>>,
 }
 
+/// Looks at the sandbox. An unfinished refresh is given up if there is work, so that a restore can bring that back.
 pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<Inspected> {
     let mut record = record.clone();
     // What the last restore left out, or took from a download, says nothing about the sandbox.
@@ -25,25 +31,69 @@ pub(crate) fn inspect(job: &Job, record: &RunRecord) -> Result<Inspected> {
     if record.settings.outside_links == Some(OutsideLinks::Refuse) {
         record.settings.outside_links = None;
     }
-    let (contents, _) = preview(job, &record, None, describe)?;
+    let unfinished = if record.state() == State::Staging { Some(prepare_unfinished(job, &mut record)?) } else { None };
+    let look = |planning: &Planning, contents: &Contents| describe(planning, contents, unfinished.as_ref());
+    let (contents, _) = preview(job, &record, None, look)?;
     Ok(contents)
+}
+
+/// Gives `record` what an export needs, and what a `--fresh` may have dropped already.
+fn prepare_unfinished(job: &Job, record: &mut RunRecord) -> Result<Unfinished> {
+    let notes = job.dir.sent_notes(record.baseline)?;
+    let is_reset = record.baseline.is_none() || record.sandbox.claim.is_none();
+    record.sandbox.claim = record.sandbox.claim.or(record.sandbox.remains);
+    if record.baseline.is_none() {
+        let mut empty = Baseline::default();
+        empty.details.rules = job.dir.scope_notes()?.last_rules;
+        record.baseline = Some(job.dir.add_baseline(empty)?);
+    }
+    Ok(Unfinished { notes, extent: if is_reset { Extent::Everything } else { Extent::Noted } })
+}
+
+/// Asks the gate about what an unfinished refresh does not explain.
+fn clear_unfinished(planning: &Planning, remainder: Remainder) -> Result<Result<Clearance<OfSandbox>>> {
+    let Planning { dir, record, saved, .. } = *planning;
+    // What the refresh sent enters the baseline, and may be needed as the base of a merge.
+    for pack in Packs::open([planning.folder.join(RESULT_BLOBS)])?.0 {
+        dir.add_base_pack(&pack)?;
+    }
+    let clearance = Clearance::by_export(record, &remainder.baseline, &remainder.saved, &remainder.changes);
+    if clearance.is_err() && saved.proof == Proof::Proved {
+        let number = dir.add_baseline(remainder.baseline)?;
+        dir.change(|stored| {
+            stored.sandbox.claim = record.sandbox.claim;
+            stored.sandbox.remains = None;
+            lifecycle::abandon_filling(stored, number);
+        })?;
+        dir.drop_sent_notes();
+    }
+    Ok(clearance)
 }
 
 /// Asks the gate whether what the sandbox holds may go.
 pub(crate) fn clear_sandbox(job: &Job, record: &RunRecord, work: Unrestored) -> Result<Clearance<OfSandbox>> {
+    clear_sandbox_as_of(job, record, work).map(|(clearance, _)| clearance)
+}
+
+/// As [`clear_sandbox`]. If that took a look at the sandbox, it also gives the time when the look began.
+pub(crate) fn clear_sandbox_as_of(
+    job: &Job,
+    record: &RunRecord,
+    work: Unrestored,
+) -> Result<(Clearance<OfSandbox>, Option<Time>)> {
     if let Some(clearance) = Clearance::by_force(work).or_else(|| Clearance::<OfSandbox>::as_unused(record)) {
-        return Ok(clearance);
+        return Ok((clearance, None));
     }
     match inspect(job, record) {
-        Ok(contents) => contents.clearance,
+        Ok(contents) => Ok((contents.clearance?, Some(contents.listed_at))),
         Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => {
-            Clearance::as_gone(record)
+            Ok((Clearance::as_gone(record)?, None))
         }
         Err(error) => Err(error),
     }
 }
 
-fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
+fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfinished>) -> Result<Inspected> {
     let Planning { record, root, baseline: old, saved, .. } = *planning;
     let host = WorkingFiles::new(root, &old.tree, &old.details.rules, contents);
     let (changes, withheld) = planning.admissible(&host)?;
@@ -58,18 +108,17 @@ fn describe(planning: &Planning, contents: &Contents) -> Result<Inspected> {
     if saved.proof == Proof::Damaged {
         baseline.distrust(saved);
     }
-    let was_cut_short = record.state() == State::Staging;
     let has_stranded_git_work = note_stranded_repositories(&mut baseline, saved);
     for (path, repo) in &mut baseline.details.repos {
-        if has_commits || has_stranded_git_work || was_cut_short || is_repository_lost(saved, path) {
+        if has_commits || has_stranded_git_work || unfinished.is_some() || is_repository_lost(saved, path) {
             repo.is_seeded = false;
         }
     }
-    let clearance = match Clearance::<OfSandbox>::as_unused(record) {
-        Some(clearance) => Ok(clearance),
+    let clearance = match unfinished {
+        Some(unfinished) => clear_unfinished(planning, unfinished.subtract(planning, contents, &changes)?)?,
         None => Clearance::by_export(record, old, saved, &changes),
     };
-    Ok(Inspected { baseline, proof: saved.proof, clearance })
+    Ok(Inspected { baseline, proof: saved.proof, listed_at: saved.listed_at, clearance })
 }
 
 /// Enters in `baseline` the worktrees and `.git` folders that could not come back, so that a refresh removes them.

@@ -1,13 +1,16 @@
 //! Making a sandbox equal to the workspace. A first staging and a refresh are this one job, from different baselines.
 
+mod barrier;
 mod clean;
 mod difference;
 mod history;
 mod inspect;
 mod occupant;
 mod repos;
+mod secrets;
 mod send_files;
 mod ship;
+mod unfinished;
 mod upload;
 
 use std::path::PathBuf;
@@ -19,18 +22,27 @@ use crate::lifecycle::{self, Permit};
 use crate::report::{HistoryKind, Skipped, WorkspacePath};
 use crate::sandbox::Claiming;
 use crate::store::{Baseline, Claim, Clearance, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
-pub(crate) use clean::{CleanUp, clean};
-pub(crate) use inspect::{Inspected, clear_sandbox, inspect};
-use ship::SandboxContents;
+use crate::tree::SkipReason;
+pub(crate) use clean::{CleanUp, clean, clean_unless_written};
+pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
+use ship::{SandboxContents, Shipped};
 
 /// Claims the sandbox's folder and sends it everything.
 pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
-    let scratch_folder = job.dir.store.folder("sandboxes")?.join(job.dir.id.as_str());
+    let sandboxes = job.dir.store.folder("sandboxes")?;
+    let scratch_folder = sandboxes.join(job.dir.id.as_str());
+    // A baseline that cannot be read must not keep a run from starting anew.
+    if let Some(Ok(last)) = job.dir.read()?.baseline.map(|number| job.dir.baseline(number)) {
+        secrets::take_last_notes(job, &last)?;
+    }
     let record = job.dir.change(|record| {
         lifecycle::begin_filling(record, permit);
         record.baseline = None;
         expect_claim(record, scratch_folder);
     })?;
+    if record.sandbox.route == Route::Local {
+        barrier::raise(&job.dir.store.disk, &sandboxes)?;
+    }
     let record = claim_folder(job, &record, clearance)?;
     let is_shared = record.sandbox.claim == Some(Claim::StagedPaths);
     let holds = if is_shared { SandboxContents::Shared } else { SandboxContents::Empty };
@@ -41,8 +53,9 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
 /// Sends a sandbox that holds `contents` what it lacks. It needs `work` to be `Drop` if that overwrites any.
 pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected, work: Unrestored) -> Result<RunRecord> {
     let _clearance = Clearance::by_force(work).map_or(contents.clearance, Ok)?;
+    let since = (work == Unrestored::Protect).then_some(contents.listed_at);
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
-    send(job, &record, contents.baseline, SandboxContents::Used, HistoryKind::Refreshed)
+    send(job, &record, contents.baseline, SandboxContents::Used { since }, HistoryKind::Refreshed)
 }
 
 /// Gives a failure of the sandbox or the disk the code that it has while staging.
@@ -106,13 +119,16 @@ fn send(
     holds: SandboxContents,
     how: HistoryKind,
 ) -> Result<RunRecord> {
-    let (baseline, left_out) = ship::ship(job, record, baseline, holds)?;
+    let Shipped { baseline, mut left_out, kept_home } = ship::ship(job, record, baseline, holds)?;
+    left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
     let record = job.dir.change(|record| {
         record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
         lifecycle::finish_filling(record, number, how, skipped.collect());
+        record.outcome.summary.warnings.extend(secrets::warning(&kept_home));
     })?;
+    job.dir.drop_sent_notes();
     job.dir.tidy(&record);
     Ok(record)
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
+use super::secrets::AllRules;
 use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::Index;
@@ -38,6 +39,8 @@ pub(super) struct HostRepos<'a> {
     root: &'a Root,
     baseline: &'a Baseline,
     history: History,
+    /// Says which folders are ignored, where the sandbox may have made one look tracked.
+    pub(super) doubts: Option<AllRules>,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, TrackedPaths>,
@@ -45,7 +48,8 @@ pub(super) struct HostRepos<'a> {
 
 impl<'a> HostRepos<'a> {
     pub(super) fn new(root: &'a Root, baseline: &'a Baseline, history: History, state_folder: &Path) -> Self {
-        let mut repos = Self { root, baseline, history, private: BTreeSet::new(), found: BTreeMap::new() };
+        let mut repos =
+            Self { root, baseline, history, doubts: None, private: BTreeSet::new(), found: BTreeMap::new() };
         repos.keep_private(state_folder);
         repos
     }
@@ -79,6 +83,16 @@ impl<'a> HostRepos<'a> {
         outer_rules(&RelPath::ROOT, [git::global_ignore(workspace)])
     }
 
+    pub(super) fn is_in_index(&self, path: &RelPath, is_dir: bool) -> bool {
+        self.owner(path).is_some_and(|(_, tracked, path)| tracked.contains(&path, is_dir))
+    }
+
+    /// The entry of `path` in an index that travels.
+    pub(super) fn index_entry(&self, path: &RelPath) -> Option<Entry> {
+        let (_, TrackedPaths::WithHistory(index), path) = self.owner(path)? else { return None };
+        index.get(&path)
+    }
+
     /// The innermost repository that `path` lies in: its folder, what it tracks, and the path within it.
     pub(super) fn owner(&self, path: &RelPath) -> Option<(&RelPath, &TrackedPaths, RelPath)> {
         let mut innermost_first = self.found.iter().rev().filter(|(folder, _)| *folder != path);
@@ -93,6 +107,11 @@ impl Tracked for HostRepos<'_> {
         for git_folder in Repo::folders(&git_dir) {
             self.keep_private(&git_folder);
         }
+        // An ignored repository of the host's stays ignored, though the sandbox has committed a path in it.
+        let is_known = self.baseline.details.repos.contains_key(folder) || folder.is_root();
+        if !is_known && self.doubts.as_ref().is_some_and(|rules| rules.ignore(folder, true)) {
+            return Ok(None);
+        }
         if self.history != History::None
             && let Some(repo) = Repo::open(&work_dir)?
         {
@@ -106,8 +125,8 @@ impl Tracked for HostRepos<'_> {
     }
 
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool {
-        let is_in_git = self.owner(path).is_some_and(|(_, tracked, path)| tracked.contains(&path, is_dir));
-        is_in_git || (self.baseline.tree.entry(path).is_some() && !self.baseline.details.contested.contains(path))
+        // Whether the host's bytes at such a path may travel is for `secrets` to say.
+        self.is_in_index(path, is_dir) || self.baseline.tree.entry(path).is_some()
     }
 
     fn is_private(&self, path: &RelPath) -> bool {

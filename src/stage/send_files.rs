@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::history::Histories;
+use super::secrets::Secrets;
 use crate::control::Meter;
 use crate::disk::{Root, is_absent};
 use crate::error::{IoContext, Result};
@@ -28,6 +29,8 @@ pub(super) enum FileOutcome {
     Sent(Entry, Stat),
     /// The sandbox has it already.
     Unchanged(Stat),
+    /// It is ignored, and holds what the sandbox has never seen.
+    Secret,
     Unreadable,
     Vanished,
 }
@@ -75,6 +78,7 @@ pub(super) struct FileSender<'a> {
     pub(super) base: &'a BaseBytes,
     pub(super) meter: &'a Meter<'a>,
     pub(super) histories: &'a Histories<'a>,
+    pub(super) secrets: &'a Secrets,
     /// What the sandbox has already.
     pub(super) staged: &'a Snapshot,
 }
@@ -121,6 +125,9 @@ impl FileSender<'_> {
         if self.staged.entry(path) == Some(entry) {
             return Ok(FileOutcome::Unchanged(stat));
         }
+        if !self.secrets.admits(path, entry) {
+            return Ok(FileOutcome::Secret);
+        }
         self.sink.link(path, &target)?;
         Ok(FileOutcome::Sent(entry, stat))
     }
@@ -130,6 +137,10 @@ impl FileSender<'_> {
         let staged = self.staged.entry(path);
         if staged.is_some() && self.root.entry(path, &stat).is_ok_and(|entry| entry == staged) {
             return Ok(FileOutcome::Unchanged(stat));
+        }
+        let is_admitted = |entry: Option<Entry>| entry.is_some_and(|entry| self.secrets.admits(path, entry));
+        if self.secrets.covers(path) && !self.root.entry(path, &stat).is_ok_and(is_admitted) {
+            return Ok(FileOutcome::Secret);
         }
         let mut content = HashingReader { inner: self.meter.reading(file), hasher: BlobHasher::new(stat.size) };
         self.sink.file(path, stat.mode & 0o777, stat.size, &mut content)?;
@@ -149,6 +160,9 @@ impl FileSender<'_> {
         let entry = Entry::File(digest, Mode::from_bits(stat.mode));
         if self.staged.entry(path) == Some(entry) {
             return Ok(FileOutcome::Unchanged(stat));
+        }
+        if !self.secrets.admits(path, entry) {
+            return Ok(FileOutcome::Secret);
         }
         if !is_binary(buffer) && !self.histories.is_in_pinned_commit(path, digest) {
             self.base.keep(digest, buffer)?;

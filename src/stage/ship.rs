@@ -7,6 +7,7 @@ use tracing::debug_span;
 use super::difference::Difference;
 use super::history::Histories;
 use super::repos::HostRepos;
+use super::secrets::{self, AllRules, SecretFinder, Secrets};
 use super::send_files::{BaseBytes, FileOutcome, FileSender};
 use super::upload::Upload;
 use crate::apply::{Access, WorkspaceLock};
@@ -17,10 +18,10 @@ use crate::job::Job;
 use crate::job::workspace;
 use crate::report::Phase;
 use crate::restore::Exporter;
-use crate::sandbox::{Removal, Sandbox, Sink, StatsWanted};
+use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
-use crate::store::{Baseline, Foreign, History, Modes, RunRecord, Scratch};
-use crate::tree::{Omission, RelPath};
+use crate::store::{Baseline, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch};
+use crate::tree::{Entry, Omission, RelPath, Time};
 
 /// What a sandbox holds besides its baseline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +29,32 @@ pub(crate) enum SandboxContents {
     Empty,
     /// Files that are not the run's own, and are still to be noted.
     Shared,
-    /// Whatever earlier turns left.
-    Used,
+    /// Whatever earlier turns left. What was written at or after `since` must be kept.
+    Used {
+        since: Option<Time>,
+    },
+}
+
+impl SandboxContents {
+    fn is_used(self) -> bool {
+        matches!(self, Self::Used { .. })
+    }
+}
+
+/// A sandbox that has been brought up to date.
+pub(super) struct Shipped {
+    pub(super) baseline: Baseline,
+    pub(super) left_out: Vec<Omission>,
+    /// The ignored paths that stayed home though the walk offered them.
+    pub(super) kept_home: Vec<RelPath>,
+}
+
+/// What the steps of a delivery work from.
+#[derive(Clone, Copy)]
+struct Load<'a> {
+    difference: &'a Difference<'a>,
+    histories: &'a Histories<'a>,
+    secrets: &'a Secrets,
 }
 
 /// What the steps of [`ship`] share.
@@ -41,18 +66,15 @@ struct Shipment<'a> {
     /// What the sandbox held of the host's files before.
     old: &'a Baseline,
     state: SandboxContents,
+    notes: &'a ScopeNotes,
 }
 
-/// Sends the sandbox what it lacks of the host. Gives the new baseline, and what was left out.
-pub(super) fn ship(
-    job: &Job,
-    record: &RunRecord,
-    old: Baseline,
-    state: SandboxContents,
-) -> Result<(Baseline, Vec<Omission>)> {
+/// Sends the sandbox what it lacks of the host.
+pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxContents) -> Result<Shipped> {
     let root = workspace::open(&job.dir.store, &record.workspace)?;
     let scratch = job.dir.store.scratch()?;
-    let shipment = Shipment { job, record, root: &root, scratch: &scratch, old: &old, state };
+    let notes = secrets::take_notes(job, &old)?;
+    let shipment = Shipment { job, record, root: &root, scratch: &scratch, old: &old, state, notes: &notes };
     let mut new = old.clone();
     new.details.epoch += 1;
     let shell = job.shell(record, new.details.epoch)?;
@@ -60,25 +82,30 @@ pub(super) fn ship(
 
     let lock = workspace::lock(job, &root, Access::Shared, record.settings.lock_wait())?;
     let (walk, repos) = shipment.scan_host(&mut new)?;
-    let difference = Difference::between(&walk, &old.tree);
+    let mut difference = Difference::between(&walk, &old.tree);
+    let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &repos, &new)?;
     let histories = Histories::choose(job, record, &root, &repos, &old.details.repos)?;
     new.details.repos = histories.baselines();
 
-    let outcomes = shipment.send(&*sandbox, &difference, &histories, lock)?;
+    let load = Load { difference: &difference, histories: &histories, secrets: &secrets };
+    let (outcomes, receipt) = shipment.send(&*sandbox, load, lock)?;
     let upload = Upload::record(&difference, outcomes, &walk, &mut new);
-    let survey = shipment.survey(&mut *sandbox, &upload, &histories, &new)?;
-    upload.confirm(&survey, &mut new)?;
+    let stale_indexes = [histories.outdated_folders(), receipt.stale_indexes].concat();
+    let survey = shipment.survey(&mut *sandbox, &upload, &stale_indexes, &new)?;
+    upload.confirm(&survey, receipt.sealed, &mut new)?;
 
-    if !histories.are_current() {
-        shipment.send_indexes(&histories, &new, &survey)?;
+    if !stale_indexes.is_empty() {
+        shipment.send_indexes(&histories, &stale_indexes, receipt.sealed, &new, &survey)?;
     }
-    if state != SandboxContents::Used {
+    if !state.is_used() {
         note_lost_and_found(&survey, &mut new);
     }
     if state == SandboxContents::Shared {
         shipment.note_foreign_files(&mut new)?;
     }
-    Ok((new, upload.left_out))
+    kept_home.extend(upload.kept_home);
+    kept_home.sort();
+    Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home })
 }
 
 impl<'a> Shipment<'a> {
@@ -87,6 +114,10 @@ impl<'a> Shipment<'a> {
         let _span = debug_span!("scan").entered();
         let scope = &self.record.scope;
         let mut repos = HostRepos::new(self.root, self.old, scope.history, self.job.dir.store.home());
+        if secrets::has_had_result(self.record) {
+            let earlier = if self.state.is_used() { &self.old.details.rules } else { &self.notes.last_rules };
+            repos.doubts = Some(AllRules::new(earlier, self.notes));
+        }
         let mut rules = Rules::new(RuleTexts {
             exclude: scope.exclude.clone(),
             include: scope.include.clone(),
@@ -104,46 +135,87 @@ impl<'a> Shipment<'a> {
         Ok((walk, repos))
     }
 
-    /// Sends folders, files and history, and releases `lock` once the host has been read.
-    fn send(
+    /// Finds the ignored files among `difference`. Gives those that stay home whatever they hold, too.
+    fn find_secrets(
         &self,
-        sandbox: &dyn Sandbox,
-        difference: &Difference,
-        histories: &Histories,
-        lock: WorkspaceLock,
-    ) -> Result<Vec<FileOutcome>> {
-        let removal = match self.state {
-            SandboxContents::Empty => Removal::default(),
-            SandboxContents::Shared | SandboxContents::Used => {
-                difference.removal(&self.old.tree, histories.stale_paths())
-            }
-        };
-        let sink = sandbox.sink(removal)?;
-        for (path, stat) in &difference.folders {
+        difference: &mut Difference,
+        repos: &HostRepos,
+        new: &Baseline,
+    ) -> Result<(Secrets, Vec<RelPath>)> {
+        if self.record.history.is_empty() {
+            return Ok(Default::default());
+        }
+        let rules = AllRules::new(&new.details.rules, self.notes);
+        let trusts_index = !secrets::has_had_result(self.record);
+        let finder = SecretFinder { rules, notes: self.notes, old: self.old, repos, trusts_index };
+        let (secrets, kept_home) = finder.sift(difference);
+        // Once such a file is in the baseline, nothing else would tell it from one that the host has always tracked.
+        let doubted: Vec<_> = secrets.paths().filter(|path| !self.notes.introduced.contains(*path)).collect();
+        if !doubted.is_empty() {
+            let mut notes = self.notes.clone();
+            notes.introduced.extend(doubted.into_iter().cloned());
+            self.job.dir.write_scope_notes(&notes)?;
+        }
+        Ok((secrets, kept_home))
+    }
+
+    /// Sends folders, files and history, and releases `lock` once the host has been read.
+    fn send(&self, sandbox: &dyn Sandbox, load: Load, lock: WorkspaceLock) -> Result<(Vec<FileOutcome>, Receipt)> {
+        let sink = self.open_sink(sandbox, load)?;
+        for (path, stat) in &load.difference.folders {
             // The owner needs full access to a folder in order to fill it.
             sink.folder(path, stat.mode & 0o777 | 0o700)?;
         }
         let base = BaseBytes::new(&self.job.dir, self.scratch);
-        let outcomes = self.send_files_and_history(&*sink, &base, difference, histories);
+        let outcomes = self.send_files_and_history(&*sink, &base, load);
         // The lock goes before a failure is returned, because dropping the sink may wait on the transport.
         drop(lock);
         let outcomes = outcomes?;
         base.finish(&self.job.dir)?;
-        debug_span!("deliver").in_scope(|| sink.finish())?;
-        Ok(outcomes)
+        let receipt = debug_span!("deliver").in_scope(|| self.deliver(sink, load, &outcomes))?;
+        Ok((outcomes, receipt))
     }
 
-    fn send_files_and_history(
-        &self,
-        sink: &dyn Sink,
-        base: &BaseBytes,
-        difference: &Difference,
-        histories: &Histories,
-    ) -> Result<Vec<FileOutcome>> {
+    fn open_sink<'b>(&self, sandbox: &'b dyn Sandbox, load: Load) -> Result<Box<dyn Sink + 'b>> {
+        let removal = || load.difference.removal(&self.old.tree, load.histories.stale_paths());
+        match self.state {
+            SandboxContents::Empty => sandbox.sink(Removal::default()),
+            SandboxContents::Shared => sandbox.sink(removal()),
+            SandboxContents::Used { since } => {
+                let offered = load.difference.files.iter().map(|(path, _)| path);
+                let is_file = |path: &&RelPath| self.old.tree.entry(path).is_some_and(|entry| entry != Entry::Dir);
+                let found = offered.filter(is_file).cloned().collect();
+                let indexes = load.histories.index_listings();
+                sandbox.replacer(Replacement { removal: removal(), since, found, watched: Vec::new(), indexes })
+            }
+        }
+    }
+
+    /// Completes the delivery. First it notes what is sent, so that after a cut this can be told from work.
+    fn deliver(&self, sink: Box<dyn Sink + '_>, load: Load, outcomes: &[FileOutcome]) -> Result<Receipt> {
+        let earlier = self.job.dir.sent_notes(self.record.baseline)?;
+        if !self.record.history.is_empty() {
+            let mut notes = earlier.clone();
+            load.difference.note_in(&mut notes, outcomes);
+            load.histories.note_in(&mut notes);
+            if !notes.paths.is_empty() || !notes.repos.is_empty() {
+                self.job.dir.write_sent_notes(&notes)?;
+            }
+        }
+        let delivered = sink.finish()?;
+        if matches!(delivered, Delivered::Declined) {
+            self.job.dir.write_sent_notes(&earlier)?;
+        }
+        delivered.whole()
+    }
+
+    fn send_files_and_history(&self, sink: &dyn Sink, base: &BaseBytes, load: Load) -> Result<Vec<FileOutcome>> {
         let _span = debug_span!("copy").entered();
+        let Load { difference, histories, secrets } = load;
         let total_size = difference.files.iter().map(|(_, stat)| stat.size).sum();
         let meter = self.job.control.meter(Phase::Reading, total_size);
-        let sender = FileSender { root: self.root, sink, base, meter: &meter, histories, staged: &self.old.tree };
+        let sender =
+            FileSender { root: self.root, sink, base, meter: &meter, histories, secrets, staged: &self.old.tree };
         sender.send_all(&difference.files, || histories.send(sink, self.scratch))
     }
 
@@ -152,27 +224,38 @@ impl<'a> Shipment<'a> {
         &self,
         sandbox: &mut dyn Sandbox,
         upload: &Upload,
-        histories: &Histories,
+        stale_indexes: &[RelPath],
         new: &Baseline,
     ) -> Result<Survey> {
         let _span = debug_span!("verify_upload").entered();
         // A new index needs the stat of every file, and so does a sandbox that was never listed.
-        if !histories.are_current() || self.state != SandboxContents::Used {
+        if !stale_indexes.is_empty() || !self.state.is_used() {
             return sandbox.verify_upload(new, StatsWanted::All);
         }
         sandbox.verify_upload(new, StatsWanted::Of(&upload.touched_paths()))
     }
 
-    fn send_indexes(&self, histories: &Histories, new: &Baseline, survey: &Survey) -> Result<()> {
+    /// Sends the indexes of the repositories at `folders`, unless one of them has had a commit since `sealed`.
+    fn send_indexes(
+        &self,
+        histories: &Histories,
+        folders: &[RelPath],
+        sealed: Option<Time>,
+        new: &Baseline,
+        survey: &Survey,
+    ) -> Result<()> {
         let _span = debug_span!("index").entered();
         let shell = self.job.shell(self.record, new.details.epoch)?;
         let sandbox = shell.open(self.scratch);
-        let sink = sandbox.sink(Removal::default())?;
-        histories.send_indexes(&*sink, &new.tree, &survey.findings.entries)?;
+        let sink = match self.state {
+            SandboxContents::Used { since } => sandbox.replacer(index_replacement(folders, since.and(sealed)))?,
+            SandboxContents::Empty | SandboxContents::Shared => sandbox.sink(Removal::default())?,
+        };
+        histories.send_indexes(&*sink, folders, &new.tree, &survey.findings.entries)?;
         if new.details.volume.modes == Modes::Fixed {
             histories.turn_off_file_modes(&*sink)?;
         }
-        sink.finish()
+        sink.finish()?.whole().map(drop)
     }
 
     /// Notes what the sandbox's folder held before staging, so that it never comes back.
@@ -186,6 +269,15 @@ impl<'a> Shipment<'a> {
         new.details.foreign = foreign;
         Ok(())
     }
+}
+
+/// An index is replaced only under the `HEAD` that it was made for.
+fn index_replacement(folders: &[RelPath], sealed: Option<Time>) -> Replacement {
+    let git_dirs = folders.iter().map(|folder| folder.join(".git"));
+    let watched = git_dirs.flat_map(|git_dir| ["HEAD", "refs/heads", "packed-refs"].map(|name| git_dir.join(name)));
+    // What the delivery itself wrote may bear the very time of its seal.
+    let since = sealed.map(|sealed| Time { nanos: sealed.nanos + 1, ..sealed });
+    Replacement { since, watched: watched.collect(), ..Replacement::default() }
 }
 
 /// A sandbox at the top of a volume has the file system's own `lost+found`, which is not the sandbox's work.

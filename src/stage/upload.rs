@@ -6,7 +6,7 @@ use crate::error::{Error, Reason, Result};
 use crate::intake::Survey;
 use crate::scan::Walk;
 use crate::store::{Baseline, Foreign, Modes};
-use crate::tree::{Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp};
+use crate::tree::{Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp, Time};
 
 /// What was sent to a sandbox, and what was removed from it.
 pub(super) struct Upload<'a> {
@@ -16,6 +16,8 @@ pub(super) struct Upload<'a> {
     removed: &'a [RelPath],
     /// The host's paths that could not be sent.
     pub(super) left_out: Vec<Omission>,
+    /// The ignored files that turned out to hold secrets.
+    pub(super) kept_home: Vec<RelPath>,
 }
 
 impl<'a> Upload<'a> {
@@ -26,12 +28,17 @@ impl<'a> Upload<'a> {
         walk: &Walk,
         baseline: &mut Baseline,
     ) -> Self {
-        let mut upload =
-            Self { folders: Vec::new(), files: Vec::new(), removed: &difference.gone, left_out: walk.left_out.clone() };
+        let mut upload = Self {
+            folders: Vec::new(),
+            files: Vec::new(),
+            removed: &difference.gone,
+            left_out: walk.left_out.clone(),
+            kept_home: Vec::new(),
+        };
         for path in &difference.gone {
             baseline.set(path.clone(), None);
         }
-        // The host's file at each contested path has now been sent, or been left behind as ignored.
+        // The run's notes have these paths by now.
         baseline.details.contested.clear();
         for (path, _) in &difference.folders {
             baseline.set(path.clone(), Some(Record { entry: Entry::Dir, sandbox: Stamp::DIR, host: Stamp::DIR }));
@@ -57,6 +64,7 @@ impl<'a> Upload<'a> {
                 baseline.tree.set(path.clone(), record);
             }
             FileOutcome::Unreadable => self.left_out.push((path.clone(), SkipReason::Unreadable)),
+            FileOutcome::Secret => self.kept_home.push(path.clone()),
             FileOutcome::Vanished => {}
         }
     }
@@ -69,7 +77,10 @@ impl<'a> Upload<'a> {
     }
 
     /// Checks that everything arrived, and notes the stamps that it has in the sandbox.
-    pub(super) fn confirm(&self, survey: &Survey, baseline: &mut Baseline) -> Result<()> {
+    ///
+    /// A delivery that was `sealed` has shown that its files arrived. One that has changed since is the sandbox's work,
+    /// and keeps a stamp that makes the next export read it.
+    pub(super) fn confirm(&self, survey: &Survey, sealed: Option<Time>, baseline: &mut Baseline) -> Result<()> {
         baseline.details.listing = survey.listing.clone();
         baseline.details.epoch = survey.epoch;
         baseline.details.volume.update(&survey.health.volume);
@@ -80,7 +91,11 @@ impl<'a> Upload<'a> {
             }
         }
         for (path, size) in &self.files {
-            confirm_file(path, *size, survey, baseline)?;
+            let stat = survey.findings.entries.get(*path).copied().flatten();
+            let is_written_since = |sealed| stat.is_none_or(|stat| stat.ctime > sealed);
+            if !sealed.is_some_and(is_written_since) {
+                confirm_file(path, *size, survey, baseline)?;
+            }
         }
         for path in self.removed {
             // A removed folder survives if it holds ignored files. It must not come back to the host as a new one.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Proof, Saved, Volume};
 use crate::git::RepoBaseline;
-use crate::scan::RuleTexts;
+use crate::scan::{RuleTexts, Rules, Standing, is_rule_file};
 use crate::tree::{Digest, Entry, Mode, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
 
 /// A listing that is kept in the sandbox, so that only what differs from it has to travel.
@@ -37,7 +37,7 @@ pub(crate) struct BaselineDetails {
     pub(crate) foreign: BTreeMap<RelPath, Foreign>,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`. They never travel.
     pub(crate) private: BTreeSet<RelPath>,
-    /// Paths that the sandbox added in conflict with a file of the host's, which was never staged and may be ignored.
+    /// Paths that the sandbox added though they are ignored, or in conflict with a file of the host's.
     pub(crate) contested: BTreeSet<RelPath>,
     pub(crate) listing: Option<Listing>,
     /// A sandbox whose marker has a lower number is an older copy.
@@ -112,6 +112,17 @@ impl Baseline {
         }
     }
 
+    fn note_ignored_additions(&mut self, entries: &BTreeMap<&RelPath, Option<Entry>>) {
+        let is_file = |entry: Option<Entry>| entry.is_some_and(|entry| entry != Entry::Dir);
+        let mut rules = None;
+        for (path, _) in entries.iter().filter(|(path, new)| is_file(**new) && !is_file(self.tree.entry(path))) {
+            let rules = rules.get_or_insert_with(|| Rules::new(self.details.rules.clone()));
+            if rules.standing_within_repository(path, false) == Standing::Ignored {
+                self.details.contested.insert((*path).clone());
+            }
+        }
+    }
+
     /// Takes on the sandbox's bytes and tips as exported. Paths that are `skipped` keep their old entry.
     pub(crate) fn advance(&mut self, saved: &Saved, skipped: impl Fn(&RelPath) -> bool) {
         self.details.listing = saved.listing.clone();
@@ -125,6 +136,7 @@ impl Baseline {
         for change in saved.changes.iter().filter(|change| change.old.is_some() && skipped(&change.path)) {
             change.path.ancestors().for_each(|folder| _ = entries.remove(&folder));
         }
+        self.note_ignored_additions(&entries);
         for (path, entry) in entries {
             let stamp = |entry| {
                 if entry == Entry::Dir { Stamp::DIR } else { saved.stamps.get(path).copied().unwrap_or(Stamp::UNKNOWN) }
@@ -132,6 +144,9 @@ impl Baseline {
             self.set(path.clone(), entry.map(|entry| Record { entry, sandbox: stamp(entry), host: Stamp::UNKNOWN }));
             if let Some(text) = saved.rule_files.get(path) {
                 self.details.newer_rules.insert(path.clone(), text.clone());
+            } else if is_rule_file(path.name()) {
+                // It is gone, or is no longer a file.
+                self.details.newer_rules.insert(path.clone(), Vec::new());
             }
         }
         for (path, stamp) in &saved.stamps {

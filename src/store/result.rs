@@ -45,6 +45,8 @@ pub(crate) struct Saved {
     pub(crate) listing: Option<Listing>,
     pub(crate) epoch: u64,
     pub(crate) volume: Volume,
+    /// The sandbox's own time before it was listed.
+    pub(crate) listed_at: crate::tree::Time,
 }
 
 impl Saved {

@@ -140,6 +140,34 @@ impl RunDir {
         Ok(number)
     }
 
+    /// What unfinished refreshes from this baseline sent.
+    pub(crate) fn sent_notes(&self, baseline: Option<u64>) -> Result<super::SentNotes> {
+        let notes: super::SentNotes = self.notes("sent-notes")?;
+        Ok(if notes.baseline == baseline { notes } else { super::SentNotes { baseline, ..Default::default() } })
+    }
+
+    pub(crate) fn write_sent_notes(&self, notes: &super::SentNotes) -> Result<()> {
+        self.put(&self.path.join("sent-notes"), &notes.encode()?)
+    }
+
+    /// Notes that stay behind do no harm, since they name a baseline that no longer counts.
+    pub(crate) fn drop_sent_notes(&self) {
+        let _ = self.store.disk.remove_tree(&self.path.join("sent-notes"));
+    }
+
+    pub(crate) fn scope_notes(&self) -> Result<super::ScopeNotes> {
+        self.notes("scope-notes")
+    }
+
+    pub(crate) fn write_scope_notes(&self, notes: &super::ScopeNotes) -> Result<()> {
+        self.put(&self.path.join("scope-notes"), &notes.encode()?)
+    }
+
+    fn notes<T: Framed + Default>(&self, name: &str) -> Result<T> {
+        let path = self.path.join(name);
+        if path.try_exists().doing("read", &path)? { T::load(&path) } else { Ok(T::default()) }
+    }
+
     /// The packs that hold the run's base bytes, where Git does not.
     pub(crate) fn base_packs(&self) -> Result<Packs> {
         Packs::open(self.named("base-"))

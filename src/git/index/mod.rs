@@ -4,6 +4,7 @@
 //! by copying.
 
 mod cache_tree;
+mod listing;
 mod parse;
 mod record;
 #[cfg(test)]

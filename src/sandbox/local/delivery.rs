@@ -7,16 +7,16 @@ use std::time::Duration;
 use super::write_marker;
 use crate::disk::{Dir, Owner, Root, if_present};
 use crate::error::{IoContext, Result};
-use crate::sandbox::{Channel, Removal, Shell, Sink, shrank};
+use crate::sandbox::{Channel, Delivered, Receipt, Removal, Shell, Sink, shrank};
 use crate::store::Marker;
-use crate::tree::{RelPath, SANDBOX_MARKER};
+use crate::tree::{RelPath, SANDBOX_MARKER, Time};
 
 /// Longer than the tick of any file system's clock.
 const LONGEST_TICK: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Delivery<'a> {
-    root: Root,
+    pub(super) root: Root,
     marker: &'a Marker,
     channel: &'a Channel,
 }
@@ -31,15 +31,57 @@ impl<'a> Delivery<'a> {
         for path in &removal.trees {
             delivery.remove(path)?;
         }
-        for path in &removal.empty_folders {
-            // A folder that is not empty stays.
-            let _ = delivery.try_at(path, |folder, name| folder.remove_dir(name))?;
-        }
+        delivery.remove_empty_folders(&removal.empty_folders)?;
         Ok(delivery)
     }
 
+    pub(super) fn remove_empty_folders(&self, paths: &[RelPath]) -> Result<()> {
+        for path in paths {
+            // A folder that is not empty stays.
+            let _ = self.try_at(path, |folder, name| folder.remove_dir(name))?;
+        }
+        Ok(())
+    }
+
+    /// Writes at `place` the file that is meant for `path`.
+    pub(super) fn file_for(
+        &self,
+        path: &RelPath,
+        place: &RelPath,
+        mode: u32,
+        size: u64,
+        content: &mut dyn Read,
+    ) -> Result<()> {
+        let mut file = self.make(place, |folder, name| folder.create(name, mode))?;
+        let content = self.channel.control.reading(content.take(size));
+        let mut content = BufReader::with_capacity(size.clamp(1, 1 << 20) as usize, content);
+        // Closing can block as well, so the file moves into the wait.
+        let copied = self.channel.waiting(move || io::copy(&mut content, &mut file).doing("write", path.as_path()))?;
+        if copied == size { Ok(()) } else { Err(shrank(path)) }
+    }
+
+    pub(super) fn make_marker_folder(&self) -> Result<()> {
+        let path = RelPath::ROOT.join(SANDBOX_MARKER);
+        self.folder(&path, 0o755)?;
+        self.make(&path.join(".gitignore"), |folder, name| folder.create(name, 0o644)?.write_all(b"*\n"))
+    }
+
+    /// Renews the marker until the clock has ticked, and gives the time before that.
+    ///
+    /// Until then, a listing could not tell the files written so far from ones edited right after it.
+    pub(super) fn await_tick(&self) -> Result<Time> {
+        let path = RelPath::ROOT.join(SANDBOX_MARKER).join("id");
+        let mark = || self.at(&path, |folder, _| write_marker(folder, &self.marker.line(self.marker.epoch)));
+        let (first, mut waited) = (mark()?, Duration::ZERO);
+        while waited < LONGEST_TICK && mark()? <= first {
+            sleep(PAUSE);
+            waited += PAUSE;
+        }
+        Ok(first)
+    }
+
     /// If this does not succeed, the write that needs it says so.
-    fn make_writable(&self, path: &RelPath) -> Result<()> {
+    pub(super) fn make_writable(&self, path: &RelPath) -> Result<()> {
         self.channel.waiting(|| {
             let stat = self.root.stat(path).ok().flatten().filter(|stat| stat.is_dir() && stat.mode & 0o700 != 0o700);
             if let (Some(stat), Ok(folder)) = (stat, self.root.dir(path)) {
@@ -50,7 +92,7 @@ impl<'a> Delivery<'a> {
     }
 
     /// Removes whatever is at `path`.
-    fn remove(&self, path: &RelPath) -> Result<()> {
+    pub(super) fn remove(&self, path: &RelPath) -> Result<()> {
         let idle = match self.channel.waiting(|| Ok(self.root.stat(path)))? {
             Ok(None) => return Ok(()),
             // Removing a tree gives no heartbeat, and a large one is no stall.
@@ -102,29 +144,16 @@ impl Sink for Delivery<'_> {
     }
 
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()> {
-        let mut file = self.make(path, |folder, name| folder.create(name, mode))?;
-        let content = self.channel.control.reading(content.take(size));
-        let mut content = BufReader::with_capacity(size.clamp(1, 1 << 20) as usize, content);
-        // Closing can block as well, so the file moves into the wait.
-        let copied = self.channel.waiting(move || io::copy(&mut content, &mut file).doing("write", path.as_path()))?;
-        if copied == size { Ok(()) } else { Err(shrank(path)) }
+        self.file_for(path, path, mode, size, content)
     }
 
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()> {
         self.make(path, |folder, name| folder.symlink(name, target, Owner::default()))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        let path = RelPath::ROOT.join(SANDBOX_MARKER);
-        self.folder(&path, 0o755)?;
-        self.make(&path.join(".gitignore"), |folder, name| folder.create(name, 0o644)?.write_all(b"*\n"))?;
-        let mark = || self.at(&path.join("id"), |folder, _| write_marker(folder, &self.marker.line(self.marker.epoch)));
-        // Until the clock has ticked, a listing could not tell these files from ones edited right after it.
-        let (first, mut waited) = (mark()?, Duration::ZERO);
-        while waited < LONGEST_TICK && mark()? <= first {
-            sleep(PAUSE);
-            waited += PAUSE;
-        }
-        Ok(())
+    fn finish(self: Box<Self>) -> Result<Delivered> {
+        self.make_marker_folder()?;
+        self.await_tick()?;
+        Ok(Delivered::Whole(Receipt::default()))
     }
 }

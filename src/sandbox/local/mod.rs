@@ -2,6 +2,7 @@
 
 mod delivery;
 mod health;
+mod replace;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -10,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::{Removal, Sandbox, Shell, Sink, StatsWanted};
+use super::{Removal, Replacement, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::disk::{Dir, Disk, Root, is_absent};
 use crate::error::{Error, IoContext, Reason, Result, Step};
@@ -233,6 +234,11 @@ impl Sandbox for Local<'_> {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
         let root = self.shell.channel.waiting(|| self.root())?;
         Ok(Box::new(delivery::Delivery::new(root, self.shell, &removal)?))
+    }
+
+    fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>> {
+        let root = self.shell.channel.waiting(|| self.root())?;
+        Ok(Box::new(replace::Replacer::new(root, self.shell, replacement)?))
     }
 
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {

@@ -10,7 +10,7 @@ use tar::{EntryType, Header};
 use super::upload::{End, Upload};
 use crate::control::random_name;
 use crate::error::{IoContext, Result};
-use crate::sandbox::{Removal, Shell, Sink, shrank};
+use crate::sandbox::{Delivered, Receipt, Removal, Shell, Sink, shrank};
 use crate::store::Scratch;
 use crate::tree::{RelPath, SANDBOX_MARKER};
 
@@ -19,7 +19,7 @@ const LINK_FIELD: usize = 100;
 /// A tar with more content than this starts on its way while the rest is being read.
 const HEAD_START: u64 = 32 << 20;
 
-type Archive = tar::Builder<BufWriter<File>>;
+pub(super) type Archive = tar::Builder<BufWriter<File>>;
 
 pub(super) struct Delivery {
     upload: Arc<Upload>,
@@ -41,6 +41,17 @@ pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     header.set_gid(0);
     header.set_mtime(1);
     header
+}
+
+pub(super) fn append_link(archive: &mut Archive, path: &RelPath, target: &[u8]) -> io::Result<()> {
+    // The builder would tidy the target's slashes and dots.
+    if target.len() > LINK_FIELD {
+        let mut long = header(EntryType::GNULongLink, 0o644, target.len() as u64 + 1);
+        archive.append_data(&mut long, "LongLink", target.chain(&[0][..]))?;
+    }
+    let mut link = header(EntryType::Symlink, 0o777, 0);
+    link.set_link_name_literal(&target[..target.len().min(LINK_FIELD)])?;
+    archive.append_data(&mut link, path.as_path(), io::empty())
 }
 
 impl Delivery {
@@ -86,19 +97,10 @@ impl Sink for Delivery {
     }
 
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()> {
-        // The builder would tidy the target's slashes and dots.
-        self.append(0, |archive| {
-            if target.len() > LINK_FIELD {
-                let mut long = header(EntryType::GNULongLink, 0o644, target.len() as u64 + 1);
-                archive.append_data(&mut long, "LongLink", target.chain(&[0][..]))?;
-            }
-            let mut link = header(EntryType::Symlink, 0o777, 0);
-            link.set_link_name_literal(&target[..target.len().min(LINK_FIELD)])?;
-            archive.append_data(&mut link, path.as_path(), io::empty())
-        })
+        self.append(0, |archive| append_link(archive, path, target))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(self: Box<Self>) -> Result<Delivered> {
         let Upload { path, seal, end, .. } = &*self.upload;
         self.file(&RelPath::ROOT.join(SANDBOX_MARKER).join(seal), 0o600, 0, &mut io::empty())?;
         self.append(0, |archive| archive.finish().and_then(|()| archive.get_mut().flush()))?;
@@ -108,7 +110,8 @@ impl Sink for Delivery {
             Some(sender) => sender.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
             None => self.upload.send()?,
         }
-        std::fs::remove_file(path).doing("remove", path)
+        std::fs::remove_file(path).doing("remove", path)?;
+        Ok(Delivered::Whole(Receipt::default()))
     }
 }
 

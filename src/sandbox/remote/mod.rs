@@ -2,6 +2,7 @@
 
 mod delivery;
 mod parts;
+mod replace;
 mod repo_notes;
 mod request;
 mod upload;
@@ -12,7 +13,7 @@ use std::io::BufRead;
 
 use super::script;
 use super::shell::Coding;
-use super::{Purpose, Removal, Sandbox, Shell, Sink, StatsWanted};
+use super::{Purpose, Removal, Replacement, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::{Member, MemberKind};
@@ -209,6 +210,10 @@ impl Source for Remote<'_> {
 impl Sandbox for Remote<'_> {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
         Ok(Box::new(delivery::Delivery::new(self.shell, self.scratch, removal)?))
+    }
+
+    fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>> {
+        Ok(Box::new(replace::Replacer::new(self.shell, self.scratch, replacement)?))
     }
 
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {

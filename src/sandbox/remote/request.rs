@@ -1,5 +1,7 @@
 //! A script's input: a small tar of lists. Names reach the shell as data only.
 
+use std::io::{self, Cursor, Read};
+
 use crate::error::{Error, Result};
 use crate::intake::Ask;
 use crate::tree::RelPath;
@@ -20,6 +22,20 @@ impl Request {
 
     pub(super) fn paths(self, name: &str, paths: &[RelPath]) -> Self {
         self.add(name, paths.iter().flat_map(|path| dotted(path).into_iter().chain([0])).collect::<Vec<_>>())
+    }
+
+    pub(super) fn path(self, name: &str, path: &RelPath) -> Self {
+        self.add(name, dotted(path))
+    }
+
+    /// As [`Self::finish`], with a first member that is too large to hold in memory.
+    pub(super) fn finish_with<R: Read>(self, name: &str, size: u64, content: R) -> Result<impl Read + use<R>> {
+        let mut header = super::delivery::header(tar::EntryType::Regular, 0o600, size);
+        header.set_path(name).map_err(|error| Error::io("build a request", error))?;
+        header.set_cksum();
+        let padding = io::repeat(0).take(size.next_multiple_of(512) - size);
+        let member = Cursor::new(*header.as_bytes()).chain(content.take(size)).chain(padding);
+        Ok(member.chain(Cursor::new(self.finish()?)))
     }
 
     pub(super) fn ask(mut self, ask: &Ask) -> Self {

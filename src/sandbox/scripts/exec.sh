@@ -1,6 +1,7 @@
 # Runs the command in "$@" in a process group of its own, and leaves an exit record once all of that group is dead.
 # The host sets `dir`, `owner`, `records` (empty for the marker's folder) and `terminal`.
-unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES \
+  GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 marked() { grep -qF "$1 " .copyback-sandbox/id 2>/dev/null; }
 # `--exec-via` may show the folder under another path, and start there.
 cd -- "$dir" 2>/dev/null && ! marked copyback-1 || marked "$owner" || {
@@ -9,6 +10,20 @@ cd -- "$dir" 2>/dev/null && ! marked copyback-1 || marked "$owner" || {
 }
 [ -n "$records" ] || records=$PWD/.copyback-sandbox
 base=$records/$token
+# Git must not look for a repository above the folder. The dot keeps a name's final newlines.
+copyback_above=$(cd -P .. 2>/dev/null && printf %s. "$PWD") || copyback_above=${PWD%/*}/.
+copyback_above=${copyback_above%.}
+copyback_link=
+case $copyback_above in *:*)
+  # Git splits the list at colons, but follows links.
+  if [ -d /proc/$$/cwd ]; then
+    copyback_above=/proc/$$/cwd/..
+  elif ln -s "$copyback_above" "/tmp/copyback-above-$token"; then
+    copyback_link=/tmp/copyback-above-$token
+    copyback_above=$copyback_link
+  fi
+esac
+export GIT_CEILING_DIRECTORIES="$copyback_above${GIT_CEILING_DIRECTORIES:+:$GIT_CEILING_DIRECTORIES}"
 # The command may delete the folder, as `git clean` does.
 keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/.gitignore"; }; }
 record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
@@ -62,6 +77,7 @@ finish() {
   [ -n "$group" ] || read -r group rest <&8
   [ -z "$group" ] || end_group "$group" || exit 125
   canary ended
+  [ -z "$copyback_link" ] || rm -f "$copyback_link"
   if [ -e "$base.stop" ]; then record stopped $status; else record exited $status; fi
   exit $status
 }

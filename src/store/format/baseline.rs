@@ -1,7 +1,8 @@
-//! `baseline-N`: a baseline, but for its manifest.
+//! `baseline-N`: a baseline, but for its manifest. `sent-notes` and `scope-notes` are made of the same parts.
 
 use crate::store::baseline::BaselineFile;
 use crate::store::codec::Framed;
+use crate::store::{ScopeNotes, SentNotes};
 use crate::tree::stored::decode;
 
 impl Framed for BaselineFile {
@@ -18,6 +19,26 @@ impl Framed for BaselineFile {
     }
 }
 
+impl Framed for SentNotes {
+    const NAME: &'static [u8; 6] = b"CBSENT";
+    const VERSION: u16 = 2;
+    type Current = v2::SentNotes;
+
+    fn decode(version: u16, body: &[u8]) -> Option<Self> {
+        if version == 2 { decode::<v2::SentNotes, _>(body) } else { None }
+    }
+}
+
+impl Framed for ScopeNotes {
+    const NAME: &'static [u8; 6] = b"CBSCOP";
+    const VERSION: u16 = 2;
+    type Current = v2::ScopeNotes;
+
+    fn decode(version: u16, body: &[u8]) -> Option<Self> {
+        if version == 2 { decode::<v2::ScopeNotes, _>(body) } else { None }
+    }
+}
+
 mod v2 {
     use crate::store::format::shared::v2::{Listing, RepoState, Volume};
     use crate::tree::stored::v2::{Digest, Entry};
@@ -29,6 +50,17 @@ mod v2 {
             manifest: u64,
             overlay: Pairs<Bytes, Option<Record>>,
             details: Details,
+        }
+        struct SentNotes for store::SentNotes {
+            baseline: Option<u64>,
+            paths: Pairs<Bytes, Vec<Entry>>,
+            repos: Pairs<Bytes, Vec<RepoBaseline>>,
+        }
+        struct ScopeNotes for store::ScopeNotes {
+            former_rules: Vec<RuleTexts>,
+            introduced: Vec<Bytes>,
+            held: Pairs<Bytes, Entry>,
+            last_rules: RuleTexts,
         }
         struct Record for tree::Record {
             entry: Entry,

@@ -35,6 +35,7 @@ mod v2 {
             listing: Option<Listing>,
             epoch: u64,
             volume: Volume,
+            listed_at: crate::tree::stored::v2::Time,
         }
         enum Proof for store::Proof {
             Proved,

@@ -3,13 +3,21 @@
 use super::{Basis, Clearance, OfSandbox, unrestored};
 use crate::error::Result;
 use crate::report::State;
-use crate::store::{Baseline, Proof, RepoResult, RunRecord, Saved};
+use crate::store::{Baseline, Claim, Proof, RepoResult, RunRecord, Saved};
 use crate::tree::{Change, SkipReason};
 
 impl Clearance<OfSandbox> {
-    /// The folder was cleaned up, or is being filled, so no command's work is in it.
+    /// The folder was cleaned up, or holds nothing of the run's yet, so no command's work is in it.
     pub(crate) fn as_unused(record: &RunRecord) -> Option<Self> {
-        let is_unused = record.sandbox.claim.is_none() || record.state() == State::Staging;
+        let sandbox = &record.sandbox;
+        let is_unused = match record.state() {
+            State::Staging if record.history.is_empty() => true,
+            // A `--fresh` that was cut short may not have removed the old folder yet.
+            State::Staging if record.baseline.is_some() => sandbox.claim.or(sandbox.remains).is_none(),
+            // Without a baseline, nothing tells a shared folder's own files from the run's.
+            State::Staging => sandbox.claim.is_none_or(|claim| claim == Claim::StagedPaths),
+            _ => sandbox.claim.is_none(),
+        };
         is_unused.then(|| Self::new(Basis::Absence))
     }
 

@@ -1,0 +1,75 @@
+# Replaces paths that nothing has written to since the host's look. The request is described at `Replacement`. It holds
+# the tar of new files, so the check comes after the slow part, and a transfer that is cut changes nothing.
+#
+# The reply is `declined`, or these lines: the seal's, the checksum of the new files, and one for each index.
+enter
+take_request
+need awk
+
+existing() { each "$1" sh -c 'for p; do if [ -L "$p" ] || [ -e "$p" ]; then printf "%s\0" "$p"; fi; done' sh; }
+
+# Succeeds if anything at or below the paths in a list was written late.
+has_late_write() {
+  # A path that vanishes under `find` has changed as well.
+  each "$1" sh -c "exec find \"\$@\" $describe" sh >"$tmp/lines" 2>/dev/null || return 0
+  has_late_line "$tmp/lines"
+}
+
+is_as_it_was() {
+  each "$tmp/in/expected" sh -c 'for p; do [ -L "$p" ] || [ -e "$p" ] || exit; done' sh || return
+  {
+    cat "$tmp/old" && existing "$tmp/in/watched" &&
+      each "$tmp/in/not-folders" sh -c 'for p; do
+        if [ -L "$p" ] || { [ -e "$p" ] && [ ! -d "$p" ]; }; then printf "%s\0" "$p"; fi
+      done' sh
+  } >"$tmp/checked" || refuse failed xargs
+  ! has_late_write "$tmp/checked"
+}
+
+remove_old() {
+  if [ -n "$since" ] && find "$tmp/probe" -cnewer "$tmp/before" -delete 2>/dev/null; then
+    # One process looks at each file once more and removes it, which leaves no time for a write in between.
+    each "$tmp/old" sh -c 'exec find "$@" -depth \( -type d -o ! -newer "$0" -o ! -cnewer "$0" \) -delete' "$tmp/before"
+  else
+    each "$tmp/old" rm -rf
+  fi
+  existing "$tmp/old" >"$tmp/left"
+  [ -s "$tmp/left" ] || return 0
+  [ -z "$since" ] || ! has_late_write "$tmp/left" || refuse changed
+  refuse failed rm
+}
+
+# Runs in a repository's folder. Without Git, nothing reads or writes the index.
+describe_index() {
+  has git && [ -d .git ] && [ ! -L .git ] || { echo none; return; }
+  unset GIT_INDEX_FILE GIT_WORK_TREE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
+  git --git-dir=.git -c core.fsmonitor=false ls-files -z -s -v 2>/dev/null | $sum
+}
+
+: >"$tmp/probe" && : >"$tmp/before" && existing "$tmp/in/trees" >"$tmp/old" || refuse failed tmp
+[ -z "$since" ] || is_as_it_was || answer declined
+
+mark "$epoch" || refuse failed mkdir
+clear_folders || refuse failed rm
+remove_old
+remove_empty_folders
+# The old files are gone, so whatever is in the way now is someone's work.
+if ! tar -xkmof - <"$tmp/in/delivery" 2>"$tmp/errors"; then
+  ! grep -q exists "$tmp/errors" || refuse changed
+  cat "$tmp/errors" >&2
+  refuse failed tar
+fi
+[ -f "$marker/$seal" ] || refuse cut
+eval "find ./\$marker/\$seal $describe" >"$tmp/reply" || refuse failed stat
+await_tick "$marker/$seal"
+
+# A write up to now shows in this checksum, and a later one in the file's change time.
+each "$tmp/in/summed" cat 2>/dev/null | $sum >>"$tmp/reply"
+n=0
+while [ -f "$tmp/in/index-$n" ]; do
+  # The dot keeps a name's final newlines.
+  folder=$(cat "$tmp/in/index-$n" && echo /.)
+  (if cd "$folder" 2>/dev/null; then describe_index; else echo none; fi) >>"$tmp/reply"
+  n=$((n + 1))
+done
+answer "$(cat "$tmp/reply")"
