@@ -40,7 +40,7 @@ impl Intake<'_> {
     /// The caller's own bundle. It does not carry the shallow boundary, which is therefore the staged one.
     pub(super) fn given(&self, bundle: &Path) -> Export {
         let shallow = self.staged(&RelPath::ROOT).map(|state| state.shallow.clone()).unwrap_or_default();
-        Export::Found(Found { bundle: Some(bundle.into()), shallow, ..Found::default() })
+        Export::Found(Box::new(Found { bundle: Some(bundle.into()), shallow, ..Found::default() }))
     }
 
     pub(super) fn import(

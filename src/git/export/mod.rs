@@ -42,7 +42,7 @@ pub(crate) enum Export {
     Worktree,
     /// It may hold commits, but they cannot be read: there is no `git`, or the format is one that we do not take.
     Unread,
-    Found(Found),
+    Found(Box<Found>),
 }
 
 #[derive(Debug, Default)]
@@ -138,7 +138,7 @@ fn export_git_folder(
     let worktrees = Worktrees { sandbox, work_dir, git_dir, refs: &refs, repo: &repo };
     let Ok(found) = look_beyond_refs(&worktrees, &mut state) else { return Ok(Export::Unusable) };
     if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
-        return Ok(Export::Found(found));
+        return Ok(Export::Found(Box::new(found)));
     }
     write_bundle(&repo, &state, wanted, bundle, found)
 }
@@ -181,7 +181,7 @@ fn write_bundle(repo: &Repo, state: &RepoState, wanted: &Wanted, bundle: &Path, 
     repo.check()?;
     written.and_then(|()| out.flush()).doing("write", bundle)?;
     found.bundle = Some(bundle.into());
-    Ok(packed.map_or(Export::Unusable, |()| Export::Found(found)))
+    Ok(packed.map_or(Export::Unusable, |()| Export::Found(Box::new(found))))
 }
 
 fn select(repo: &Repo, state: &RepoState, wanted: &Wanted) -> Result<Vec<Digest>> {

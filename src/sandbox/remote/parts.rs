@@ -249,13 +249,13 @@ impl<'a> Parts<'a> {
         for (number, (path, _)) in self.ask.repos.iter().enumerate() {
             let name = |part| format!("repo-{number}.{part}");
             let export = match self.fact(&name("status")).trim_ascii() {
-                b"found" => Export::Found(Found {
+                b"found" => Export::Found(Box::new(Found {
                     branch: RefName::new(self.fact(&name("branch")).trim_ascii()),
                     bundle: self.bundles.get(&name("bundle")).cloned(),
                     shallow: RepoState::parse_shallow(self.fact(&name("shallow"))),
                     exclude: self.fact(&name("exclude")).into(),
                     ..repo_notes::parse(self.fact(&name("notes")))?
-                }),
+                })),
                 b"missing" => Export::Missing,
                 b"hollow" => Export::Hollow,
                 b"unusable" => Export::Unusable,
