@@ -159,6 +159,17 @@ impl Repo {
         Ok(refs)
     }
 
+    /// Every ref and stash.
+    pub(super) fn state(&self) -> Result<RepoState> {
+        let mut refs = self.refs("refs/")?;
+        let top = RefName::new(b"refs/stash").and_then(|name| refs.remove(&name));
+        if let Some(top) = top {
+            let log = self.raw.reflog("refs/stash").git("read the stashes")?;
+            refs.extend(log.iter().map(|entry| digest(entry.id_new())).chain([top]).map(|id| (RefName::stash(id), id)));
+        }
+        Ok(RepoState { head: self.head()?, refs, shallow: self.shallow(), ..RepoState::default() })
+    }
+
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
         RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
     }
