@@ -12,7 +12,7 @@ use crate::error::{IoContext, Result};
 use crate::tree::{Blob, Blobs, Digest, FileType};
 
 /// Moves a committed transaction folder to the state folder.
-pub(super) fn keep(folder: &TxnFolder, journal: &Journal) -> Result<()> {
+pub(super) fn keep(folder: TxnFolder, journal: &Journal) -> Result<()> {
     let (disk, keep_in) = (folder.root.disk(), &journal.keep_in);
     let rename = || {
         disk.create_dir_all(keep_in.parent().unwrap_or(keep_in))?;
@@ -22,10 +22,12 @@ pub(super) fn keep(folder: &TxnFolder, journal: &Journal) -> Result<()> {
     match rename() {
         // A folder in the way is what an interrupted copy left.
         Err(error) if matches!(error.kind(), ErrorKind::CrossesDevices | ErrorKind::DirectoryNotEmpty) => {}
+        // SMB does not rename a folder in which a file is open.
+        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {}
         other => return other.doing("keep the displaced files in", keep_in),
     }
     if !has_receipt(&journal.id, keep_in) {
-        copy_displaced(folder, journal).doing("keep the displaced files in", keep_in)?;
+        copy_displaced(&folder, journal).doing("keep the displaced files in", keep_in)?;
     }
     write_receipt(disk, journal)?;
     folder.remove()
@@ -66,13 +68,14 @@ fn has_receipt(id: &str, keep_in: &Path) -> bool {
 
 /// Whether the apply `id` reached its commit point.
 pub(crate) fn committed(root: Option<&Root>, id: &str, keep_in: &Path) -> bool {
-    let in_workspace = |folder: TxnFolder| {
+    let in_workspace = |folder: &TxnFolder| {
         // The process may have died between the commit and its sync.
         matches!(folder.progress(), Ok(JournalState::Committed(journal)) if journal.id == id)
             && folder.dir.sync().is_ok()
     };
     // The receipt moves from the workspace to `keep_in`, so looking in this order cannot miss it.
-    root.and_then(|root| TxnFolder::open(root).ok()?).is_some_and(in_workspace) || has_receipt(id, keep_in)
+    let folders = root.and_then(|root| TxnFolder::open_all(root).ok()).unwrap_or_default();
+    folders.iter().any(in_workspace) || has_receipt(id, keep_in)
 }
 
 /// The files and link targets that an apply displaced, for undoing it.

@@ -14,6 +14,8 @@ pub(crate) enum Access {
 }
 
 /// An `flock` on the workspace folder itself, so that every alias of the folder shares it and a crash releases it.
+///
+/// Two mounts of one share do not see each other's lock on a folder, so a running apply locks a file as well.
 #[derive(Debug)]
 pub(crate) struct WorkspaceLock {
     file: File,
@@ -31,7 +33,7 @@ impl WorkspaceLock {
             .doing("lock", workspace)
     }
 
-    fn try_lock(file: File, access: Access) -> io::Result<Option<Self>> {
+    pub(super) fn try_lock(file: File, access: Access) -> io::Result<Option<Self>> {
         let locked = match access {
             Access::Shared => fs2::FileExt::try_lock_shared(&file),
             Access::Exclusive => fs2::FileExt::try_lock_exclusive(&file),

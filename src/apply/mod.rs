@@ -1,6 +1,6 @@
 //! Changes a workspace's files, refs and index in one transaction. Nothing else writes there.
 //!
-//! 1. New contents are written into `.copyback-txn/` and synced, and then the journal is.
+//! 1. New contents are written into the transaction folder and synced, and then the journal is.
 //! 2. Git's locks are taken, and refs and index are compared with the plan.
 //! 3. Each path changes by rename. What it displaces stays in the folder, and is compared with the plan by hash.
 //! 4. RefFiles, reflogs and index are replaced by rename, and every touched folder is synced.
@@ -13,6 +13,7 @@ pub(crate) mod format;
 mod journal;
 mod keep;
 mod lock;
+mod place;
 mod prepare;
 mod recover;
 mod repo;
@@ -29,14 +30,14 @@ pub(crate) use journal::Journal;
 pub(crate) use keep::{Displaced, committed};
 pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
 #[cfg(test)]
-pub(crate) use recover::{Recovered, Recovery};
-pub(crate) use recover::{needs_recovery, recover};
+pub(crate) use recover::Recovered;
+pub(crate) use recover::{Claim, Recovery, is_running, needs_recovery, recover};
 pub(crate) use transaction::{RefEdit, RefTarget, RepoEdit, Transaction};
 pub(crate) use writable::check_writable;
 
 use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::Blobs;
+use crate::tree::{Blobs, RelPath};
 use folder::TxnFolder;
 use prepare::Prepared;
 use repo::RepoUpdate;
@@ -46,6 +47,14 @@ use repo::RepoUpdate;
 pub(crate) struct Failed {
     pub(crate) error: Error,
     pub(crate) effect: Aftermath,
+    /// As [`recover::Recovered::kept`].
+    pub(crate) kept: Vec<RelPath>,
+}
+
+impl Failed {
+    fn new(error: Error, effect: Aftermath) -> Self {
+        Self { error, effect, kept: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,28 +75,33 @@ pub(crate) fn apply(
     blobs: &dyn Blobs,
     keep_in: &Path,
 ) -> Result<(), Failed> {
-    let untouched = |error| Failed { error, effect: Aftermath::RolledBack };
+    let untouched = |error| Failed::new(error, Aftermath::RolledBack);
     let mut journal = describe(root, txn, keep_in).map_err(untouched)?;
     if txn.writes_nothing() {
         return leave_receipt(root, &journal);
     }
-    let folder = TxnFolder::create(root).map_err(untouched)?;
-    let prepared = match start(&folder, &mut journal, txn, blobs) {
+    let mut folder = TxnFolder::create(root).map_err(untouched)?;
+    match folder.claim() {
+        Err(error) if error.reason() == Reason::WorkspaceLocked => return Err(untouched(error)),
+        Err(error) => return Err(discard(folder, error)),
+        Ok(()) => {}
+    }
+    let prepared = match start(&mut folder, &mut journal, txn, blobs) {
         Ok(prepared) => prepared,
-        Err(error) => return Err(discard(&folder, error)),
+        Err(error) => return Err(discard(folder, error)),
     };
     let mut reached = 0;
     if let Err(error) = commit(&folder, &journal, &prepared, &mut reached) {
         let steps = &journal.steps[..reached];
         return Err(match folder.revoke_commit().and_then(|()| recover::roll_back(&folder, &journal, steps)) {
-            Ok(()) => discard(&folder, error),
+            Ok(kept) => Failed { kept, ..discard(folder, error) },
             Err(cause) => {
                 tracing::error!(%cause, "cannot roll back");
-                Failed { error, effect: Aftermath::Interrupted }
+                Failed::new(error, Aftermath::Interrupted)
             }
         });
     }
-    if let Err(error) = recover::finish(&folder, &journal) {
+    if let Err(error) = recover::finish(folder, &journal) {
         tracing::warn!(%error, "the restore is committed, and its clean-up is left to the next command");
     }
     Ok(())
@@ -106,15 +120,15 @@ fn describe(root: &Root, txn: &Transaction, keep_in: &Path) -> Result<Journal> {
 
 fn leave_receipt(root: &Root, journal: &Journal) -> Result<(), Failed> {
     let compared = RepoUpdate::all(root, journal).iter().try_for_each(RepoUpdate::compare_refs);
-    compared.map_err(|error| Failed { error, effect: Aftermath::RolledBack })?;
+    compared.map_err(|error| Failed::new(error, Aftermath::RolledBack))?;
     keep::write_receipt(root.disk(), journal).map_err(|error| match root.disk().remove_tree(&journal.keep_in) {
-        Err(_) if committed(None, &journal.id, &journal.keep_in) => Failed { error, effect: Aftermath::Interrupted },
-        _ => Failed { error, effect: Aftermath::RolledBack },
+        Err(_) if committed(None, &journal.id, &journal.keep_in) => Failed::new(error, Aftermath::Interrupted),
+        _ => Failed::new(error, Aftermath::RolledBack),
     })
 }
 
-fn start(folder: &TxnFolder, journal: &mut Journal, txn: &Transaction, blobs: &dyn Blobs) -> Result<Vec<Prepared>> {
-    folder.furnish()?;
+fn start(folder: &mut TxnFolder, journal: &mut Journal, txn: &Transaction, blobs: &dyn Blobs) -> Result<Vec<Prepared>> {
+    folder.furnish(place::shelter(folder.root, &txn.changes))?;
     let prepared = prepare::prepare(folder, &txn.changes, blobs)?;
     journal.home = folder.identity()?;
     journal.steps = prepared.iter().map(|it| it.step.clone()).collect();
@@ -145,11 +159,11 @@ fn commit(folder: &TxnFolder, journal: &Journal, prepared: &[Prepared], reached:
 }
 
 /// Ends an apply whose workspace is as it was.
-fn discard(folder: &TxnFolder, error: Error) -> Failed {
+fn discard(folder: TxnFolder, error: Error) -> Failed {
     if let Err(error) = folder.remove() {
         tracing::warn!(%error, "the clean-up is left to the next command");
     }
-    Failed { error, effect: Aftermath::RolledBack }
+    Failed::new(error, Aftermath::RolledBack)
 }
 
 fn host_changed(what: impl Display) -> Error {

@@ -10,7 +10,7 @@ use super::folder::TxnFolder;
 use super::journal::{FileAction, FileStep, Permissions};
 use crate::disk::{Dir, Root, if_present};
 use crate::error::{IoContext, Result};
-use crate::tree::{Entry, RelPath, Stat};
+use crate::tree::{Entry, FileType, RelPath, Stat};
 
 /// The mode of a folder that has been made again but has not got its permissions back.
 const UNFINISHED: u32 = 0o1700;
@@ -55,8 +55,8 @@ fn withdraw(folder: &TxnFolder, step: &FileStep) -> io::Result<()> {
     let Some(stat) = folder.root.stat(&step.path)? else { return Ok(()) };
     let Some(parent) = if_present(folder.root.dir(&step.path.parent()))? else { return Ok(()) };
     let (name, slot) = (step.path.name(), step.slot.main());
-    let in_slot = stat_after_half_move(&folder.dir, &slot, &stat)?;
-    stat_after_half_move(&folder.dir, &step.slot.aside(), &stat)?;
+    let in_slot = stat_after_half_move(&folder.dir, &slot, (&parent, name, &stat))?;
+    stat_after_half_move(&folder.dir, &step.slot.aside(), (&parent, name, &stat))?;
     match (step.action, in_slot) {
         (FileAction::MakeDir, _) if stat.is_dir() => match parent.remove_dir(name) {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
@@ -75,10 +75,27 @@ fn withdraw(folder: &TxnFolder, step: &FileStep) -> io::Result<()> {
 }
 
 /// Completes a [`Dir::rename_new`] that left the file both in its slot and in the workspace.
-fn stat_after_half_move(dir: &Dir, slot: &[u8], in_workspace: &Stat) -> io::Result<Option<Stat>> {
-    match dir.stat(slot)? {
-        Some(stat) if stat == *in_workspace => dir.remove_file(slot).map(|()| None),
-        other => Ok(other),
+fn stat_after_half_move(dir: &Dir, slot: &[u8], in_workspace: Named) -> io::Result<Option<Stat>> {
+    let Some(stat) = dir.stat(slot)? else { return Ok(None) };
+    let other = in_workspace.2;
+    // Some file systems, such as sshfs, give each name of a file an inode number of its own.
+    if stat == *other || (stat.mtime == other.mtime && are_alike((dir, slot, &stat), in_workspace)?) {
+        return dir.remove_file(slot).map(|()| None);
+    }
+    Ok(Some(stat))
+}
+
+/// A name in a folder, and its stat.
+type Named<'a> = (&'a Dir, &'a [u8], &'a Stat);
+
+/// Whether two files or links have the same content and mode.
+fn are_alike((dir, name, stat): Named, (other_dir, other_name, other): Named) -> io::Result<bool> {
+    if stat.is_dir() || (stat.mode, stat.size) != (other.mode, other.size) {
+        return Ok(false);
+    }
+    match dir.entry(name, stat) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+        entry => entry?.map_or(Ok(false), |entry| holds(other_dir, other_name, other, entry)),
     }
 }
 
@@ -127,10 +144,22 @@ fn make_way(root: &Root, path: &RelPath) -> io::Result<RelPath> {
 fn put_back(folder: &TxnFolder, slot: &[u8], home: &RelPath, name: &[u8]) -> io::Result<RelPath> {
     let parent = folder.root.dir(home)?;
     let landed = first_usable(name, |name| match folder.dir.rename_new(slot, &parent, name) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => has_twin(folder, slot, &parent, name),
         other => other.map(|()| true),
     })?;
     Ok(home.join(landed))
+}
+
+/// Whether `name` durably holds what the slot does, as it may after `git stash` or `git checkout`.
+fn has_twin(folder: &TxnFolder, slot: &[u8], parent: &Dir, name: &[u8]) -> io::Result<bool> {
+    let Some((ours, theirs)) = folder.dir.stat(slot)?.zip(parent.stat(name)?) else { return Ok(false) };
+    if !are_alike((&folder.dir, slot, &ours), (parent, name, &theirs))? {
+        return Ok(false);
+    }
+    if theirs.file_type() == FileType::File {
+        folder.round().files(parent, [name.to_vec()]).run()?;
+    }
+    Ok(true)
 }
 
 /// Offers `name`, `name.copyback-kept`, `name.copyback-kept-2` and so on, until `take` accepts one.

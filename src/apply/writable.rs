@@ -6,9 +6,9 @@ use super::Transaction;
 use super::repo::folders_of;
 use crate::disk::{Root, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::RelPath;
+use crate::tree::{Entry, RelPath};
 
-/// Fails if a folder that must change is not writable or is on another mount, or if a new name is too long.
+/// Fails if a folder that must change is not writable or is on another mount or subvolume, or if a new name is too long.
 ///
 /// A read-only file is no obstacle, since it is replaced by rename.
 pub(crate) fn check_writable(root: &Root, txn: &Transaction) -> Result<()> {
@@ -21,20 +21,31 @@ pub(crate) fn check_writable(root: &Root, txn: &Transaction) -> Result<()> {
         return Err(Error::new(Reason::LimitPassed, message));
     }
     let parents = txn.changes.iter().filter(|change| change.old != change.new).map(|change| change.path.parent());
+    let removed = txn.changes.iter().filter(|change| change.old == Some(Entry::Dir) && change.new != change.old);
+    for folder in removed.map(|change| &change.path) {
+        // A folder that cannot be opened can still be removed, if it is empty.
+        if root.dir(folder).is_ok_and(|dir| dir.is_apart_from(&top)) {
+            return Err(out_of_reach(folder));
+        }
+    }
     for folder in parents.chain([RelPath::ROOT]).collect::<BTreeSet<_>>() {
         // A folder that is yet to be made has a change of its own, through which its parent is checked.
         let dir = if_present(root.dir(&folder).and_then(|dir| dir.check_writable().map(|()| dir)))
             .doing("write to", root.path().join(folder.as_path()).components().as_path())?;
         if dir.is_some_and(|dir| dir.is_apart_from(&top)) {
-            let message = format!(
-                "{folder} is on another mount than the workspace, and one transaction cannot change both; \
-                 leave it out with --skip {folder}"
-            );
-            return Err(Error::new(Reason::PermissionDenied, message));
+            return Err(out_of_reach(&folder));
         }
     }
     for folder in txn.repos.iter().flat_map(folders_of) {
         if_present(root.disk().dir(&folder).and_then(|dir| dir.check_writable())).doing("write to", &folder)?;
     }
     Ok(())
+}
+
+fn out_of_reach(folder: &RelPath) -> Error {
+    let message = format!(
+        "{folder} is on another mount or subvolume than the workspace, and one transaction cannot change both; \
+         leave it out with --skip {folder}"
+    );
+    Error::new(Reason::PermissionDenied, message)
 }

@@ -54,10 +54,13 @@ impl Dir {
             || !self.disk.system().stat(self.at(name)).is_err_and(|error| is_any(&error, &[Errno::NAMETOOLONG]))
     }
 
-    /// Whether a mount point lies between the two folders, so that nothing can be renamed from one to the other.
+    /// Whether a mount point or the edge of a subvolume lies between the two folders, so that nothing can be renamed
+    /// from one to the other.
     pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
+        let device = |dir: &Self| rustix::fs::fstat(&dir.handle.file).ok().map(|stat| stat.st_dev);
         // The mounts are compared before the names are, and `.` can never be renamed.
         rustix::fs::renameat(&self.handle.file, ".", &other.handle.file, ".") == Err(Errno::XDEV)
+            || device(self).zip(device(other)).is_some_and(|(one, other)| one != other)
     }
 
     pub(crate) fn dir(&self, name: &[u8]) -> io::Result<Self> {
@@ -89,6 +92,15 @@ impl Dir {
         match stat_of(&handle)? {
             stat if stat.file_type() == FileType::File => Ok((handle.file, stat)),
             _ => Err(io::Error::new(ErrorKind::InvalidInput, "not a regular file")),
+        }
+    }
+
+    /// Opens a file in order to lock it. NFS grants an exclusive lock only on a file that is open for writing.
+    pub(crate) fn open_to_lock(&self, name: &[u8]) -> io::Result<File> {
+        let open = |flags| self.disk.system().open(self.at(name), flags, 0).map(|handle| handle.file);
+        match open(READING | OFlags::RDWR) {
+            Err(error) if is_any(&error, &[Errno::ACCESS, Errno::ROFS]) => open(READING),
+            other => other,
         }
     }
 
@@ -190,6 +202,10 @@ pub(crate) struct DiskFile {
 }
 
 impl DiskFile {
+    pub(crate) fn into_file(self) -> File {
+        self.handle.file
+    }
+
     /// Makes the content durable. The file's name needs a sync of its folder.
     pub(crate) fn sync(&self) -> io::Result<()> {
         self.disk.system().sync(&self.handle, Flush::ToMedium)

@@ -1,11 +1,15 @@
 //! Removing a tree of any depth, with one open folder at a time.
 
 use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
 
 use rustix::fs::AtFlags;
 
 use super::system::permissions;
 use super::{Dir, Owner, if_present};
+
+/// How long FUSE or NFS may take to notice that a removed file has been closed.
+const CLOSE_WAIT: Duration = Duration::from_millis(250);
 
 /// A folder that is being emptied.
 struct Level {
@@ -31,10 +35,34 @@ impl Dir {
                 if current.own_stat()?.inode != level.parent_inode {
                     return Err(io::Error::other("a folder was moved while it was being removed"));
                 }
-                if_present(current.remove_dir(&level.name))?;
+                if_present(current.remove_emptied_dir(&level.name, self))?;
             }
         }
         Ok(())
+    }
+
+    /// Removes a folder whose files have been removed.
+    ///
+    /// FUSE and NFS keep a removed file under a hidden name until it is closed. One that stays open moves to `refuge`.
+    pub(crate) fn remove_emptied_dir(&self, name: &[u8], refuge: &Self) -> io::Result<()> {
+        let is_placeholder = |name: &Vec<u8>| name.starts_with(b".fuse_hidden") || name.starts_with(b".nfs");
+        let start = Instant::now();
+        loop {
+            let error = match self.remove_dir(name) {
+                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => error,
+                other => return other,
+            };
+            let dir = self.dir(name)?;
+            let left = dir.names()?;
+            if !left.iter().all(is_placeholder) {
+                return Err(error);
+            }
+            if start.elapsed() > CLOSE_WAIT {
+                left.iter().try_for_each(|file| if_present(dir.rename(file, refuge, file)).map(drop))?;
+                return self.remove_dir(name);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 
     fn remove_or_enter(&self, name: Vec<u8>) -> io::Result<Option<(Self, Level)>> {

@@ -8,7 +8,7 @@ use crate::job::{Job, fence, owner_died, workspace};
 use crate::lifecycle::{self, Operation};
 use crate::report::{Event, Report, State};
 use crate::restore::{self, Request, RestoreKind, hooks};
-use crate::store::{Owner, RunRecord};
+use crate::store::{Owner, RunRecord, own_refs};
 
 enum Finding {
     Nothing,
@@ -42,9 +42,18 @@ pub(super) async fn recover(job: Job, request: Request) -> Result<Option<Report>
 
 fn examine(job: &Job, request: &Request) -> Result<Finding> {
     let seen = job.dir.read()?;
+    let mut has_kept_files = false;
     if !request.dry_run {
-        roll_back_workspace(job, &seen)?;
+        own_refs::drop_empty(&seen);
+        has_kept_files = roll_back_workspace(job, &seen)?;
     }
+    match examine_run(job, request, &seen)? {
+        Finding::Nothing if has_kept_files => Ok(Finding::Settled(Box::new(job.dir.read()?.report()))),
+        finding => Ok(finding),
+    }
+}
+
+fn examine_run(job: &Job, request: &Request, seen: &RunRecord) -> Result<Finding> {
     if seen.mark.is_none() && lifecycle::refuses(seen.state(), Operation::Recover) {
         return Ok(Finding::Nothing);
     }
@@ -64,15 +73,16 @@ fn examine(job: &Job, request: &Request) -> Result<Finding> {
 }
 
 /// Rolls back an interrupted apply, whichever run it belongs to, unless a live process has the workspace's lock.
-fn roll_back_workspace(job: &Job, record: &RunRecord) -> Result<()> {
+/// Says whether files came back under another name.
+fn roll_back_workspace(job: &Job, record: &RunRecord) -> Result<bool> {
     let store = &job.dir.store;
-    let Ok(root) = workspace::open(store, &record.workspace) else { return Ok(()) };
+    let Ok(root) = workspace::open(store, &record.workspace) else { return Ok(false) };
     if apply::needs_recovery(&root)
         && let Some(lock) = workspace::try_lock(store, &root, Access::Exclusive)?
     {
-        workspace::roll_back(&lock, &root)?;
+        return workspace::roll_back(job, &lock, &root);
     }
-    Ok(())
+    Ok(false)
 }
 
 /// Counts a restore whose process died as a failure, so that one which kills its process is not tried for ever.

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use sha2::{Digest as _, Sha256};
 
 use super::Repo;
-use super::quarantine::install_file;
-use crate::error::Result;
+use crate::error::{IoContext, Result};
 use crate::tree::{Digest, RelPath};
 
 /// What a commit holds in place of a large file.
@@ -54,6 +53,7 @@ impl Repo {
 
     /// Stores content that [`Pointer::names`].
     pub(crate) fn add_lfs_file(&self, pointer: &Pointer, content: &mut dyn Read) -> Result<()> {
-        install_file(content, &self.lfs_file(pointer))
+        let (path, name) = (self.lfs_file(pointer), hex::encode(pointer.hash));
+        self.add_object_files(path.parent().unwrap_or(&path), vec![(name.as_bytes(), content)]).doing("write", &path)
     }
 }

@@ -2,11 +2,13 @@
 
 mod ancestry;
 mod export;
+mod files;
 mod history;
 pub(crate) mod index;
 pub(crate) mod lfs;
 mod objects;
 mod outside;
+mod own_refs;
 mod patch;
 mod plain_pack;
 mod quarantine;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use git2::ObjectType;
@@ -170,30 +169,15 @@ impl Repo {
     }
 
     fn install(&self, files: &[PathBuf]) -> Result<()> {
-        let folder = self.common_dir().join("objects/pack");
-        for (source, name) in files.iter().filter_map(|file| Some((file, file.file_name()?))) {
-            install_file(&mut File::open(source).doing("read", source)?, &folder.join(name))?;
+        if files.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let mut opened = files.iter().map(|file| File::open(file).doing("read", file)).collect::<Result<Vec<_>>>()?;
+        let names = files.iter().map(|file| file.file_name().unwrap_or_default().as_encoded_bytes());
+        let contents = opened.iter_mut().map(|file| file as &mut dyn Read);
+        let folder = self.common_dir().join("objects/pack");
+        self.add_object_files(&folder, names.zip(contents).collect()).doing("write a pack in", &folder)
     }
-}
-
-/// Writes an immutable file of an object store durably, owned as its folder is. One that exists is left alone.
-pub(super) fn install_file(content: &mut dyn Read, path: &Path) -> Result<()> {
-    let (Some(folder), false) = (path.parent(), path.exists()) else { return Ok(()) };
-    let mut write = || {
-        fs::create_dir_all(folder)?;
-        // `git gc` clears away stale files with this prefix.
-        let mut temp = tempfile::Builder::new().prefix("tmp_copyback_").tempfile_in(folder)?;
-        io::copy(content, temp.as_file_mut())?;
-        let owner = folder.metadata()?;
-        temp.as_file().set_permissions(fs::Permissions::from_mode(owner.mode() & 0o444))?;
-        let _ = std::os::unix::fs::fchown(temp.as_file(), Some(owner.uid()), Some(owner.gid()));
-        temp.as_file().sync_all()?;
-        temp.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().doing("write", path)
 }
 
 fn unsafe_tree(what: &str) -> Error {

@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::index::{Index, IndexError};
-use super::{GitContext, Head, RefName, RepoState, digest, oid, outside};
+use super::{GitContext, Head, RefName, RepoState, digest, outside};
 use crate::control::Control;
-use crate::disk::Root;
+use crate::disk::{Disk, Root};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, RelPath};
 
@@ -22,6 +22,7 @@ pub(crate) struct Repo {
     pub(super) raw: git2::Repository,
     pub(super) work_dir: PathBuf,
     pub(super) control: Option<Control>,
+    pub(super) disk: Disk,
 }
 
 impl Repo {
@@ -39,7 +40,7 @@ impl Repo {
                 Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
                     Err(error).doing("read", work_dir.join(".git"))
                 }
-                _ => Self::open(&work_dir),
+                _ => Ok(Self::open(&work_dir)?.map(|repo| repo.on(workspace.disk()))),
             },
             None => Ok(None),
         }
@@ -85,7 +86,12 @@ impl Repo {
             }
         })?;
         raw.odb().and_then(|odb| odb.add_new_mempack_backend(1000).map(drop)).git("open the object database")?;
-        Ok(Self { raw, work_dir: work_dir.into(), control: None })
+        Ok(Self { raw, work_dir: work_dir.into(), control: None, disk: Disk::default() })
+    }
+
+    /// Makes objects and Copyback's own refs go through `disk`.
+    pub(crate) fn on(self, disk: &Disk) -> Self {
+        Self { disk: disk.clone(), ..self }
     }
 
     /// Makes reading and packing objects give heartbeats, and fail once the call is cancelled.
@@ -172,19 +178,6 @@ impl Repo {
 
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
         RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
-    }
-
-    /// Points one of Copyback's own refs at an object, outside any transaction.
-    pub(crate) fn set_own_ref(&self, name: &str, target: Digest) -> Result<()> {
-        self.raw.reference(name, oid(target), true, "copyback").map(drop).git("write a ref")
-    }
-
-    /// Deletes Copyback's own refs whose names start with `prefix`.
-    pub(crate) fn delete_own_refs(&self, prefix: &str) -> Result<()> {
-        for name in self.refs(prefix)?.keys() {
-            self.raw.find_reference(name.as_str()).and_then(|mut found| found.delete()).git("delete a ref")?;
-        }
-        Ok(())
     }
 
     pub(crate) fn index(&self) -> Result<Index> {

@@ -87,6 +87,7 @@ fn conclude_apply(dir: &RunDir, record: &mut RunRecord) {
     }
     let is_half_done = root.as_ref().is_some_and(apply::needs_recovery);
     record.mark = None;
+    record.abandoned_apply = Some(mark.apply);
     record.outcome.effect = if is_half_done { Effect::Interrupted } else { Effect::RolledBack };
     if matches!(mark.intent, Intent::Restore { .. }) && record.state() == State::Restoring {
         lifecycle::hold(record, &owner_died().at(Step::Apply));

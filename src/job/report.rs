@@ -1,7 +1,8 @@
 //! A record as its caller sees it.
 
-use crate::report::{CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop};
+use crate::report::{CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop, Warning, WarningKind};
 use crate::store::{Invocation, Outcome, RunRecord, Starter};
+use crate::tree::printable;
 
 impl RunRecord {
     pub(crate) fn report(&self) -> Report {
@@ -34,12 +35,25 @@ impl RunRecord {
             commits: summary.commits,
             command: self.invocation.as_ref().map(command_outcome),
             hooks: self.collected.iter().cloned().chain(hooks).collect(),
-            warnings: summary.warnings,
+            warnings: summary.warnings.into_iter().chain(self.kept_file_warnings()).collect(),
             bytes_received,
             workspace: self.workspace.to_string_lossy().into(),
             sandbox: self.sandbox.claim.map(|_| self.sandbox.path.to_string_lossy().into()),
             history: self.history.clone(),
         }
+    }
+
+    /// Tells of each file that a rollback put back under another name, until someone has dealt with it.
+    fn kept_file_warnings(&self) -> impl Iterator<Item = Warning> {
+        let still_there = self.kept_files.iter().filter(|path| self.workspace.join(&path.0).symlink_metadata().is_ok());
+        still_there.map(|path| {
+            let message = format!(
+                "{} is your version from before an interrupted restore. Its own name was taken by a later change, \
+                 which stays. Compare the two, then delete it.",
+                printable(path.as_os_str().as_encoded_bytes())
+            );
+            Warning { kind: WarningKind::FileKept, message }
+        })
     }
 
     fn notice(&self, outcome: &Outcome) -> Option<Notice> {

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::Job;
-use crate::apply::{self, Access, RepoEdit, WorkspaceLock};
+use crate::apply::{self, Access, Claim, Recovery, RepoEdit, WorkspaceLock};
 use crate::disk::{Root, is_absent};
 use crate::error::{AtStep, Error, IoContext, Reason, Result, Step};
-use crate::store::Store;
+use crate::store::{RunDir, RunId, RunRecord, Store, StoredPath};
+use crate::tree::RelPath;
 
 pub(crate) fn open(store: &Store, path: &Path) -> Result<Root> {
     match store.disk.root(path) {
@@ -23,8 +24,10 @@ pub(crate) fn missing(path: &Path) -> Error {
     )
 }
 
+/// `None` if another process has the lock, or is applying through another mount of the same share.
 pub(crate) fn try_lock(store: &Store, root: &Root, access: Access) -> Result<Option<WorkspaceLock>> {
-    WorkspaceLock::try_acquire(root.path(), &store.home().join("locks"), access)
+    let lock = WorkspaceLock::try_acquire(root.path(), &store.home().join("locks"), access)?;
+    Ok(lock.filter(|_| !apply::is_running(root)))
 }
 
 /// Takes the lock, and first rolls back any apply that a dead holder left.
@@ -35,7 +38,7 @@ pub(crate) fn lock(job: &Job, root: &Root, access: Access, timeout: Duration) ->
             drop(lock);
             lock = wait_for_lock(job, root, Access::Exclusive, timeout)?;
         }
-        roll_back(&lock, root)?;
+        roll_back(job, &lock, root)?;
     }
     Ok(lock)
 }
@@ -63,9 +66,49 @@ pub(crate) fn wait_for_git(job: &Job, edits: &[RepoEdit], timeout: Duration, sta
     Ok(true)
 }
 
-pub(crate) fn roll_back(lock: &WorkspaceLock, root: &Root) -> Result<()> {
-    if let Some(recovered) = apply::recover(lock, root).at(Step::Recovery)? {
+/// Settles an interrupted apply. Says whether files came back under another name, which the job's report then tells.
+pub(crate) fn roll_back(job: &Job, lock: &WorkspaceLock, root: &Root) -> Result<bool> {
+    let store = &job.dir.store;
+    let is_vouched_for =
+        |claim: &Claim| run_in(store, claim.run, root).is_some_and(|(_, record)| vouches_for(&record, claim));
+    let mut has_kept = false;
+    for recovered in apply::recover(lock, root, &is_vouched_for).at(Step::Recovery)? {
         tracing::info!(run = recovered.run, apply = recovered.id, outcome = ?recovered.outcome, "settled an interrupted apply");
+        note_kept(&job.dir, &recovered.kept);
+        if let Some((interrupted, _)) = run_in(store, &recovered.run, root) {
+            note_kept(&interrupted, &recovered.kept);
+        }
+        has_kept |= !recovered.kept.is_empty();
     }
-    Ok(())
+    Ok(has_kept)
+}
+
+/// The run of this name, if its workspace is `root`.
+fn run_in(store: &Store, run: &str, root: &Root) -> Option<(RunDir, RunRecord)> {
+    let dir = store.run(&RunId::new(run).ok()?);
+    let record = dir.read().ok().filter(|record| *record.workspace == *root.path())?;
+    Some((dir, record))
+}
+
+/// Whether the record knows of the apply that a journal names. An apply's id is random, so it cannot be made up.
+fn vouches_for(record: &RunRecord, claim: &Claim) -> bool {
+    let mut open = record.mark.iter().map(|mark| &mark.apply).chain(&record.abandoned_apply);
+    let has_committed = record.applies.iter().any(|apply| apply.name == claim.id);
+    open.any(|id| id == claim.id) || (claim.outcome == Recovery::Finished && has_committed)
+}
+
+/// Records the files that a rollback put back under another name.
+pub(crate) fn note_kept(dir: &RunDir, kept: &[RelPath]) {
+    if kept.is_empty() {
+        return;
+    }
+    let noted = dir.change(|record| {
+        record.kept_files.extend(kept.iter().map(|path| StoredPath(path.as_path().to_owned())));
+        record.kept_files.sort_by(|one, other| one.0.cmp(&other.0));
+        record.kept_files.dedup();
+    });
+    // The rollback is done, and has logged each file.
+    if let Err(error) = noted {
+        tracing::debug!(%error, "the report will not list the files that were kept");
+    }
 }

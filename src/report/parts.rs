@@ -264,6 +264,8 @@ open_names! {
         IgnoredNotSent,
         /// The sandbox committed files that its folder held before staging.
         PreexistingCommitted,
+        /// A rollback put a file back as `NAME.copyback-kept`, because its name was taken since.
+        FileKept,
     }
 }
 

@@ -31,11 +31,12 @@ pub(crate) fn apply_permitted(
     let _span = tracing::debug_span!("apply").entered();
     let keep_in = job.dir.displaced_path(&transaction.id);
     let Err(failed) = apply::apply(permit, root, transaction, blobs, &keep_in) else { return Ok(()) };
+    workspace::note_kept(&job.dir, &failed.kept);
     let error = failed.error.at(Step::Apply);
     if failed.effect == Aftermath::RolledBack {
         return Err(NotApplied { error, effect: Effect::RolledBack });
     }
-    if workspace::roll_back(lock, root).is_err() {
+    if workspace::roll_back(job, lock, root).is_err() {
         return Err(NotApplied { error, effect: Effect::Interrupted });
     }
     if apply::committed(Some(root), &transaction.id, &keep_in) {

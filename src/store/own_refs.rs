@@ -44,6 +44,7 @@ pub(crate) fn pinned(record: &RunRecord) -> impl Iterator<Item = Repo> {
 }
 
 pub(crate) fn unpin(record: &RunRecord, _: &Clearance<OfPins>) -> Result<()> {
+    drop_empty(record);
     pinned(record).try_for_each(|repo| repo.delete_own_refs(&pin_prefix(&record.id)))
 }
 
@@ -51,4 +52,13 @@ pub(crate) fn unpin(record: &RunRecord, _: &Clearance<OfPins>) -> Result<()> {
 pub(crate) fn remove_all(record: &RunRecord, clearance: &Clearance<OfRun>) -> Result<()> {
     unpin(record, &Clearance::with_run(clearance))?;
     pinned(record).try_for_each(|repo| repo.delete_own_refs(&kept_prefix(&record.id)))
+}
+
+/// Removes the empty refs that a power cut left in the run's repositories, as far as this process may.
+pub(crate) fn drop_empty(record: &RunRecord) {
+    for repo in pinned(record) {
+        if let Err(error) = repo.drop_empty_own_refs() {
+            tracing::debug!(%error, "empty refs may be left");
+        }
+    }
 }

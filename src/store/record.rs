@@ -212,6 +212,10 @@ pub(crate) struct RunRecord {
     /// Whether a person accepted `result`.
     pub(crate) accepted: bool,
     pub(crate) mark: Option<Mark>,
+    /// The last marked apply that was given up. Its journal may still turn up, when its volume is mounted again.
+    pub(crate) abandoned_apply: Option<String>,
+    /// The workspace's files that a rollback put back under another name.
+    pub(crate) kept_files: Vec<StoredPath>,
     /// The codes of the restores that failed in a row since the last success or acceptance.
     pub(crate) failures: Vec<Code>,
     pub(crate) applies: Vec<ApplyRef>,
@@ -248,6 +252,8 @@ impl RunRecord {
             earlier_results: Vec::new(),
             accepted: false,
             mark: None,
+            abandoned_apply: None,
+            kept_files: Vec::new(),
             failures: Vec::new(),
             applies: Vec::new(),
             pinned: Vec::new(),

@@ -279,9 +279,11 @@ impl RunDir {
     pub(crate) fn remove(&self, _: &Clearance<OfRun>) -> Result<()> {
         let disk = &self.store.disk;
         let retired = self.store.retire(&self.id);
-        disk.remove_tree(&self.record_path())
-            .and_then(|()| disk.remove_tree(&self.path))
-            .doing("remove", &self.path)?;
+        disk.remove_tree(&self.record_path()).doing("remove", &self.path)?;
+        // The caller holds `owner` open, and on FUSE and NFS an open file keeps its folder from being removed.
+        let aside = self.path.with_file_name(format!(".owner-{}", crate::control::random_name(12)));
+        let _ = disk.rename(&self.path.join("owner"), &aside).and_then(|()| disk.remove_tree(&aside));
+        disk.remove_tree(&self.path).doing("remove", &self.path)?;
         // A full disk must not keep a run from being dropped, and has room now.
         retired.or_else(|_| self.store.retire(&self.id)).doing("note the dropped run in", self.store.home())
     }

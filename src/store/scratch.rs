@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Flock, Store, children};
+use crate::disk::SyncRound;
 use crate::error::{IoContext, Result};
 use crate::git::Repo;
 
@@ -37,7 +38,7 @@ impl Store {
         let parent = self.home.join("tmp");
         let Ok(no_new_ones) = Flock::wait(&parent) else { return };
         let take = |path: PathBuf| Some(Scratch { store: self.clone(), _lock: Flock::try_take(&path).ok()??, path });
-        let dead: Vec<_> = children(&parent).into_iter().filter_map(take).collect();
+        let dead: Vec<_> = children(&parent).into_iter().filter(|path| path.is_dir()).filter_map(take).collect();
         drop(no_new_ones);
         drop(dead);
     }
@@ -61,16 +62,13 @@ impl Scratch {
         format!("refs/copyback/imported/{}", self.token())
     }
 
-    /// Notes, before the ref is made, that the repository in `work_dir` gets it.
+    /// Notes durably, before the ref is made, that the repository in `work_dir` gets it.
     pub(crate) fn note_repository(&self, work_dir: &Path) -> Result<()> {
         let path = self.path.join(NOTE);
         let line = [work_dir.as_os_str().as_bytes(), b"\0"].concat();
-        File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .and_then(|mut note| note.write_all(&line))
-            .doing("write", &path)
+        let mut note = File::options().create(true).append(true).open(&path).doing("create", &path)?;
+        note.write_all(&line).doing("write", &path)?;
+        SyncRound::new(&self.store.disk).paths(path.ancestors().take(3).map(Path::to_owned)).run().doing("sync", &path)
     }
 }
 
@@ -79,7 +77,7 @@ impl Drop for Scratch {
         let note = fs::read(self.path.join(NOTE)).unwrap_or_default();
         for work_dir in note.split(|&b| b == 0).filter(|path| !path.is_empty()) {
             if let Ok(Some(repo)) = Repo::open(OsStr::from_bytes(work_dir).as_ref())
-                && let Err(error) = repo.delete_own_refs(&self.imported_ref())
+                && let Err(error) = repo.on(&self.store.disk).delete_own_refs(&self.imported_ref())
             {
                 // The folder stays, so that the next sweep tries again.
                 return tracing::debug!(%error, "an imported ref is left for the next sweep");

@@ -1,9 +1,16 @@
 //! Real processes that are killed, interrupted or raced, and real disks that are full.
 
 #[cfg(feature = "system-tests")]
+mod file_systems;
+#[cfg(feature = "system-tests")]
 mod mounts;
+mod own_refs;
 mod races;
 mod records;
+#[cfg(feature = "system-tests")]
+mod shutdowns;
+#[cfg(feature = "system-tests")]
+mod volume;
 
 use std::fs;
 use std::process::{Child, Stdio};
@@ -12,6 +19,7 @@ use std::time::Instant;
 use copyback::{RestoreOptions, State};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use crate::support::git::warnings;
 use crate::support::*;
 
 const FILES: usize = 120;
@@ -58,7 +66,7 @@ fn killed_in_mid_apply() -> World {
         let mut child = start(&world, &["restore", RUN]);
         spin_until(&mut child, || is_new(&world, "f1"));
         kill(child);
-        world.host.join(TXN).join("journal").exists().then_some(world)
+        world.host.join(".git/copyback-txn/journal").exists().then_some(world)
     };
     (0..50).find_map(attempt).expect("no kill came in time")
 }
@@ -70,7 +78,7 @@ fn assert_whole_and_finish(world: &World) {
     let check = |word, commits| {
         world.on_host(&format!(
             "clean; test $(cat f* | grep -c {word}) = {FILES}; test $(git rev-list --count HEAD) = {commits}
-             test ! -e {TXN}; test -z \"$(git for-each-ref refs/copyback/imported; find .git -name '*.lock')\"
+             test ! -e {TXN}; test ! -e .git/copyback-txn; test -z \"$(git for-each-ref refs/copyback/imported; find .git -name '*.lock')\"
              test -z \"$(ls -A \"$COPYBACK_HOME/tmp\")\""
         ))
     };
@@ -171,9 +179,22 @@ fn another_state_folder_rolls_a_killed_apply_back_at_once() {
 fn an_edit_between_a_crash_and_its_recovery_survives_and_is_told_of() {
     let world = killed_in_mid_apply();
     world.on_host("echo mine >>f1");
-    let ran = world.cli(&["recover"]);
+    let ran = world.cli(&["--json", "recover"]);
     assert_eq!(world.on_host("cat f1 f1.copyback-kept f2"), "new 1\nmine\nold 1\nold 2");
     assert!(ran.stderr.contains("f1.copyback-kept"), "{}", ran.stderr);
+    let sweep: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!(warnings(&sweep["runs"][0]), ["file_kept"]);
+    assert_eq!(warnings(&world.status()), ["file_kept"]);
+    world.on_host("rm f1.copyback-kept");
+    assert_eq!(warnings(&world.status()), [""; 0]);
+}
+
+#[test]
+fn another_runs_command_tells_of_the_files_that_its_recovery_kept() {
+    let world = killed_in_mid_apply();
+    world.on_host("echo mine >>f1");
+    assert_eq!(warnings(&world.json(0, &["stage", "--id", "other"])), ["file_kept"]);
+    assert_eq!(warnings(&world.status()), ["file_kept"]);
 }
 
 #[test]

@@ -119,9 +119,9 @@ fn awkward() -> Scene {
 
 #[test]
 fn any_one_error_ends_wholly_before_or_wholly_after() {
-    let course = Course::of(Scene::lean);
+    let course = Course::of(Scene::sheltered);
     for op in &course.ops {
-        let scene = Scene::lean();
+        let scene = Scene::sheltered();
         scene.sim.inject(Fault::Once(op.number));
         let told = scene.apply();
         if let Err(failed) = &told {
@@ -146,7 +146,7 @@ fn a_disk_that_fills_up_anywhere_ends_wholly_before_or_wholly_after() {
 
 #[test]
 fn a_crash_anywhere_ends_wholly_before_or_wholly_after() {
-    Course::of(Scene::lean).crash_everywhere();
+    Course::of(Scene::sheltered).crash_everywhere();
 }
 
 #[test]
@@ -179,13 +179,13 @@ fn a_crash_anywhere_in_a_rollback_ends_wholly_before_or_wholly_after() {
 
 #[test]
 fn a_recovery_that_rolls_back_can_fail_anywhere() {
-    let course = Course::of(Scene::lean);
+    let course = Course::of(Scene::sheltered);
     course.disturb_recovery(course.commit_point());
 }
 
 #[test]
 fn a_recovery_that_finishes_can_fail_anywhere() {
-    let course = Course::of(Scene::lean);
+    let course = Course::of(Scene::sheltered);
     course.disturb_recovery(course.commit_point() + 2);
 }
 

@@ -218,6 +218,13 @@ impl Scene {
         scene
     }
 
+    /// As [`Self::lean`], with enough of a Git folder to keep the journal in.
+    pub(super) fn sheltered() -> Self {
+        let scene = Self::lean();
+        fs::create_dir(scene.workspace.join(".git/objects")).unwrap();
+        scene
+    }
+
     pub(super) fn shell(&self, script: &str) -> String {
         shell(&self.workspace, script)
     }
@@ -248,7 +255,7 @@ impl Scene {
 
     pub(super) fn apply_on(&self, disk: &Disk, blobs: &dyn Blobs) -> Result<(), Failed> {
         let lock = self.lock();
-        let unopened = |error| Failed { error: Error::io("open", error), effect: Aftermath::RolledBack };
+        let unopened = |error| Failed::new(Error::io("open", error), Aftermath::RolledBack);
         let root = disk.root(&self.workspace).map_err(unopened)?;
         apply(before_apply(&lock, || Ok(())).unwrap(), &root, &self.txn, blobs, &self.keep_in)
     }
@@ -265,7 +272,8 @@ impl Scene {
     }
 
     pub(super) fn recover(&self) -> Result<Option<Recovered>> {
-        recover(&self.lock(), &self.sim.disk().root(&self.workspace).doing("open", &self.workspace)?)
+        let root = self.sim.disk().root(&self.workspace).doing("open", &self.workspace)?;
+        Ok(recover(&self.lock(), &root, &|_| false)?.pop())
     }
 
     pub(super) fn is_committed(&self) -> bool {
@@ -307,12 +315,14 @@ pub(super) fn assert_state(scene: &Scene, wanted: &Tree) {
 
 #[track_caller]
 pub(super) fn assert_rolled_back(result: Result<(), Failed>, reason: Reason, naming: &str) {
-    let Failed { error, effect } = result.unwrap_err();
+    let Failed { error, effect, .. } = result.unwrap_err();
     assert_eq!((error.reason(), effect), (reason, Aftermath::RolledBack), "{error}");
     assert!(error.to_string().contains(naming), "{error}");
 }
 
 /// Whether `op` is the rename that gives the journal the name `to`.
 pub(super) fn renames_journal(op: &Op, to: &str) -> bool {
-    op.to.as_ref().is_some_and(|path| path.ends_with(Path::new(".copyback-txn").join(to)))
+    let is_journal =
+        |path: &Path| [".copyback-txn", "copyback-txn"].iter().any(|it| path.ends_with(Path::new(it).join(to)));
+    op.to.as_deref().is_some_and(is_journal)
 }

@@ -79,7 +79,7 @@ fn rehome(scene: &Scene) {
     let (header, body) = bytes.split_at(HEADER);
     assert_eq!(&header[..8], b"CBJRNL01");
     let ((run, id, _), rest) = postcard::take_from_bytes::<(&str, &str, &str)>(body).unwrap();
-    let home = TxnFolder::open(&scene.root()).unwrap().unwrap().identity().unwrap();
+    let home = TxnFolder::open_all(&scene.root()).unwrap()[0].identity().unwrap();
     let body = [&postcard::to_stdvec(&(run, id, home)).unwrap(), rest].concat();
     std::fs::write(path, [&header[..8], &xxh3_64(&body).to_le_bytes(), &body].concat()).unwrap();
 }

@@ -30,5 +30,5 @@ fn there_is_no_permit_without_the_exclusive_lock_and_a_hook_that_passed() {
     assert_eq!(refused.unwrap_err().reason(), Reason::HookFailed);
     let shared = try_lock(&scene.workspace, Access::Shared).unwrap();
     assert_eq!(before_apply(&shared, || panic!("the hook ran")).unwrap_err().reason(), Reason::WrongState);
-    assert_eq!(recover(&shared, &scene.root()).unwrap_err().reason(), Reason::WrongState);
+    assert_eq!(recover(&shared, &scene.root(), &|_| false).unwrap_err().reason(), Reason::WrongState);
 }

@@ -12,7 +12,8 @@ fn recovery_names_the_apply_and_happens_once() {
     assert!(needs_recovery(&scene.root()) && !scene.is_committed());
     assert!(!scene.shell("git status --porcelain --untracked-files=all").contains("copyback"));
 
-    let rolled_back = Recovered { run: "run".into(), id: "apply-1".into(), outcome: Recovery::RolledBack };
+    let rolled_back =
+        Recovered { run: "run".into(), id: "apply-1".into(), outcome: Recovery::RolledBack, kept: Vec::new() };
     assert_eq!(scene.recover().unwrap(), Some(rolled_back));
     assert_eq!(scene.recover().unwrap(), None);
     assert_state(&scene, &before);
@@ -126,4 +127,35 @@ fn a_commit_stands_while_the_state_folder_is_unusable() {
     assert_eq!(scene.recover().unwrap().unwrap().outcome, Recovery::Finished);
     assert!(committed(None, &scene.txn.id, &scene.keep_in));
     assert_eq!(scene.shell("ls -A; cat f ../state/undo/0"), "f\nedited\nold\n");
+}
+
+#[test]
+fn a_journal_away_from_its_git_folder_stops_the_work_and_a_vouched_for_copy_recovers() {
+    let mut scene = Scene::sheltered();
+    let before = scene.state();
+    scene.die_before_commit();
+    scene.shell("cp -RPp . ../copy; mv .git ../git");
+    assert_eq!(scene.recover().unwrap_err().reason(), Reason::ForeignJournal);
+
+    scene.workspace.set_file_name("copy");
+    assert_eq!(scene.recover().unwrap_err().reason(), Reason::ForeignJournal);
+    recover(&scene.lock(), &scene.root(), &|claim| claim.id == "apply-1").unwrap();
+    assert_state(&scene, &before);
+}
+
+#[test]
+fn a_running_apply_is_seen_and_left_alone_by_one_who_does_not_share_the_folders_lock() {
+    let scene = Scene::sheltered();
+    let (workspace, elsewhere) = (scene.workspace.clone(), scene.top.path().join("state"));
+    scene.sim.before_each(move |op| {
+        if renames_journal(op, "receipt") {
+            let root = crate::disk::Disk::default().root(&workspace)?;
+            let lock = WorkspaceLock::try_acquire(&elsewhere, &elsewhere, Access::Exclusive).unwrap().unwrap();
+            assert!(is_running(&root));
+            assert_eq!(recover(&lock, &root, &|_| true).unwrap_err().reason(), Reason::WorkspaceLocked);
+        }
+        Ok(())
+    });
+    scene.apply().unwrap();
+    assert!(scene.sim.ops().iter().any(|op| renames_journal(op, "receipt")) && !needs_recovery(&scene.root()));
 }

@@ -22,7 +22,9 @@ const REPOSITORIES: &str = "
         cat $git/HEAD
         git --git-dir=$git for-each-ref --format='%(refname) %(tree) %(parent)' refs/heads refs/tags refs/copyback/imported
         git --git-dir=$git ls-files --stage
-        find $git -name '*.lock' -o -name '*.tmp' -o -name '*copyback*' -type f
+        find $git -name '*.lock' -o -name '*.tmp' -o -name 'copyback*' -type f -o -name 'copyback-txn*'
+        find $git/refs -type f -empty
+        git --git-dir=$git rev-list --all --objects --quiet
     done";
 
 pub(super) struct Scene {

@@ -98,6 +98,9 @@ current_types! {
         earlier_results: Vec<ResultRef>,
         accepted: bool,
         mark: Option<Mark>,
+        abandoned_apply: Option<String>,
+        #[serde(default)]
+        kept_files: Vec<JsonPath>,
         failures: Vec<Code>,
         applies: Vec<ApplyRef>,
         pinned: Vec<JsonPath>,

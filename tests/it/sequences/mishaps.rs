@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Child;
 use std::time::Duration;
 
-use super::scene::{JOURNAL, Outcome, Scene};
+use super::scene::{JOURNAL_IN_GIT, Outcome, Scene};
 use super::steps::{Mishap, Run};
 
 const POLL: Duration = Duration::from_micros(200);
@@ -84,7 +84,7 @@ impl Watch {
         let world = &scene.world;
         let folders = vec![
             world.host.clone(),
-            world.host.join(JOURNAL),
+            world.host.join(JOURNAL_IN_GIT),
             world.host.join(".git"),
             world.state.join(format!("runs/{run}")),
             scene.sandbox(run),

@@ -15,6 +15,7 @@ use crate::support::{Ran, Way, World};
 
 /// The workspace's folder for an apply that has not ended.
 pub const JOURNAL: &str = ".copyback-txn";
+pub const JOURNAL_IN_GIT: &str = ".git/copyback-txn";
 /// The file in the shared sandbox's folder that is not ours. Not even `--force` may touch it.
 const BYSTANDER: &str = "shared/notes.private";
 const SIGKILL: i32 = 9;
@@ -149,7 +150,7 @@ impl Scene {
     }
 
     pub fn has_journal(&self) -> bool {
-        self.world.host.join(JOURNAL).exists()
+        [JOURNAL, JOURNAL_IN_GIT].iter().any(|name| self.world.host.join(name).exists())
     }
 
     pub fn has_git_locks(&self) -> bool {

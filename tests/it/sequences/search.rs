@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::scene::{JOURNAL, Scene};
+use super::scene::{JOURNAL, JOURNAL_IN_GIT, Scene};
 use super::steps::Run;
 
 /// The content of many files, end to end.
@@ -52,7 +52,7 @@ pub fn history(scene: &Scene) -> Text {
 pub fn assert_findable(scene: &Scene) {
     let world = &scene.world;
     let mut missing = scene.ledger.findable();
-    let folders = [world.host.clone(), world.host.join(JOURNAL), world.state.clone()];
+    let folders = [world.host.clone(), world.host.join(JOURNAL), world.host.join(JOURNAL_IN_GIT), world.state.clone()];
     for folder in folders.into_iter().chain(Run::ALL.map(|run| scene.sandbox(run))) {
         let text = files(&folder);
         missing.retain(|line| !text.has(line));

@@ -1,0 +1,151 @@
+//! Copyback's own refs, outside any transaction. libgit2 would sync none of this, not even a new `packed-refs`.
+//!
+//! Only one process at a time works on the refs of one run or attempt, so a lock file beside them is a dead one's.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+
+use super::Repo;
+use super::files::GitFolder;
+use crate::disk::{Dir, DiskFile, Owner, SyncRound, if_present};
+use crate::error::{Error, IoContext, Reason, Result};
+use crate::tree::Digest;
+
+const PACKED: &[u8] = b"packed-refs";
+const PACKED_LOCK: &[u8] = b"packed-refs.lock";
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The folders such as `refs/copyback/pins`, which all runs share, have this many names.
+const SHARED_DEPTH: usize = 3;
+
+impl Repo {
+    /// Points one of Copyback's own refs at an object, durably. The ref is never seen without its content.
+    pub(crate) fn set_own_ref(&self, name: &str, target: Digest) -> Result<()> {
+        self.require(target)?;
+        if self.raw.refname_to_id(name).is_ok_and(|id| super::digest(id) == target) {
+            return Ok(());
+        }
+        let (folder, leaf) = name.rsplit_once('/').unwrap_or_default();
+        let write = || self.write_ref(&self.git_folder(&self.common_dir().join(folder))?, leaf, target);
+        // Git prunes empty folders, and may take the one just made.
+        let written = write().or_else(|error| if error.kind() == ErrorKind::NotFound { write() } else { Err(error) });
+        written.doing("write", self.common_dir().join(name))
+    }
+
+    fn write_ref(&self, folder: &GitFolder, name: &str, target: Digest) -> io::Result<()> {
+        let (dir, draft) = (&folder.dir, format!("{name}.lock").into_bytes());
+        if_present(dir.remove_file(&draft))?;
+        let mut file = folder.create(&draft, 0o666)?;
+        let mut place = || {
+            file.write_all(format!("{target}\n").as_bytes())?;
+            file.sync()?;
+            dir.rename(&draft, dir, name.as_bytes())
+        };
+        place().inspect_err(|_| drop(dir.remove_file(&draft)))?;
+        SyncRound::new(&self.disk).dir(dir).paths(folder.grown.clone()).run()
+    }
+
+    /// Deletes Copyback's own refs whose names start with `prefix`, durably, whether they can be read or not.
+    pub(crate) fn delete_own_refs(&self, prefix: &str) -> Result<()> {
+        let mut shrunk = Vec::new();
+        for base in [self.common_dir().to_owned(), self.common_dir().join("logs")] {
+            shrunk.extend(self.delete_loose(&base, prefix).doing("remove", base.join(prefix))?);
+        }
+        self.delete_packed(prefix)?;
+        SyncRound::new(&self.disk).paths(shrunk).run().doing("sync", self.common_dir())
+    }
+
+    /// Gives the folder that lost a name, if any did.
+    fn delete_loose(&self, base: &Path, prefix: &str) -> io::Result<Option<PathBuf>> {
+        let (folder, start) = prefix.rsplit_once('/').unwrap_or_default();
+        let path = base.join(folder);
+        let Some(dir) = if_present(self.disk.dir(&path))? else { return Ok(None) };
+        if start.is_empty() && folder.split('/').count() > SHARED_DEPTH {
+            return self.disk.remove_tree(&path).map(|()| path.parent().map(Path::to_owned));
+        }
+        let mut names = dir.names()?;
+        names.retain(|name| name.starts_with(start.as_bytes()));
+        names.iter().try_for_each(|name| dir.remove_tree(name))?;
+        Ok((!names.is_empty()).then_some(path))
+    }
+
+    fn delete_packed(&self, prefix: &str) -> Result<()> {
+        let path = self.common_dir().join("packed-refs");
+        let (packed, _) = if_present(self.disk.read(&path)).doing("read", &path)?.unwrap_or_default();
+        if !packed.contains_str(format!(" {prefix}")) {
+            return Ok(());
+        }
+        let dir = self.disk.dir(self.common_dir()).doing("open", self.common_dir())?;
+        let mut lock = lock_packed(&dir)?;
+        let mut replace = || {
+            let (packed, stat) = self.disk.read(&path)?;
+            lock.set_access(Owner { user: Some(stat.uid), group: Some(stat.gid) }, Some(stat.mode & 0o666))?;
+            lock.write_all(&without(&packed, prefix))?;
+            lock.sync()?;
+            dir.rename(PACKED_LOCK, &dir, PACKED)
+        };
+        replace().inspect_err(|_| drop(dir.remove_file(PACKED_LOCK))).and_then(|()| dir.sync()).doing("write", &path)
+    }
+
+    /// Removes those of Copyback's refs, of any run, that a power cut left without content. They break `git gc`.
+    ///
+    /// Only version 1 wrote refs that can end so.
+    pub(crate) fn drop_empty_own_refs(&self) -> Result<()> {
+        let top = self.common_dir().join("refs/copyback");
+        let mut folders = vec![top.clone()];
+        let mut visit_all = || {
+            while let Some(folder) = folders.pop() {
+                let Some(dir) = if_present(self.disk.dir(&folder))? else { continue };
+                for name in if_present(dir.names())?.unwrap_or_default() {
+                    match dir.stat(&name)? {
+                        Some(stat) if stat.is_dir() => folders.push(folder.join(name.to_os_str_lossy())),
+                        Some(_) if !name.ends_with(b".lock") => drop_if_empty(&dir, &name)?,
+                        _ => {}
+                    }
+                }
+            }
+            io::Result::Ok(())
+        };
+        visit_all().doing("clean up", &top)
+    }
+}
+
+/// Some file systems give a file whose content was lost its length, in zeros.
+fn drop_if_empty(dir: &Dir, name: &[u8]) -> io::Result<()> {
+    if if_present(dir.read(name))?.is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0)) {
+        if_present(dir.remove_file(name))?;
+        dir.sync()?;
+    }
+    Ok(())
+}
+
+fn lock_packed(dir: &Dir) -> Result<DiskFile> {
+    let (path, start) = (dir.path().join("packed-refs.lock"), Instant::now());
+    loop {
+        match dir.create(PACKED_LOCK, 0o666) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            other => return other.doing("create", &path),
+        }
+        if start.elapsed() > PATIENCE {
+            let message = format!("Git holds {}; if no Git command is running, remove it", path.display());
+            return Err(Error::new(Reason::GitLocked, message));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn without(packed: &[u8], prefix: &str) -> Vec<u8> {
+    let (mut kept, mut dropping) = (Vec::with_capacity(packed.len()), false);
+    for line in packed.lines_with_terminator() {
+        // A `^` line gives the commit of the tag above it, and shares its fate.
+        if !line.starts_with(b"^") {
+            dropping = line.split_once_str(" ").is_some_and(|(_, name)| name.starts_with(prefix.as_bytes()));
+        }
+        if !dropping {
+            kept.extend(line);
+        }
+    }
+    kept
+}
