@@ -50,20 +50,15 @@ impl Repo {
 
     /// What HEAD, the stashes and the refs outside `refs/copyback/` point to, but for those that are `excepted`.
     pub(crate) fn user_tips(&self, excepted: impl Fn(&[u8]) -> bool) -> Result<Vec<Digest>> {
-        let head = self.head()?;
+        let state = self.state()?;
         let mut tips = Vec::new();
-        if head.branch.is_none() && !excepted(b"HEAD") {
-            tips.extend(head.commit);
+        if state.head.branch.is_none() && !excepted(b"HEAD") {
+            tips.extend(state.head.commit);
         }
-        for (name, id) in self.refs("refs/")? {
+        for (name, id) in state.refs {
             if !name.as_str().starts_with("refs/copyback/") && !excepted(name.as_str().as_bytes()) {
                 tips.push(id);
             }
-        }
-        // libgit2 creates a log that is missing when it is asked to read it.
-        if self.common_dir().join("logs/refs/stash").is_file() {
-            let stashes = self.raw.reflog("refs/stash").git("read the stashes")?;
-            tips.extend(stashes.iter().map(|entry| digest(entry.id_new())));
         }
         Ok(tips)
     }
