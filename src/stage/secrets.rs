@@ -9,12 +9,13 @@ use bstr::ByteSlice;
 
 use super::difference::Difference;
 use super::repos::HostRepos;
+use crate::disk::Root;
 use crate::error::Result;
 use crate::job::Job;
 use crate::report::{HistoryKind, Warning, WarningKind, some_of};
 use crate::scan::{RuleTexts, Rules, Standing};
 use crate::store::{Baseline, RunRecord, ScopeNotes};
-use crate::tree::{Entry, RelPath, beneath};
+use crate::tree::{Entry, RelPath, Stat, beneath};
 
 /// Adds to the run's notes what the sandbox that `baseline` describes has done to the scope.
 pub(super) fn take_notes(job: &Job, baseline: &Baseline) -> Result<ScopeNotes> {
@@ -108,6 +109,7 @@ impl Secrets {
 
 /// Judges what a walk of the host offers to a sandbox that was filled before.
 pub(super) struct SecretFinder<'a> {
+    pub(super) root: &'a Root,
     pub(super) rules: AllRules,
     pub(super) notes: &'a ScopeNotes,
     pub(super) old: &'a Baseline,
@@ -136,7 +138,7 @@ impl SecretFinder<'_> {
             !stays
         });
         let mut secrets = Secrets::default();
-        difference.files.retain(|(path, _)| {
+        difference.files.retain(|(path, stat)| {
             if is_closed(&closed, path) {
                 return false;
             }
@@ -144,14 +146,28 @@ impl SecretFinder<'_> {
                 return true;
             }
             let known = self.known_contents(path);
-            if known.is_empty() {
+            let is_superseded = self.is_superseded(path, stat, &known);
+            if is_superseded {
+                difference.gone.push(path.clone());
+            }
+            if known.is_empty() || is_superseded {
                 kept_home.push(path.clone());
                 return false;
             }
             secrets.0.insert(path.clone(), known);
             true
         });
+        difference.gone.sort();
         (secrets, kept_home)
+    }
+
+    /// Whether the sandbox added a file here, and the host has an untracked one of its own instead.
+    fn is_superseded(&self, path: &RelPath, stat: &Stat, known: &[Entry]) -> bool {
+        let is_other = |entry: Entry| known.iter().all(|known| known.content() != entry.content());
+        self.notes.introduced.contains(path)
+            && self.old.tree.entry(path).is_some_and(|entry| entry != Entry::Dir)
+            && !self.repos.is_in_index(path, false)
+            && self.root.entry(path, stat).is_ok_and(|entry| entry.is_some_and(is_other))
     }
 
     fn is_secret_folder(&self, path: &RelPath) -> bool {

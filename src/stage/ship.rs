@@ -147,7 +147,7 @@ impl<'a> Shipment<'a> {
         }
         let rules = AllRules::new(&new.details.rules, self.notes);
         let trusts_index = !secrets::has_had_result(self.record);
-        let finder = SecretFinder { rules, notes: self.notes, old: self.old, repos, trusts_index };
+        let finder = SecretFinder { root: self.root, rules, notes: self.notes, old: self.old, repos, trusts_index };
         let (secrets, kept_home) = finder.sift(difference);
         // Once such a file is in the baseline, nothing else would tell it from one that the host has always tracked.
         let doubted: Vec<_> = secrets.paths().filter(|path| !self.notes.introduced.contains(*path)).collect();
