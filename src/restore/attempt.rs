@@ -36,7 +36,7 @@ struct Steps<'a> {
 
 /// The sandbox's work, checked but not yet safe from a crash, or else taken from the state folder.
 enum Work {
-    Exported(Saved, PathBuf),
+    Exported(Box<Saved>, PathBuf),
     Replayed(ResultRef),
 }
 
@@ -112,7 +112,7 @@ impl Steps<'_> {
         let (saved, folder) = exported?;
         let is_from_sandbox = self.record.settings.download.archive.is_none();
         self.restoration.has_seen_sandbox |= is_from_sandbox && saved.proof == Proof::Proved;
-        Ok(Work::Exported(saved, folder))
+        Ok(Work::Exported(Box::new(saved), folder))
     }
 
     /// Keeps the run ours for the rest of the attempt, whatever becomes of the task that started it.
@@ -123,7 +123,7 @@ impl Steps<'_> {
     fn save(&mut self, work: Work) -> Result<(Saved, ResultRef)> {
         let (saved, folder) = match work {
             Work::Replayed(result) => return Ok((self.job.dir.result(&result.name)?, result)),
-            Work::Exported(saved, folder) => (saved, folder),
+            Work::Exported(saved, folder) => (*saved, folder),
         };
         let _span = debug_span!("save_result").entered();
         let result = ResultRef {
