@@ -103,6 +103,8 @@ fn harmless(command: &str) -> Option<String> {
     let only_looks = ["status", "diff"].iter().any(|name| arguments.starts_with(name));
     let gives_up =
         ["--force", "--on-conflict host", "--on-conflict sandbox"].iter().any(|flag| arguments.contains(flag));
-    let has_blank = arguments.contains(|letter: char| letter.is_ascii_uppercase());
+    let is_blank = |word: &str| word.bytes().all(|letter| letter.is_ascii_uppercase());
+    let has_blank =
+        arguments.split(|letter: char| " '\"=".contains(letter)).any(|word| !word.is_empty() && is_blank(word));
     (!only_looks && !gives_up && !has_blank).then_some(arguments)
 }
