@@ -116,7 +116,12 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
     }
     let clearance = match unfinished {
         Some(unfinished) => clear_unfinished(planning, unfinished.subtract(planning, contents, &changes)?)?,
-        None => Clearance::by_export(record, old, saved, &changes),
+        None => {
+            // A change that may not land is work all the same. Only a link holds none.
+            let mut work = saved.changes.clone();
+            work.retain(|change| withheld.get(&change.path) != Some(&SkipReason::OutsideLink));
+            Clearance::by_export(record, old, saved, &work)
+        }
     };
     Ok(Inspected { baseline, proof: saved.proof, listed_at: saved.listed_at, clearance })
 }

@@ -56,6 +56,7 @@ impl SkipReason {
                 | Self::LfsObjectMissing
                 | Self::UncommittedWorktree
                 | Self::LeftInGitFolder
+                | Self::GitFolder
         )
     }
 }

@@ -23,6 +23,7 @@ fn no_turn_commit_or_spelling_brings_settings_or_hooks() {
         let found = world.on_host("find * -iname 'config' -o -name hooks -o -name commondir | sort | xargs; ls early");
         assert_eq!(found, "app/config app/hooks early/config\nconfig");
         assert!(!world.host.join("HEAD").exists());
+        assert_eq!(world.json(1, &["discard", RUN])["reason"], "unrestored_work");
     });
 }
 
