@@ -71,9 +71,10 @@ impl Session<'_> {
                 let options = download.add_to(restoring.options());
                 options.check()?;
                 let run = engine.stage(staging).await?;
-                output.staged(&run.status().await?);
+                let staged = run.status().await?;
+                output.staged(&staged);
                 let report = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await?;
-                output.restored(&report);
+                output.settled(&staged, &report);
                 return Ok(command_status(&report));
             }
             Command::Stage { staging, waits } => {

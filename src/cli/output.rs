@@ -128,7 +128,7 @@ impl Output {
     }
 
     pub(crate) fn staged(&self, report: &Report) {
-        self.tell(&human::skipped(report, self.detail));
+        self.tell(&(human::skipped(report, self.detail) + &human::warnings(report)));
     }
 
     pub(crate) fn done(&self, report: &Report, sentence: &str) {
@@ -138,6 +138,15 @@ impl Output {
 
     pub(crate) fn restored(&self, report: &Report) {
         self.remark(report, || human::summary(report, self.detail));
+    }
+
+    /// Like [`Self::restored`], but it does not repeat the warnings that were printed for `staged`.
+    pub(crate) fn settled(&self, staged: &Report, report: &Report) {
+        self.remark(report, || {
+            let mut news = report.clone();
+            news.warnings.retain(|warning| !staged.warnings.contains(warning));
+            human::summary(&news, self.detail)
+        });
     }
 
     pub(crate) fn status(&self, report: &Report) {

@@ -4,12 +4,38 @@ use super::{ExecOptions, exec};
 use crate::choices::{Unrestored, WorkSource};
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
-use crate::report::{Report, Warning, WarningKind};
+use crate::report::{Report, State, Warning, WarningKind};
 use crate::restore::{self, Request, RestoreKind};
 use crate::stage::{self, CleanUp};
 use crate::store::{Clearance, Owner, own_refs};
 
+/// The report also has the warnings of the staging that this turn starts from.
 pub(super) async fn settle(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
+    let record = job.blocking(|job| job.dir.read()).await?;
+    let is_just_staged = record.state() == State::Staged;
+    let of_staging = if is_just_staged { record.outcome.summary.warnings } else { Vec::new() };
+    match run_and_restore(job.clone(), command, request).await {
+        Ok(mut report) => {
+            put_first(of_staging, &mut report.warnings);
+            Ok(report)
+        }
+        Err(error) if of_staging.is_empty() => Err(error),
+        Err(error) => {
+            // The report of a failure is made from the record.
+            let note =
+                move |job: &Job| job.dir.change(|record| put_first(of_staging, &mut record.outcome.summary.warnings));
+            let _ = job.uncancellable().blocking(note).await;
+            Err(error)
+        }
+    }
+}
+
+fn put_first(earlier: Vec<Warning>, warnings: &mut Vec<Warning>) {
+    warnings.retain(|warning| !earlier.contains(warning));
+    warnings.splice(..0, earlier);
+}
+
+async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
     let request = Request { is_part_of_run: true, ..request };
     let keeps_sandbox = command.keep || request.dry_run;
     let source = request.source;

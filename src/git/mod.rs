@@ -14,16 +14,18 @@ mod plain_pack;
 mod quarantine;
 mod repo;
 mod seed;
+mod settings;
 mod state;
 mod trees;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
-pub(crate) use outside::{global_ignore, tracked_by_git};
+pub(crate) use outside::tracked_by_git;
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;
 pub(crate) use seed::{Arrival, GitFile, GitFileContent, RepoBaseline, Seed};
+pub(crate) use settings::Settings;
 pub(crate) use state::{Head, RefName, RepoState};
 pub(crate) use trees::{Node, Tree};
 

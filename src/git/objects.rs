@@ -92,9 +92,11 @@ impl Repo {
         let (name, email) = self.user();
         let now = git2::Signature::now(&name, &email).git("sign a commit")?.when();
         let offset = now.offset_minutes().abs();
-        let stamp = format!("{name} <{email}> {} {}{:02}{:02}", now.seconds(), now.sign(), offset / 60, offset % 60);
+        let (author, author_email) = self.settings.person(super::settings::Role::Author);
+        let time = format!("{} {}{:02}{:02}", now.seconds(), now.sign(), offset / 60, offset % 60);
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-        let text = format!("tree {tree}\n{parents}author {stamp}\ncommitter {stamp}\n\n{message}\n");
+        let people = format!("author {author} <{author_email}> {time}\ncommitter {name} <{email}> {time}");
+        let text = format!("tree {tree}\n{parents}{people}\n\n{message}\n");
         self.write(ObjectType::Commit, text.as_bytes())
     }
 

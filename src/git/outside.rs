@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::tree::RelPath;
@@ -15,29 +15,6 @@ pub(super) fn read_small(path: &Path) -> Vec<u8> {
         let _ = File::open(path).and_then(|file| file.take(16 << 20).read_to_end(&mut text));
     }
     text
-}
-
-/// Where to look for a setting, in order.
-pub(super) fn configs(config: Option<git2::Config>) -> impl Iterator<Item = git2::Config> {
-    // libgit2 does not look at this variable unless it takes the whole repository from the environment.
-    let named = env::var_os("GIT_CONFIG_GLOBAL").and_then(|path| git2::Config::open(path.as_ref()).ok());
-    let own = [git2::ConfigLevel::Worktree, git2::ConfigLevel::Local];
-    let own = own.map(|level| config.as_ref()?.open_level(level).ok());
-    own.into_iter().chain([named, config]).flatten()
-}
-
-/// The file that `key` names, or else `git/<default>` in the user's configuration folder.
-pub(super) fn user_file(config: Option<git2::Config>, work_dir: &Path, key: &str, default: &str) -> Vec<u8> {
-    let path = configs(config).find_map(|config| config.get_path(key).ok()).or_else(|| {
-        let folder = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(default))
-    });
-    path.map(|path| read_small(&work_dir.join(path))).unwrap_or_default()
-}
-
-/// The user's ignore rules, for a folder whose repository cannot be opened.
-pub(crate) fn global_ignore(work_dir: &Path) -> Vec<u8> {
-    user_file(git2::Config::open_default().ok(), work_dir, "core.excludesFile", "ignore")
 }
 
 /// The host's `git`, aimed at one repository, with nothing that starts a program or a fetch.

@@ -161,7 +161,7 @@ impl Repo {
 
     /// Stores what `tips` lead to and the repository lacks on disk: merges made in memory, or borrowed objects.
     pub(crate) fn persist(&self, tips: &BTreeSet<Digest>, scratch: &Path) -> Result<()> {
-        let disk = Self::open_at(self.git_dir(), &self.work_dir)?;
+        let disk = Self::open_at(self.git_dir(), &self.work_dir)?.with_settings(&self.settings);
         let mut ids = self.select_from(tips.iter().copied(), |id| disk.has(id))?.ids;
         ids.retain(|id| !disk.has(*id));
         let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;

@@ -1,4 +1,4 @@
-//! Opening a repository, and its refs and settings.
+//! Opening a repository, and its refs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -8,14 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::index::{Index, IndexError};
-use super::{GitContext, Head, RefName, RepoState, digest, outside};
+use super::{GitContext, Head, RefName, RepoState, Settings, digest, outside};
 use crate::control::Control;
 use crate::disk::{Disk, Root};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, RelPath};
-
-const FALLBACK_NAME: &str = "Copyback";
-const FALLBACK_EMAIL: &str = "copyback@localhost";
 
 /// One repository. Objects written through it stay in memory until [`Repo::persist`].
 pub(crate) struct Repo {
@@ -23,6 +20,7 @@ pub(crate) struct Repo {
     pub(super) work_dir: PathBuf,
     pub(super) control: Option<Control>,
     pub(super) disk: Disk,
+    pub(super) settings: Settings,
 }
 
 impl Repo {
@@ -86,7 +84,8 @@ impl Repo {
             }
         })?;
         raw.odb().and_then(|odb| odb.add_new_mempack_backend(1000).map(drop)).git("open the object database")?;
-        Ok(Self { raw, work_dir: work_dir.into(), control: None, disk: Disk::default() })
+        let settings = Settings::of_repository(git_dir, work_dir);
+        Ok(Self { raw, settings, work_dir: work_dir.into(), control: None, disk: Disk::default() })
     }
 
     /// Makes objects and Copyback's own refs go through `disk`.
@@ -124,7 +123,7 @@ impl Repo {
         }
         fs::write(git_dir.join("HEAD"), Head::default().file()).doing("create", git_dir)?;
         fs::write(git_dir.join("config"), super::seed::BASE_CONFIG).doing("create", git_dir)?;
-        Self::open_at(git_dir, git_dir)
+        Ok(Self::open_at(git_dir, git_dir)?.with_settings(&Settings::none(git_dir)))
     }
 
     /// Holds `HEAD` and the index.
@@ -218,47 +217,8 @@ impl Repo {
     pub(crate) fn is_checked_out_elsewhere(&self, branch: &RefName) -> bool {
         let linked =
             fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
-        let main = (self.setting("core.bare").as_deref() != Some("true")).then(|| self.common_dir().to_path_buf());
+        let main = (self.settings.flag("core.bare") != Some(true)).then(|| self.common_dir().to_path_buf());
         linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| is_on(&folder, branch))
-    }
-
-    pub(crate) fn ignores_case(&self) -> bool {
-        self.raw.config().and_then(|config| config.get_bool("core.ignoreCase")).unwrap_or(false)
-    }
-
-    pub(crate) fn setting(&self, key: &str) -> Option<String> {
-        outside::configs(self.raw.config().ok()).find_map(|config| config.get_string(key).ok())
-    }
-
-    /// The user's name and address, or Copyback's where Git has none.
-    pub(super) fn user(&self) -> (String, String) {
-        let find = |variable, key, fallback: &str| {
-            let value = std::env::var(variable).ok().or_else(|| self.setting(key)).unwrap_or_default();
-            let value = value.replace(['<', '>', '\n'], "");
-            if value.trim().is_empty() { fallback.into() } else { value.trim().to_owned() }
-        };
-        (
-            find("GIT_COMMITTER_NAME", "user.name", FALLBACK_NAME),
-            find("GIT_COMMITTER_EMAIL", "user.email", FALLBACK_EMAIL),
-        )
-    }
-
-    /// `Name <address>`, for reflogs.
-    pub(crate) fn identity(&self) -> String {
-        let (name, email) = self.user();
-        format!("{name} <{email}>")
-    }
-
-    /// The global ignore rules, then `info/exclude`.
-    pub(crate) fn outer_ignores(&self) -> [Vec<u8>; 2] {
-        let global = outside::user_file(self.raw.config().ok(), &self.work_dir, "core.excludesFile", "ignore");
-        [global, outside::read_small(&self.common_dir().join("info/exclude"))]
-    }
-
-    /// The global attributes, then `info/attributes`.
-    pub(crate) fn outer_attributes(&self) -> [Vec<u8>; 2] {
-        let global = outside::user_file(self.raw.config().ok(), &self.work_dir, "core.attributesFile", "attributes");
-        [global, outside::read_small(&self.common_dir().join("info/attributes"))]
     }
 }
 

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
 use super::repo::unsupported;
+use super::settings::without_byte_order_mark;
 use super::{Repo, RepoState};
 use crate::error::Result;
+use crate::report::Warning;
 use crate::tree::{Digest, Entry, RelPath, Stat};
 
 pub(super) const BASE_CONFIG: &str =
@@ -61,6 +63,8 @@ pub(crate) struct Seed {
     pub(crate) files: Vec<GitFile>,
     /// What [`Repo::seed_pack`] packs.
     objects: Vec<Digest>,
+    /// For the report of the staging.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
@@ -100,7 +104,7 @@ impl Repo {
             && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
         {
             let shipped = RepoBaseline { operation: self.operation(), ..before.clone() };
-            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new() });
+            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), warnings: Vec::new() });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
@@ -159,6 +163,7 @@ impl Repo {
             },
             files,
             objects: objects.ids,
+            warnings: Vec::new(),
         })
     }
 
@@ -198,8 +203,7 @@ impl Repo {
             config.push_str(LFS_CONFIG);
         }
         let mut files = vec![bytes("config", config), (RelPath::ROOT.join("info"), GitFileContent::Folder)];
-        let unmarked = |text: Vec<u8>| text.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(text);
-        files.push(bytes("info/exclude", self.outer_ignores().map(unmarked).join(&b'\n')));
+        files.push(bytes("info/exclude", self.settings.outer_ignores().map(without_byte_order_mark).join(&b'\n')));
         files.push(bytes("info/attributes", self.outer_attributes()[1].clone()));
         let sparse = super::outside::read_small(&self.git_dir().join("info/sparse-checkout"));
         files.extend((!sparse.is_empty()).then(|| bytes("info/sparse-checkout", sparse)));

@@ -11,6 +11,7 @@ use crate::error::{IoContext, Result};
 use crate::git::index::Index;
 use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed};
 use crate::job::Job;
+use crate::report::Warning;
 use crate::sandbox::Sink;
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, RelPath, Snapshot, Stat};
@@ -49,6 +50,8 @@ pub(super) struct Histories<'a> {
     seeds: BTreeMap<RelPath, Seed>,
     /// The repositories whose commit is pinned on the host.
     pinned: HashSet<RelPath>,
+    /// Where a repository falls short of what was asked for.
+    pub(super) warnings: Vec<Warning>,
 }
 
 impl<'a> Histories<'a> {
@@ -62,7 +65,8 @@ impl<'a> Histories<'a> {
     ) -> Result<Self> {
         let _span = tracing::debug_span!("history").entered();
         let control = job.control.clone();
-        let mut histories = Self { control, root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new() };
+        let mut histories =
+            Self { control, root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new(), warnings: Vec::new() };
         let History::Depth(depth) = record.scope.history else { return Ok(histories) };
         histories.record_pins(job, record)?;
         for (folder, tracked) in &repos.found {
@@ -87,7 +91,7 @@ impl<'a> Histories<'a> {
     }
 
     fn open(&self, folder: &RelPath) -> Result<Option<Repo>> {
-        Ok(Repo::open_in(self.root, folder)?.map(|repo| repo.watched(&self.control)))
+        Ok(self.repos.open(folder)?.map(|repo| repo.watched(&self.control)))
     }
 
     fn add(&mut self, record: &RunRecord, folder: &RelPath, index: &Index, depth: u32) -> Result<()> {
@@ -103,6 +107,7 @@ impl<'a> Histories<'a> {
         {
             self.pinned.insert(folder.clone());
         }
+        self.warnings.append(&mut seed.warnings);
         self.seeds.insert(folder.clone(), seed);
         Ok(())
     }

@@ -119,14 +119,15 @@ fn send(
     holds: SandboxContents,
     how: HistoryKind,
 ) -> Result<RunRecord> {
-    let Shipped { baseline, mut left_out, kept_home } = ship::ship(job, record, baseline, holds)?;
+    let Shipped { baseline, mut left_out, kept_home, mut warnings } = ship::ship(job, record, baseline, holds)?;
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
+    warnings.extend(secrets::warning(&kept_home));
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
     let record = job.dir.change(|record| {
         record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
         lifecycle::finish_filling(record, number, how, skipped.collect());
-        record.outcome.summary.warnings.extend(secrets::warning(&kept_home));
+        record.outcome.summary.warnings = warnings;
     })?;
     job.dir.drop_sent_notes();
     job.dir.tidy(&record);

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::secrets::AllRules;
 use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::Index;
-use crate::git::{self, Repo};
+use crate::git::{self, Repo, Settings};
 use crate::scan::{Case, Outer, RuleTexts, Rules, Standing, Tracked};
 use crate::store::{Baseline, History};
 use crate::tree::{Entry, RelPath, beneath};
@@ -44,12 +44,21 @@ pub(super) struct HostRepos<'a> {
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, TrackedPaths>,
+    /// The settings of each repository, by its working folder, so that each is read once.
+    settings: BTreeMap<PathBuf, Settings>,
 }
 
 impl<'a> HostRepos<'a> {
     pub(super) fn new(root: &'a Root, baseline: &'a Baseline, history: History, state_folder: &Path) -> Self {
-        let mut repos =
-            Self { root, baseline, history, doubts: None, private: BTreeSet::new(), found: BTreeMap::new() };
+        let mut repos = Self {
+            root,
+            baseline,
+            history,
+            doubts: None,
+            private: BTreeSet::new(),
+            found: BTreeMap::new(),
+            settings: BTreeMap::new(),
+        };
         repos.keep_private(state_folder);
         repos
     }
@@ -63,16 +72,30 @@ impl<'a> HostRepos<'a> {
         }
     }
 
+    fn read_settings(&mut self, git_dir: &Path, work_dir: &Path) -> Settings {
+        self.settings.entry(work_dir.into()).or_insert_with(|| Settings::of_repository(git_dir, work_dir)).clone()
+    }
+
+    /// Opens the repository at `folder`, with the settings that the walk read.
+    pub(super) fn open(&self, folder: &RelPath) -> Result<Option<Repo>> {
+        let repo = Repo::open_in(self.root, folder)?;
+        Ok(match self.settings.get(&self.root.path().join(folder.as_path())) {
+            Some(settings) => repo.map(|repo| repo.with_settings(settings)),
+            None => repo,
+        })
+    }
+
     /// How the workspace's repository matches names.
-    pub(super) fn case(&self) -> Case {
-        let repo = self.root.path().ancestors().find_map(|top| Repo::open(top).ok().flatten());
-        if repo.is_some_and(|repo| repo.ignores_case()) { Case::Folded } else { Case::Exact }
+    pub(super) fn case(&mut self) -> Case {
+        let repo = self.root.path().ancestors().find_map(|top| Some((Repo::locate(top)?, top)));
+        let is_folded = repo.is_some_and(|(git_dir, top)| self.read_settings(&git_dir, top).ignores_case());
+        if is_folded { Case::Folded } else { Case::Exact }
     }
 
     /// Gives the rules from above the workspace. If it is a subfolder of a repository, notes what that one tracks.
     pub(super) fn enter_from_above(&mut self) -> Vec<Outer> {
         let workspace = self.root.path();
-        if let Some(enclosing) = EnclosingRepo::find(workspace) {
+        if let Some(enclosing) = EnclosingRepo::find(workspace, self) {
             let paths = enclosing.paths_in_workspace();
             // A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
             if !paths.is_empty() || !enclosing.ignores_workspace() {
@@ -80,7 +103,9 @@ impl<'a> HostRepos<'a> {
                 return enclosing.rules();
             }
         }
-        outer_rules(&RelPath::ROOT, [git::global_ignore(workspace)])
+        let settings = self.settings.get(workspace).cloned().unwrap_or_else(|| Settings::of_folder(workspace));
+        let [global, _] = settings.outer_ignores();
+        outer_rules(&RelPath::ROOT, [global])
     }
 
     pub(super) fn is_in_index(&self, path: &RelPath, is_dir: bool) -> bool {
@@ -112,13 +137,14 @@ impl Tracked for HostRepos<'_> {
         if !is_known && self.doubts.as_ref().is_some_and(|rules| rules.ignore(folder, true)) {
             return Ok(None);
         }
+        let settings = self.read_settings(&git_dir, &work_dir);
         if self.history != History::None
             && let Some(repo) = Repo::open(&work_dir)?
         {
             self.found.insert(folder.clone(), TrackedPaths::WithHistory(repo.index()?));
-            return Ok(Some(outer_rules(&RelPath::ROOT, repo.outer_ignores())));
+            return Ok(Some(outer_rules(&RelPath::ROOT, settings.outer_ignores())));
         }
-        let repo = FilesOnlyRepo::read(&git_dir, &work_dir);
+        let repo = FilesOnlyRepo::read(&git_dir, &work_dir, &settings);
         let paths = repo.tracked.into_iter().map(|path| (path, ())).collect();
         self.found.insert(folder.clone(), TrackedPaths::FilesOnly(paths));
         Ok(Some(outer_rules(&RelPath::ROOT, repo.outer_ignores)))
@@ -143,17 +169,13 @@ struct FilesOnlyRepo {
 
 impl FilesOnlyRepo {
     /// Works also on a repository that libgit2 cannot open.
-    fn read(git_dir: &Path, work_dir: &Path) -> Self {
+    fn read(git_dir: &Path, work_dir: &Path, settings: &Settings) -> Self {
         let repo = Repo::open(work_dir).ok().flatten();
         let tracked = match repo.as_ref().and_then(|repo| repo.index().ok()) {
             Some(index) => index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect(),
             None => git::tracked_by_git(git_dir, work_dir),
         };
-        let outer_ignores = match repo {
-            Some(repo) => repo.outer_ignores(),
-            None => [git::global_ignore(work_dir), fs::read(git_dir.join("info/exclude")).unwrap_or_default()],
-        };
-        Self { tracked, outer_ignores }
+        Self { tracked, outer_ignores: settings.outer_ignores() }
     }
 }
 
@@ -169,7 +191,7 @@ struct EnclosingRepo<'a> {
 
 impl<'a> EnclosingRepo<'a> {
     /// `None` if the workspace is in no repository, or is one itself.
-    fn find(workspace: &'a Path) -> Option<Self> {
+    fn find(workspace: &'a Path, repos: &mut HostRepos) -> Option<Self> {
         let (top, git_dir, workspace) =
             workspace.ancestors().find_map(|top| Some((top, Repo::locate(top)?, relative_to(top, workspace)?)))?;
         if workspace.is_root() {
@@ -180,7 +202,8 @@ impl<'a> EnclosingRepo<'a> {
             let text = fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
             gitignores.push((folder, text));
         }
-        Some(Self { top, workspace, repo: FilesOnlyRepo::read(&git_dir, top), gitignores })
+        let repo = FilesOnlyRepo::read(&git_dir, top, &repos.read_settings(&git_dir, top));
+        Some(Self { top, workspace, repo, gitignores })
     }
 
     /// The tracked paths in the workspace, relative to it.

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::intake::Survey;
 use crate::job::Job;
 use crate::job::workspace;
-use crate::report::Phase;
+use crate::report::{Phase, Warning};
 use crate::restore::Exporter;
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
@@ -47,6 +47,7 @@ pub(super) struct Shipped {
     pub(super) left_out: Vec<Omission>,
     /// The ignored paths that stayed home though the walk offered them.
     pub(super) kept_home: Vec<RelPath>,
+    pub(super) warnings: Vec<Warning>,
 }
 
 /// What the steps of a delivery work from.
@@ -105,7 +106,7 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     }
     kept_home.extend(upload.kept_home);
     kept_home.sort();
-    Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home })
+    Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home, warnings: histories.warnings })
 }
 
 impl<'a> Shipment<'a> {

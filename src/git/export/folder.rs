@@ -56,7 +56,7 @@ impl LocalSandbox<'_> {
             std::os::unix::fs::symlink(self.real_path.join(objects.path.as_path()), own.join("objects"))
         };
         lay_out().doing("create", &own)?;
-        Ok(Some(Repo::open_at(&own, &own)?.watched(self.control)))
+        Ok(Some(Repo::open_at(&own, &own)?.with_settings(&crate::git::Settings::none(&own)).watched(self.control)))
     }
 }
 
