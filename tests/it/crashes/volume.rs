@@ -45,7 +45,8 @@ impl Volume {
 
     pub fn remount(&self, world: &World) {
         let unmount = r#"n=0; until umount "$at"; do test $((n += 1)) -lt 100; sleep 0.1; done"#;
-        self.sh(world, &format!("{unmount}; {}", self.mount));
+        // Another test's mount namespace may hold a copy of the mount. Removing its folder detaches that too.
+        self.sh(world, &format!(r#"{unmount}; rmdir "$at"; mkdir "$at"; {}"#, self.mount));
     }
 
     /// Stops an image as a power cut does. With `-f`, its log is written first, but no file's content.

@@ -90,7 +90,8 @@ mod shutdown {
 
         fn remount(&self) {
             self.0.on_host("cd ..; for try in $(seq 50); do umount box && break; sleep 0.2; done");
-            self.0.on_host("cd ..; mountpoint -q box || mount -o loop image box");
+            // Another test's mount namespace may hold a copy of the mount. Removing its folder detaches that too.
+            self.0.on_host("cd ..; rmdir box; mkdir box; mount -o loop image box");
         }
 
         fn cut_power(&self) {
