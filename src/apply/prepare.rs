@@ -8,7 +8,7 @@ use super::host_changed;
 use super::journal::{FileAction, FileStep, Permissions, Slot, may_change};
 use crate::disk::{Owner, Root, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::{Blob, BlobHasher, Blobs, Change, Digest, Entry, FileType, Mode, RelPath, Stat};
+use crate::tree::{Blob, Blobs, Change, Digest, Entry, FileType, Hasher, Mode, RelPath, Stat};
 
 /// Longer than any file system's longest link target.
 const LINK_CAP: u64 = 64 << 10;
@@ -162,7 +162,7 @@ impl Writer<'_> {
 }
 
 fn copy_and_hash(blob: Blob, to: &mut dyn Write) -> io::Result<Digest> {
-    let mut hasher = BlobHasher::new(blob.size);
+    let mut hasher = Hasher::content(blob.size);
     let mut buffer = vec![0; blob.size.clamp(1, 256 << 10) as usize];
     let mut bytes = blob.bytes.take(blob.size);
     loop {

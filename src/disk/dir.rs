@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::system::{Admit, At, FOLDER, Flush, Handle, Owner, Rename, if_present, is_any, is_unsupported};
 use super::{Disk, identity_of};
-use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, Stat};
+use crate::tree::{Digest, Entry, FileType, Hasher, Mode, Stat};
 
 /// Opening a pipe or a terminal this way neither waits nor has an effect.
 pub(super) const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
@@ -122,7 +122,7 @@ impl Dir {
             FileType::Special => None,
             FileType::File => {
                 let (file, stat) = self.open(name)?;
-                let mut hasher = BlobHasher::new(stat.size);
+                let mut hasher = Hasher::content(stat.size);
                 let most = stat.size.saturating_add(1);
                 let mut reader = io::BufReader::with_capacity(most.min(256 << 10) as usize, file.take(most));
                 io::copy(&mut reader, &mut hasher)?;

@@ -64,9 +64,9 @@ fn system_error(error: &git2::Error) -> Option<std::io::Error> {
 }
 
 fn oid(digest: Digest) -> git2::Oid {
-    git2::Oid::from_bytes(&digest.0).unwrap_or(git2::Oid::ZERO_SHA1)
+    git2::Oid::from_bytes(digest.as_bytes()).unwrap_or(git2::Oid::ZERO_SHA1)
 }
 
 fn digest(oid: git2::Oid) -> Digest {
-    Digest(oid.as_bytes().first_chunk().copied().unwrap_or_default())
+    Digest::from_bytes(oid.as_bytes()).unwrap_or_default()
 }

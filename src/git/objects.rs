@@ -25,7 +25,7 @@ impl Commit {
 
 /// The object that an annotated tag names.
 pub(super) fn tag_target(bytes: &[u8]) -> Option<Digest> {
-    Digest::from_hex(bytes.strip_prefix(b"object ")?.get(..40)?)
+    Digest::from_hex(bytes.strip_prefix(b"object ")?.split(|&b| b == b'\n').next()?)
 }
 
 pub(super) fn malformed(id: Digest) -> Error {

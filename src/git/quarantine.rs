@@ -112,8 +112,8 @@ impl Repo {
                 }
             }
             (_, ObjectType::Tree) => {
-                for (name, node) in
-                    trees::parse(&self.read(id)?).ok_or_else(|| unsafe_tree("a repeated or malformed entry"))?
+                for (name, node) in trees::parse(&self.read(id)?, id.format())
+                    .ok_or_else(|| unsafe_tree("a repeated or malformed entry"))?
                 {
                     let escapes = matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/');
                     let linked_modules =

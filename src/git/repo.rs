@@ -12,7 +12,7 @@ use super::{GitContext, Head, RefName, RepoState, Settings, digest, outside};
 use crate::control::Control;
 use crate::disk::{Disk, Root};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::{Digest, RelPath};
+use crate::tree::{Digest, ObjectFormat, RelPath};
 
 /// One repository. Objects written through it stay in memory until [`Repo::persist`].
 pub(crate) struct Repo {
@@ -126,6 +126,11 @@ impl Repo {
         Ok(Self::open_at(git_dir, git_dir)?.with_settings(&Settings::none(git_dir)))
     }
 
+    pub(crate) fn object_format(&self) -> ObjectFormat {
+        // libgit2 opens no other kind.
+        ObjectFormat::Sha1
+    }
+
     /// Holds `HEAD` and the index.
     pub(crate) fn git_dir(&self) -> &Path {
         self.raw.path()
@@ -182,8 +187,8 @@ impl Repo {
     pub(crate) fn index(&self) -> Result<Index> {
         let path = self.git_dir().join("index");
         match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Index::empty()),
-            bytes => Index::parse(bytes.doing("read", &path)?).map_err(|error| {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Index::empty(self.object_format())),
+            bytes => Index::parse(bytes.doing("read", &path)?, self.object_format()).map_err(|error| {
                 let cause = match error {
                     IndexError::Split => "has a split index (`git update-index --no-split-index` ends that)",
                     IndexError::Sparse => {

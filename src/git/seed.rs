@@ -255,7 +255,7 @@ impl Repo {
         }
         let folders: Vec<_> = files.keys().flat_map(RelPath::ancestors).collect();
         files.extend(folders.into_iter().map(|folder| (folder, GitFileContent::Folder)));
-        Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees))]).collect())
+        Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees, self.object_format()))]).collect())
     }
 
     /// The files of a repository that the sandbox created, whose objects are in `quarantine`.
@@ -269,7 +269,10 @@ impl Repo {
         let files =
             committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
-        let own = [bytes("config", BASE_CONFIG), bytes("index", Index::build(entries, &BTreeMap::new()))];
+        let own = [
+            bytes("config", BASE_CONFIG),
+            bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())),
+        ];
         let rename = |(name, id): (&super::RefName, &Digest)| Some((name.in_new_repository()?, *id));
         let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
         let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;

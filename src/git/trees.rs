@@ -10,7 +10,7 @@ use super::objects::malformed;
 use crate::error::Result;
 use crate::limits::{Limit, Limits};
 use crate::merge::file;
-use crate::tree::{Change, Digest, Entry, RelPath};
+use crate::tree::{Change, Digest, Entry, ObjectFormat, RelPath};
 
 /// A tree's entry, with the id that [`Entry::Dir`] leaves out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,24 +28,24 @@ impl Node {
 pub(crate) type Tree = BTreeMap<Vec<u8>, Node>;
 
 /// `None` if the bytes are no tree, or name an entry twice.
-pub(super) fn parse(mut bytes: &[u8]) -> Option<Tree> {
+pub(super) fn parse(mut bytes: &[u8], format: ObjectFormat) -> Option<Tree> {
     let mut tree = Tree::new();
     while !bytes.is_empty() {
         let (mode, rest) = bytes.split_at(memchr::memchr(b' ', bytes)?);
         let (name, rest) = rest[1..].split_at(memchr::memchr(0, &rest[1..])?);
-        let (id, rest) = rest[1..].split_first_chunk()?;
-        let entry = Entry::from_git(u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()?, Digest(*id))?;
-        if tree.insert(name.to_vec(), Node { entry, id: Digest(*id) }).is_some() {
+        bytes = &rest[1..];
+        let id = format.take_id(&mut bytes)?;
+        let entry = Entry::from_git(u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()?, id)?;
+        if tree.insert(name.to_vec(), Node { entry, id }).is_some() {
             return None;
         }
-        bytes = rest;
     }
     Some(tree)
 }
 
 impl Repo {
     pub(crate) fn tree(&self, id: Option<Digest>) -> Result<Tree> {
-        id.map_or(Ok(Tree::new()), |id| parse(&self.read(id)?).ok_or_else(|| malformed(id)))
+        id.map_or(Ok(Tree::new()), |id| parse(&self.read(id)?, id.format()).ok_or_else(|| malformed(id)))
     }
 
     /// Every path that differs between two trees, folders included, sorted.
@@ -127,7 +127,8 @@ impl Repo {
         });
         let mut bytes = Vec::new();
         for (name, node) in entries {
-            bytes.extend([format!("{:o} ", node.entry.to_git().0).as_bytes(), name, b"\0", &node.id.0].concat());
+            bytes
+                .extend([format!("{:o} ", node.entry.to_git().0).as_bytes(), name, b"\0", node.id.as_bytes()].concat());
         }
         self.write(ObjectType::Tree, &bytes)
     }

@@ -11,7 +11,7 @@ use std::io::BufRead;
 use self::stream::PackStream;
 use crate::error::{Error, Reason, Result};
 use crate::limits::{Limit, Limits};
-use crate::tree::{BlobHasher, Digest};
+use crate::tree::{Digest, Hasher};
 
 /// Room for the two sizes that open a delta.
 const DELTA_HEADER: usize = 20;
@@ -81,7 +81,7 @@ impl<R: BufRead> Scan<'_, R> {
                 self.delta(Base::Offset(offset.ok_or_else(|| damaged("a delta's base is outside the pack"))?), size)
             }
             7 => {
-                let id = Digest(self.stream.array()?);
+                let id = Digest::Sha1(self.stream.array()?);
                 self.delta(Base::Id(id), size)
             }
             _ => Err(damaged("an object has an unknown type")),
@@ -92,7 +92,7 @@ impl<R: BufRead> Scan<'_, R> {
         if size <= self.limits.get(Limit::DeltaSize) {
             return self.stream.inflate(size, |_| ());
         }
-        let mut hasher = BlobHasher::new(size);
+        let mut hasher = Hasher::content(size);
         self.stream.inflate(size, |bytes| hasher.update(bytes))?;
         self.large.extend([(Base::Offset(start), size), (Base::Id(hasher.finish()), size)]);
         Ok(())

@@ -13,7 +13,7 @@ use crate::error::{IoContext, Result};
 use crate::git::Repo;
 use crate::limits::{Limit, Limits};
 use crate::store::{PackWriter, Packs, RunDir};
-use crate::tree::{Blob, BlobHasher, Blobs, Change, Digest, Entry, FileType, RelPath};
+use crate::tree::{Blob, Blobs, Change, Digest, Entry, FileType, Hasher, RelPath};
 
 /// Content that planning itself produced, such as a merged file.
 enum Generated {
@@ -88,7 +88,7 @@ impl<'a> Contents<'a> {
 
     /// As [`Self::keep`], for a file that stays at `path` until the apply.
     pub(super) fn keep_file(&self, path: PathBuf) -> Result<Digest> {
-        let mut hasher = BlobHasher::new(path.metadata().doing("read", &path)?.len());
+        let mut hasher = Hasher::content(path.metadata().doing("read", &path)?.len());
         let mut file = File::open(&path).doing("read", &path)?;
         io::copy(&mut file, &mut hasher).doing("read", &path)?;
         let digest = hasher.finish();

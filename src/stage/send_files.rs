@@ -17,7 +17,7 @@ use crate::limits::{Limit, Limits};
 use crate::merge::text::is_binary;
 use crate::sandbox::Sink;
 use crate::store::{Pack, PackWriter, Packs, RunDir, Scratch};
-use crate::tree::{BlobHasher, Digest, Entry, FileType, Mode, RelPath, Snapshot, Stat};
+use crate::tree::{Digest, Entry, FileType, Hasher, Mode, RelPath, Snapshot, Stat};
 
 /// Copying waits on the disk more than on the processor, so it takes more threads than a small machine has cores.
 const COPIERS: usize = 8;
@@ -142,7 +142,7 @@ impl FileSender<'_> {
         if self.secrets.covers(path) && !self.root.entry(path, &stat).is_ok_and(is_admitted) {
             return Ok(FileOutcome::Secret);
         }
-        let mut content = HashingReader { inner: self.meter.reading(file), hasher: BlobHasher::new(stat.size) };
+        let mut content = HashingReader { inner: self.meter.reading(file), hasher: Hasher::content(stat.size) };
         self.sink.file(path, stat.mode & 0o777, stat.size, &mut content)?;
         let entry = Entry::File(content.hasher.finish(), Mode::from_bits(stat.mode));
         Ok(FileOutcome::Sent(entry, stat))
@@ -194,7 +194,7 @@ fn copier_pool(file_count: usize) -> Option<ThreadPool> {
 
 struct HashingReader<R> {
     inner: R,
-    hasher: BlobHasher,
+    hasher: Hasher,
 }
 
 impl<R: Read> Read for HashingReader<R> {

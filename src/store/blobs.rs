@@ -12,7 +12,7 @@ use super::codec::damaged;
 use crate::disk::{Disk, DiskFile};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::limits::{Limit, Limits};
-use crate::tree::{Blob, BlobHasher, Blobs, Digest};
+use crate::tree::{Blob, Blobs, Digest, Hasher};
 
 const MAGIC: &[u8; 8] = b"CBBLOB01";
 /// Digest, offset, size.
@@ -77,7 +77,7 @@ impl PackWriter {
 
     fn try_add(&mut self, size: u64, content: &mut dyn Read) -> io::Result<Option<Digest>> {
         let start = self.flushed + self.pending.len() as u64;
-        let (mut hasher, mut left) = (BlobHasher::new(size), size);
+        let (mut hasher, mut left) = (Hasher::content(size), size);
         while left > 0 {
             if self.pending.len() >= BUFFER {
                 self.flush()?;
@@ -119,7 +119,7 @@ impl PackWriter {
             return Ok(None);
         }
         let row = |(digest, (offset, size)): (&Digest, &(u64, u64))| {
-            [&digest.0[..], &offset.to_le_bytes(), &size.to_le_bytes()].concat()
+            [&digest.content_bytes()[..], &offset.to_le_bytes(), &size.to_le_bytes()].concat()
         };
         let rows: Vec<_> = self.index.iter().flat_map(row).collect();
         let count = self.index.len() as u64;
@@ -172,7 +172,7 @@ impl Pack {
     /// The offset and size of a blob.
     pub(crate) fn find(&self, digest: Digest) -> Option<(u64, u64)> {
         let (rows, _) = self.rows.as_chunks::<ROW>();
-        let row = &rows[rows.binary_search_by(|row| row[..20].cmp(&digest.0)).ok()?];
+        let row = &rows[rows.binary_search_by(|row| row[..20].cmp(digest.as_bytes())).ok()?];
         Some((number(row, 20), number(row, 28)))
     }
 }
@@ -192,7 +192,7 @@ impl Blobs for Packs {
     fn open(&self, digest: Digest) -> io::Result<Option<Blob<'_>>> {
         Ok(self.0.iter().find_map(|pack| {
             let (offset, size) = pack.find(digest)?;
-            let slice = Slice { pack, offset, left: size, digest, hasher: Some(BlobHasher::new(size)) };
+            let slice = Slice { pack, offset, left: size, digest, hasher: Some(Hasher::content(size)) };
             Some(Blob { size, bytes: Box::new(slice) })
         }))
     }
@@ -204,7 +204,7 @@ struct Slice<'a> {
     offset: u64,
     left: u64,
     digest: Digest,
-    hasher: Option<BlobHasher>,
+    hasher: Option<Hasher>,
 }
 
 impl Read for Slice<'_> {
@@ -215,7 +215,7 @@ impl Read for Slice<'_> {
         self.offset += wanted as u64;
         self.left -= wanted as u64;
         self.hasher.as_mut().into_iter().for_each(|hasher| hasher.update(buffer));
-        match self.hasher.take_if(|_| self.left == 0).map(BlobHasher::finish) {
+        match self.hasher.take_if(|_| self.left == 0).map(Hasher::finish) {
             Some(found) if found != self.digest => Err(damaged(&self.pack.path).into()),
             _ => Ok(wanted),
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::{Digest, RelPath};
+use super::{Digest, ObjectFormat, RelPath};
 
 /// The one permission bit that crosses between host and sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,11 @@ impl Entry {
             Self::File(digest, _) | Self::Link(digest) => Some(digest),
             Self::Dir | Self::Submodule(_) => None,
         }
+    }
+
+    /// The format of the id, which a folder lacks.
+    pub(crate) fn format(self) -> Option<ObjectFormat> {
+        (self != Self::Dir).then(|| self.to_git().1.format())
     }
 
     /// Reads a mode and id from a Git tree or index.

@@ -49,7 +49,7 @@ impl Manifest {
             let (mode, digest) = record.entry.to_git();
             bytes.extend(end.to_le_bytes());
             bytes.extend(mode.to_le_bytes());
-            bytes.extend(digest.0);
+            bytes.extend(digest.content_bytes());
             bytes.extend(record.sandbox.0.to_le_bytes());
             bytes.extend(record.host.0.to_le_bytes());
         }
@@ -91,7 +91,7 @@ impl Manifest {
     fn record(&self, row: usize) -> Record {
         let row = &self.bytes[HEADER + row * ROW..];
         let stamp = |at| Stamp(u64::from_le_bytes(field(row, at)));
-        let entry = Entry::from_git(u32::from_le_bytes(field(row, 4)), Digest(field(row, 8)));
+        let entry = Entry::from_git(u32::from_le_bytes(field(row, 4)), Digest::Sha1(field(row, 8)));
         Record { entry: entry.unwrap_or(Entry::Dir), sandbox: stamp(28), host: stamp(36) }
     }
 

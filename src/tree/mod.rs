@@ -8,7 +8,7 @@ mod path;
 mod stat;
 pub(crate) mod stored;
 
-pub(crate) use digest::{BlobHasher, Digest};
+pub(crate) use digest::{Digest, Hasher, ObjectFormat};
 pub(crate) use entry::{Blob, Blobs, Change, Entry, Mode};
 pub(crate) use manifest::{Manifest, Record, Snapshot};
 pub(crate) use omission::Omission;

@@ -17,12 +17,14 @@ pub(super) struct IndexFile {
 }
 
 impl IndexFile {
-    pub(super) fn read(layout: &GitFolders) -> Result<Self> {
+    /// The ids in `changes` tell the format of the index's own.
+    pub(super) fn read(layout: &GitFolders, changes: &[Change]) -> Result<Self> {
+        let format = changes.iter().find_map(|change| change.new.or(change.old)?.format()).unwrap_or_default();
         let Some((bytes, stat)) = layout.read(&layout.index())? else {
-            return Ok(Self { index: Index::empty(), written: Time::default() });
+            return Ok(Self { index: Index::empty(format), written: Time::default() });
         };
         let unreadable = |error| Error::new(Reason::Git, format!("cannot read Git's index: {error}"));
-        Ok(Self { index: Index::parse(bytes).map_err(unreadable)?, written: stat.mtime })
+        Ok(Self { index: Index::parse(bytes, format).map_err(unreadable)?, written: stat.mtime })
     }
 
     pub(super) fn get(&self, path: &RelPath) -> Option<Entry> {

@@ -112,7 +112,7 @@ impl<'a> RepoUpdate<'a> {
     }
 
     fn read_index(&self) -> Result<Option<IndexFile>> {
-        (!self.record.edit.index.is_empty()).then(|| IndexFile::read(&self.layout)).transpose()
+        (!self.record.edit.index.is_empty()).then(|| IndexFile::read(&self.layout, &self.record.edit.index)).transpose()
     }
 
     /// The files to lock in order to make `edits`.

@@ -290,7 +290,7 @@ impl Scene {
         }
         for (path, (_, content)) in &mut tree {
             if path.ends_with(".git/index") {
-                let index = Index::parse(content.to_vec());
+                let index = Index::parse(content.to_vec(), Default::default());
                 *content = format!("{:?}", index.as_ref().map(|index| Vec::from_iter(index.iter()))).into();
             } else if path.iter().any(|name| name == "logs") {
                 let is_no_time = |word: &&str| word.len() != 10 || word.parse::<u64>().is_err();

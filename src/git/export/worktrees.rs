@@ -110,7 +110,10 @@ impl Worktrees<'_> {
     /// Whether the index and the files in `root` are those of `head`, apart from ignored ones.
     fn is_clean(&self, record: &Folder, head: &Head, root: &Root, exclude: &[u8]) -> Result<bool> {
         let Some(written) = record.stat("index").doing("read", root.path())? else { return Ok(false) };
-        let Ok(index) = Index::parse(record.read("index").doing("read", root.path())?) else { return Ok(false) };
+        let Ok(index) = Index::parse(record.read("index").doing("read", root.path())?, self.repo.object_format())
+        else {
+            return Ok(false);
+        };
         if !self.repo.staged(&index, self.repo.tree_of(head.commit)?)?.is_empty() {
             return Ok(false);
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::record::take_until;
 use super::{IndexEntry, State};
-use crate::tree::{Digest, RelPath};
+use crate::tree::{Digest, ObjectFormat, RelPath};
 
 /// What Git has cached for a folder.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ pub(super) struct CacheTree {
 }
 
 impl CacheTree {
-    pub(super) fn parse(mut rest: &[u8]) -> Option<Self> {
+    pub(super) fn parse(mut rest: &[u8], format: ObjectFormat) -> Option<Self> {
         let mut tree = Self::default();
         // Each open folder, with how many of its subfolders are still to come.
         let mut open = vec![(None, 1)];
@@ -47,7 +47,7 @@ impl CacheTree {
             let subfolders = number(take_until(&mut rest, b'\n')?)?;
             let cached = match records {
                 [b'-', ..] => None,
-                _ => Some(Cached { records: number(records)?, id: Digest(rest.split_off(..20)?.try_into().ok()?) }),
+                _ => Some(Cached { records: number(records)?, id: format.take_id(&mut rest)? }),
             };
             open.extend([(parent, awaited - 1), (Some(tree.push(parent, name, cached)), subfolders)]);
         }
@@ -94,7 +94,7 @@ impl CacheTree {
             out.extend_from_slice(&self.names[folder.name.clone()]);
             let records = cached.map_or(-1, |cached| cached.records as i64);
             out.extend_from_slice(format!("\0{records} {}\n", folder.subfolders).as_bytes());
-            out.extend(cached.iter().flat_map(|cached| cached.id.0));
+            out.extend(cached.iter().flat_map(|cached| cached.id.as_bytes()));
         }
         out
     }

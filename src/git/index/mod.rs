@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use self::cache_tree::CacheTree;
 use self::record::{Fixed, Version};
-use crate::tree::{Digest, Entry, RelPath, Stat};
+use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat};
 
 /// Why an index cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,6 +74,7 @@ struct Slot {
 pub(crate) struct Index {
     bytes: Vec<u8>,
     version: Version,
+    format: ObjectFormat,
     /// Sorted by path, then by stage.
     slots: Vec<Slot>,
     /// The whole paths of a version 4 file, which stores only how each differs from the one before.
@@ -84,10 +85,11 @@ pub(crate) struct Index {
 
 impl Index {
     /// The index of a repository that has no index file yet.
-    pub(crate) fn empty() -> Self {
+    pub(crate) fn empty(format: ObjectFormat) -> Self {
         Self {
             bytes: Vec::new(),
             version: Version::Plain,
+            format,
             slots: Vec::new(),
             expanded: Vec::new(),
             cache_tree: None,
@@ -129,7 +131,7 @@ impl Index {
     }
 
     fn fixed(&self, slot: &Slot) -> Fixed {
-        Fixed::read(&self.bytes[slot.at..]).unwrap_or_default()
+        Fixed::read(&self.bytes[slot.at..], self.format).unwrap_or_else(|| Fixed::zeroed(self.format))
     }
 
     /// The first slot that does not sort before `path`.

@@ -6,23 +6,23 @@ use super::IndexError::{self, Damaged, Sparse, Split, Unsupported};
 use super::cache_tree::CacheTree;
 use super::record::{CACHE_TREE, Fixed, RESOLVE_UNDO, SHORT, SIGNATURE, Version, take_until, take_varint};
 use super::{Index, Slot};
-use crate::tree::Entry;
+use crate::tree::{Entry, ObjectFormat};
 
 const HEADER: usize = 12;
-const CHECKSUM: usize = 20;
 /// Paths of `PATH_MAX` bytes in the smallest records expand half as much as this.
 const MOST_EXPANSION: usize = 128;
 
 impl Index {
     /// Checks the structure. The trailing hash is not checked, as in Git, which may leave it zero.
-    pub(crate) fn parse(bytes: Vec<u8>) -> Result<Self, IndexError> {
-        if bytes.len() < HEADER + CHECKSUM || !bytes.starts_with(SIGNATURE) {
+    pub(crate) fn parse(bytes: Vec<u8>, format: ObjectFormat) -> Result<Self, IndexError> {
+        if bytes.len() < HEADER + format.id_length() || !bytes.starts_with(SIGNATURE) {
             return Err(Damaged);
         }
         let version = Version::from_number(word(&bytes, 4)?)?;
         let count = word(&bytes, 8)? as usize;
-        let mut index = Self { version, slots: Vec::with_capacity(count.min(bytes.len() / SHORT)), ..Self::empty() };
-        let body = &bytes[..bytes.len() - CHECKSUM];
+        let mut index =
+            Self { version, slots: Vec::with_capacity(count.min(bytes.len() / SHORT)), ..Self::empty(format) };
+        let body = &bytes[..bytes.len() - format.id_length()];
         let mut at = HEADER;
         for _ in 0..count {
             at = index.read_record(body, at).ok_or(Damaged)?;
@@ -41,7 +41,7 @@ impl Index {
 
     /// Returns where the record ends.
     fn read_record(&mut self, body: &[u8], at: usize) -> Option<usize> {
-        let fixed = Fixed::read(body.get(at..)?)?;
+        let fixed = Fixed::read(body.get(at..)?, self.format)?;
         let start = at + fixed.as_bytes().len();
         let mut rest = body.get(start..)?;
         let (path, end) = if self.version == Version::Compressed {
@@ -71,7 +71,7 @@ impl Index {
         let data = body.get(start..end).ok_or(Damaged)?;
         match &name {
             // It is only a cache: a damaged one is as good as none.
-            CACHE_TREE => self.cache_tree = CacheTree::parse(data),
+            CACHE_TREE => self.cache_tree = CacheTree::parse(data, self.format),
             RESOLVE_UNDO => self.resolve_undo = Some(start..end),
             b"link" => return Err(Split),
             b"sdir" => return Err(Sparse),

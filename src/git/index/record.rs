@@ -1,14 +1,14 @@
 //! The layout of one index record: stat data, mode, id and flags, and then the path.
 
 use super::{IndexError, State};
-use crate::tree::{Digest, Entry, Stat, Time};
+use crate::tree::{Digest, Entry, ObjectFormat, Stat, Time};
 
 pub(super) const SIGNATURE: &[u8; 4] = b"DIRC";
 pub(super) const CACHE_TREE: &[u8; 4] = b"TREE";
 pub(super) const RESOLVE_UNDO: &[u8; 4] = b"REUC";
 /// The stage of the checked-out side of a conflict.
 pub(super) const OURS: u16 = 2;
-/// The length of a record without extended flags and path.
+/// The length of a record with a SHA-1 id, without extended flags and path.
 pub(super) const SHORT: usize = 62;
 
 const CTIME: usize = 0;
@@ -19,8 +19,8 @@ const UID: usize = 28;
 const GID: usize = 32;
 const SIZE: usize = 36;
 const ID: usize = 40;
-const FLAGS: usize = 60;
-const EXTENDED_FLAGS: usize = 62;
+/// The longest id and both words of flags.
+const LONGEST: usize = ID + 32 + 4;
 
 const LENGTH_MASK: u16 = 0x0fff;
 const HAS_EXTENDED_FLAGS: u16 = 0x4000;
@@ -45,38 +45,44 @@ impl Version {
 
 /// The part of a record before its path. Extended flags that are absent read as zero.
 #[derive(Clone, Copy)]
-pub(super) struct Fixed([u8; SHORT + 2]);
-
-impl Default for Fixed {
-    fn default() -> Self {
-        Self([0; SHORT + 2])
-    }
+pub(super) struct Fixed {
+    bytes: [u8; LONGEST],
+    /// Where the id ends, and the flags begin.
+    flags_at: usize,
 }
 
 impl Fixed {
-    pub(super) fn read(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn zeroed(format: ObjectFormat) -> Self {
+        Self { bytes: [0; LONGEST], flags_at: ID + format.id_length() }
+    }
+
+    pub(super) fn read(bytes: &[u8], format: ObjectFormat) -> Option<Self> {
+        let mut fixed = Self::zeroed(format);
         // A path and its terminator follow, so even a short record has these bytes.
-        let mut fixed = Self(*bytes.first_chunk()?);
-        if fixed.half(FLAGS) & HAS_EXTENDED_FLAGS == 0 {
-            fixed.put(EXTENDED_FLAGS, [0; 2]);
+        let length = fixed.flags_at + 4;
+        fixed.bytes[..length].copy_from_slice(bytes.get(..length)?);
+        if fixed.flags() & HAS_EXTENDED_FLAGS == 0 {
+            fixed.put(fixed.flags_at + 2, [0; 2]);
         }
         Some(fixed)
     }
 
     /// A record at stage 0.
-    pub(super) fn new(path: &[u8], entry: Entry, state: State, stat: Option<Stat>) -> Self {
-        let mut fixed = Self::default();
+    pub(super) fn new(path: &[u8], entry: Entry, state: State, stat: Option<Stat>, format: ObjectFormat) -> Self {
+        let mut fixed = Self::zeroed(format);
         let (mode, id) = entry.to_git();
         let (id, stat, extended) = match state {
-            State::IntentToAdd => (Digest::of(b""), None, INTENT_TO_ADD),
+            State::IntentToAdd => (format.blob_id(b""), None, INTENT_TO_ADD),
             State::SkipWorktree => (id, stat, SKIP_WORKTREE),
             State::Normal | State::Unmerged => (id, stat, 0),
         };
         let length = path.len().min(LENGTH_MASK.into()) as u16;
         fixed.put(MODE, mode.to_be_bytes());
-        fixed.put(ID, id.0);
-        fixed.put(FLAGS, (if extended == 0 { length } else { length | HAS_EXTENDED_FLAGS }).to_be_bytes());
-        fixed.put(EXTENDED_FLAGS, extended.to_be_bytes());
+        for (place, byte) in fixed.bytes[ID..fixed.flags_at].iter_mut().zip(id.as_bytes()) {
+            *place = *byte;
+        }
+        fixed.put(fixed.flags_at, (if extended == 0 { length } else { length | HAS_EXTENDED_FLAGS }).to_be_bytes());
+        fixed.put(fixed.flags_at + 2, extended.to_be_bytes());
         if let Some(stat) = stat {
             fixed.put_stat(&stat);
         }
@@ -111,23 +117,24 @@ impl Fixed {
     pub(super) fn has_stat(&self, stat: &Stat) -> bool {
         let mut with = *self;
         with.put_stat(stat);
-        with.0 == self.0
+        with.bytes == self.bytes
     }
 
     pub(super) fn as_bytes(&self) -> &[u8] {
-        if self.half(FLAGS) & HAS_EXTENDED_FLAGS == 0 { &self.0[..SHORT] } else { &self.0 }
+        let flags = if self.flags() & HAS_EXTENDED_FLAGS == 0 { 2 } else { 4 };
+        &self.bytes[..self.flags_at + flags]
     }
 
     pub(super) fn entry(&self) -> Option<Entry> {
-        Entry::from_git(self.word(MODE), Digest(self.field(ID)))
+        Entry::from_git(self.word(MODE), Digest::from_bytes(&self.bytes[ID..self.flags_at])?)
     }
 
     pub(super) fn stage(&self) -> u16 {
-        (self.half(FLAGS) >> 12) & 3
+        (self.flags() >> 12) & 3
     }
 
     pub(super) fn state(&self) -> State {
-        match self.half(EXTENDED_FLAGS) {
+        match self.extended_flags() {
             _ if self.stage() != 0 => State::Unmerged,
             flags if flags & INTENT_TO_ADD != 0 => State::IntentToAdd,
             flags if flags & SKIP_WORKTREE != 0 => State::SkipWorktree,
@@ -136,12 +143,12 @@ impl Fixed {
     }
 
     pub(super) fn has_unknown_flags(&self) -> bool {
-        self.half(EXTENDED_FLAGS) & !(SKIP_WORKTREE | INTENT_TO_ADD) != 0
+        self.extended_flags() & !(SKIP_WORKTREE | INTENT_TO_ADD) != 0
     }
 
     /// Whether the flags give this length for the path. They saturate for a long one.
     pub(super) fn fits_path(&self, length: usize) -> bool {
-        usize::from(self.half(FLAGS) & LENGTH_MASK) == length.min(LENGTH_MASK.into())
+        usize::from(self.flags() & LENGTH_MASK) == length.min(LENGTH_MASK.into())
     }
 
     /// The length of the whole record in versions 2 and 3, where one to eight NULs follow the path.
@@ -150,19 +157,23 @@ impl Fixed {
     }
 
     fn field<const N: usize>(&self, at: usize) -> [u8; N] {
-        self.0[at..].first_chunk().copied().unwrap_or([0; N])
+        self.bytes[at..].first_chunk().copied().unwrap_or([0; N])
     }
 
     fn word(&self, at: usize) -> u32 {
         u32::from_be_bytes(self.field(at))
     }
 
-    fn half(&self, at: usize) -> u16 {
-        u16::from_be_bytes(self.field(at))
+    fn flags(&self) -> u16 {
+        u16::from_be_bytes(self.field(self.flags_at))
+    }
+
+    fn extended_flags(&self) -> u16 {
+        u16::from_be_bytes(self.field(self.flags_at + 2))
     }
 
     fn put<const N: usize>(&mut self, at: usize, value: [u8; N]) {
-        self.0[at..at + N].copy_from_slice(&value);
+        self.bytes[at..at + N].copy_from_slice(&value);
     }
 }
 

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::tree::Mode;
+use crate::tree::ObjectFormat::Sha1;
 
 const FILES: [&str; 7] = ["a.c", "a/b/deep", "a/one", "a0", "keep/x", "keep/y", "top"];
 /// When every file of a fixture was written.
@@ -75,7 +76,7 @@ impl Repo {
     }
 
     fn index(&self) -> Index {
-        Index::parse(self.index_bytes()).unwrap()
+        Index::parse(self.index_bytes(), Sha1).unwrap()
     }
 
     /// Installs an index, and has Git check its checksum, order and cached trees.
@@ -240,7 +241,7 @@ fn a_built_index_is_clean_by_stat_alone_and_caches_its_trees() {
     let trees = ["", "a", "a/b", "keep"].map(|name| (path(name), repo.id(&format!("rev-parse HEAD:{name}"))));
     let trees = BTreeMap::from(trees);
     let tree_extension = |bytes: &[u8]| bytes[memchr::memmem::find(bytes, b"TREE").unwrap()..bytes.len() - 20].to_vec();
-    let built = Index::build(entries.clone(), &trees);
+    let built = Index::build(entries.clone(), &trees, Sha1);
     assert_eq!(tree_extension(&built), tree_extension(&repo.index_bytes()));
     repo.install(&built);
     // Unlike `status`, this does not fall back on the content when a stat differs.
@@ -250,7 +251,7 @@ fn a_built_index_is_clean_by_stat_alone_and_caches_its_trees() {
     repo.git("hash-object -w --stdin");
     entries[0].0.state = State::SkipWorktree;
     entries.push((IndexEntry { path: b"a/soon", entry: file("soon"), state: State::IntentToAdd }, None));
-    repo.install(&Index::build(entries, &trees));
+    repo.install(&Index::build(entries, &trees, Sha1));
     assert_eq!(repo.git("status --porcelain"), " A a/soon\n");
     assert_eq!(repo.git("ls-files -t top"), "S top\n");
     assert_eq!(["", "a", "a/b"].map(|name| repo.index().tree(&path(name)).is_some()), [false, false, true]);
@@ -259,7 +260,7 @@ fn a_built_index_is_clean_by_stat_alone_and_caches_its_trees() {
 #[test]
 fn the_empty_index_takes_edits() {
     let repo = Repo::new(2);
-    repo.install(&Index::empty().splice(&[repo.edit("top", "top")], &Default::default()));
+    repo.install(&Index::empty(Sha1).splice(&[repo.edit("top", "top")], &Default::default()));
     assert_eq!(repo.git("ls-files"), "top\n");
 }
 
@@ -271,12 +272,12 @@ fn split_sparse_and_newer_indexes_are_told_from_damage() {
     ] {
         let repo = Repo::new(2);
         repo.git(args);
-        assert_eq!(Index::parse(repo.index_bytes()).unwrap_err(), error);
+        assert_eq!(Index::parse(repo.index_bytes(), Sha1).unwrap_err(), error);
     }
     let mut bytes = Repo::new(2).index_bytes();
-    assert_eq!(Index::parse(bytes[..200].to_vec()).unwrap_err(), IndexError::Damaged);
+    assert_eq!(Index::parse(bytes[..200].to_vec(), Sha1).unwrap_err(), IndexError::Damaged);
     bytes[7] = 5;
-    assert_eq!(Index::parse(bytes).unwrap_err(), IndexError::Unsupported);
+    assert_eq!(Index::parse(bytes, Sha1).unwrap_err(), IndexError::Unsupported);
 }
 
 #[test]
@@ -293,9 +294,9 @@ fn a_mutated_index_is_refused_or_splices_to_a_readable_one() {
                 1 => bytes.insert(at, rng.u8(..)),
                 _ => bytes[at] = rng.u8(..),
             }
-            let Ok(index) = Index::parse(bytes) else { continue };
+            let Ok(index) = Index::parse(bytes, Sha1) else { continue };
             let edit = IndexEdit { path: path("a/b/new"), entry: Some(file("new")), stat: None };
-            let spliced = Index::parse(index.splice(&[edit], &Default::default())).unwrap();
+            let spliced = Index::parse(index.splice(&[edit], &Default::default()), Sha1).unwrap();
             assert_eq!(spliced.get(&path("a/b/new")), Some(file("new")));
             assert_eq!(spliced.tree(&path("a/b")), None);
             assert!(spliced.iter().filter(|item| item.path != b"a/b/new").eq(index.iter()));

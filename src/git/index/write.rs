@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use sha1::{Digest as _, Sha1};
-
 use super::cache_tree::CacheTree;
 use super::record::{CACHE_TREE, Fixed, RESOLVE_UNDO, SIGNATURE, Version, push_varint};
 use super::{Index, IndexEdit, IndexEntry, Slot, State};
-use crate::tree::{Digest, Entry, RelPath, Stat, Time};
+use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat, Time};
 
 /// Room for a record with a path of ordinary length.
 const USUAL_RECORD: usize = 128;
@@ -32,7 +30,7 @@ impl Index {
     pub(crate) fn splice(&self, edits: &[IndexEdit], distrusted: &HashSet<&[u8]>) -> Vec<u8> {
         let edits: BTreeMap<_, _> =
             edits.iter().filter(|edit| !edit.path.is_root()).map(|edit| (&edit.path, edit)).collect();
-        let mut out = Writer::new(self.version, self.bytes.len() + edits.len() * USUAL_RECORD);
+        let mut out = Writer::new(self.version, self.format, self.bytes.len() + edits.len() * USUAL_RECORD);
         let mut done = 0;
         for (path, edit) in &edits {
             let path = path.as_bytes();
@@ -42,7 +40,7 @@ impl Index {
             if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
                 let old = self.describe(&self.slots[stages]).map(|old| old.state);
                 let state = old.filter(|&state| state == State::SkipWorktree).unwrap_or(State::Normal);
-                out.record(&Fixed::new(path, entry, state, edit.stat), path);
+                out.record(&Fixed::new(path, entry, state, edit.stat, self.format), path);
             }
         }
         self.copy(&self.slots[done..], distrusted, &mut out);
@@ -62,15 +60,16 @@ impl Index {
     pub(crate) fn build(
         mut entries: Vec<(IndexEntry<'_>, Option<Stat>)>,
         trees: &BTreeMap<RelPath, Digest>,
+        format: ObjectFormat,
     ) -> Vec<u8> {
         entries.retain(|(item, _)| item.entry != Entry::Dir && !item.path.is_empty());
         entries.sort_by_key(|(item, _)| item.path);
         entries.dedup_by_key(|(item, _)| item.path);
         let flagged = entries.iter().any(|(item, _)| matches!(item.state, State::IntentToAdd | State::SkipWorktree));
         let version = if flagged { Version::Extended } else { Version::Plain };
-        let mut out = Writer::new(version, entries.len() * USUAL_RECORD);
+        let mut out = Writer::new(version, format, entries.len() * USUAL_RECORD);
         for (item, stat) in &entries {
-            out.record(&Fixed::new(item.path, item.entry, item.state, *stat), item.path);
+            out.record(&Fixed::new(item.path, item.entry, item.state, *stat, format), item.path);
         }
         if !trees.is_empty() {
             let entries: Vec<_> = entries.into_iter().map(|(item, _)| item).collect();
@@ -93,15 +92,16 @@ impl Index {
 struct Writer<'a> {
     bytes: Vec<u8>,
     version: Version,
+    format: ObjectFormat,
     records: u32,
     previous: &'a [u8],
 }
 
 impl<'a> Writer<'a> {
-    fn new(version: Version, capacity: usize) -> Self {
+    fn new(version: Version, format: ObjectFormat, capacity: usize) -> Self {
         let mut bytes = Vec::with_capacity(capacity);
         bytes.extend([*SIGNATURE, (version as u32).to_be_bytes(), [0; 4]].as_flattened());
-        Self { bytes, version, records: 0, previous: b"" }
+        Self { bytes, version, format, records: 0, previous: b"" }
     }
 
     fn record(&mut self, fixed: &Fixed, path: &'a [u8]) {
@@ -128,8 +128,9 @@ impl<'a> Writer<'a> {
 
     fn finish(mut self) -> Vec<u8> {
         self.bytes[8..12].copy_from_slice(&self.records.to_be_bytes());
-        let checksum = Sha1::digest(&self.bytes);
-        self.bytes.extend(checksum);
+        let mut checksum = self.format.hasher();
+        checksum.update(&self.bytes);
+        self.bytes.extend(checksum.finish().as_bytes());
         self.bytes
     }
 }

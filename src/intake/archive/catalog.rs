@@ -7,7 +7,7 @@ use super::unreadable;
 use crate::error::Result;
 use crate::intake::tar::{Member, MemberKind, TarReader, unsafe_member};
 use crate::limits::{Limit, Limits};
-use crate::tree::{BlobHasher, Digest, Mode, RelPath, beneath};
+use crate::tree::{Digest, Hasher, Mode, RelPath, beneath};
 
 const APPLE_DOUBLE: &[u8] = b"\x00\x05\x16\x07";
 const SMALL_FILE: u64 = 1 << 20;
@@ -153,7 +153,7 @@ impl Catalog {
 
 fn hash(size: u64, mut body: impl Read) -> Result<Content> {
     let start = read_all(&mut body.by_ref().take(APPLE_DOUBLE.len() as u64))?;
-    let mut hasher = BlobHasher::new(size);
+    let mut hasher = Hasher::content(size);
     hasher.update(&start);
     io::copy(&mut body, &mut hasher).map_err(unreadable)?;
     Ok(Content { digest: hasher.finish(), size, is_apple_double: start == APPLE_DOUBLE })

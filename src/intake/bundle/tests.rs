@@ -14,7 +14,7 @@ fn arbitrary(rng: &mut Rng) -> (BundleHeader, Vec<u8>) {
     let mut text =
         String::from(if rng.bool() { "# v2 git bundle\n" } else { "# v3 git bundle\n@object-format=sha1\n" });
     for _ in 0..rng.u8(..6) {
-        let id = Digest(std::array::from_fn(|_| rng.u8(..)));
+        let id = Digest::Sha1(std::array::from_fn(|_| rng.u8(..)));
         let name = format!("refs/heads/{}\u{e9}", rng.alphanumeric());
         if rng.bool() {
             text += &format!("-{id}{}\n", rng.choice(["", " ", " a subject"]).unwrap());

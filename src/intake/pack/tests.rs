@@ -114,7 +114,7 @@ fn malformed_objects_are_damage_even_under_a_right_checksum() {
 
 #[test]
 fn limits_cover_objects_sizes_and_both_ends_of_a_delta() {
-    let (blob, id) = (zeros(BLOB, 200_000), Digest::of(&vec![0; 200_000]).0);
+    let (blob, id) = (zeros(BLOB, 200_000), Digest::of(&vec![0; 200_000]).content_bytes());
     let small = zeros(BLOB, 1000);
     for (limit, most, objects) in [
         (Limit::Entries, 2, vec![zeros(BLOB, 1), zeros(BLOB, 2)]),

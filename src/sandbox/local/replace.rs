@@ -11,7 +11,7 @@ use crate::disk::{Root, is_absent};
 use crate::error::{IoContext, Result};
 use crate::git::index::Index;
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Shell, Sink, written_meanwhile};
-use crate::tree::{FileType, RelPath, SANDBOX_MARKER, Stat};
+use crate::tree::{FileType, ObjectFormat, RelPath, SANDBOX_MARKER, Stat};
 
 /// What stands at the paths that are to go, and below them.
 type Found = BTreeMap<RelPath, Stat>;
@@ -208,7 +208,8 @@ impl<'a> Replacer<'a> {
         let read = self.at(&git_dir, |root| {
             Ok(root.open(&git_dir.join("index")).and_then(|(file, _)| file.take(most).read_to_end(&mut bytes)))
         })?;
-        Ok(read.is_err() || !Index::parse(bytes).is_ok_and(|index| index.listing() == wanted))
+        let is_wanted = |format| Index::parse(bytes.clone(), format).is_ok_and(|index| index.listing() == wanted);
+        Ok(read.is_err() || !ObjectFormat::ALL.into_iter().any(is_wanted))
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) fn decode<S: Load<L> + DeserializeOwned, L>(body: &[u8]) -> Option<L>
     }
 }
 
-stored_unchanged!(bool, u32, u64, i64, String, [u8; 32], std::time::Duration);
+stored_unchanged!(bool, u32, u64, i64, String, [u8; 20], [u8; 32], std::time::Duration);
 
 stored_as! {
     Vec<u8> as Bytes {

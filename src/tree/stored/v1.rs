@@ -8,7 +8,7 @@ pub(crate) struct Digest([u8; 20]);
 
 impl Load<tree::Digest> for Digest {
     fn load(self) -> Option<tree::Digest> {
-        Some(tree::Digest(self.0))
+        Some(tree::Digest::Sha1(self.0))
     }
 }
 

@@ -1,23 +1,13 @@
 //! The shared types of version 2.
 
-use super::{Bytes, current_types, stored_as};
+use super::{Bytes, current_types};
 use crate::tree;
 
-#[derive(serde::Serialize, serde::Deserialize)]
-pub(crate) enum Digest {
-    Sha1([u8; 20]),
-}
-
-stored_as! {
-    tree::Digest as Digest {
-        save: |digest| Digest::Sha1(digest.0),
-        load: |digest| match digest {
-            Digest::Sha1(bytes) => Some(tree::Digest(bytes)),
-        },
-    }
-}
-
 current_types! {
+    enum Digest for tree::Digest {
+        Sha1(bytes: [u8; 20]),
+        Sha256(bytes: [u8; 32]),
+    }
     enum Mode for tree::Mode {
         Plain,
         Executable,
