@@ -57,6 +57,12 @@ pub(crate) struct Staging {
     /// Take paths that match a pattern, whatever ignores them
     #[arg(long, value_name = "PATTERN")]
     include: Vec<String>,
+    /// Lift the ignore rule on a folder; the rules inside it and --exclude still hold
+    #[arg(long, value_name = "PATTERN")]
+    unignore: Vec<String>,
+    /// From a subfolder, stage the whole repository, and start commands in that subfolder
+    #[arg(long)]
+    whole_repo: bool,
     /// How many commits of history the sandbox gets; 0 for all [default: 20]
     #[arg(long, value_name = "N")]
     depth: Option<u32>,
@@ -168,6 +174,8 @@ impl Staging {
             .with(self.existing, StageOptions::existing)
             .with(self.exclude, StageOptions::exclude)
             .with(self.include, StageOptions::include)
+            .with(self.unignore, StageOptions::unignore)
+            .when(self.whole_repo, StageOptions::whole_repo)
             .with(self.depth, StageOptions::depth)
             .when(self.no_git, StageOptions::no_git)
     }

@@ -1,6 +1,6 @@
 //! `stage`: making a run, or taking up the one that has the id already.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{StageOptions, discard, refresh};
@@ -21,15 +21,16 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
     let workspace = options.workspace.canonicalize().ok().filter(|path| path.is_dir());
     let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
+    let (workspace, options) = &widen_to_repository(workspace, options)?;
     job.dir.reserve()?;
     // A run that is filled is returned at once, though another process may be working on it.
-    if let Some(record) = find(job, &workspace)?
+    if let Some(record) = find(job, workspace, options)?
         && job.permit(&record, Operation::Stage)?.keeps_state()
     {
         return reopen(job, &record, options);
     }
     let _owner = job.own(PATIENCE)?;
-    let Some(record) = find(job, &workspace)? else { return create(job, options, &workspace) };
+    let Some(record) = find(job, workspace, options)? else { return create(job, options, workspace) };
     let permit = job.permit(&record, Operation::Stage)?;
     if permit.keeps_state() {
         return reopen(job, &record, options);
@@ -41,13 +42,30 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
     refresh::resume(job, &permit, &job.catch_up()?, Unrestored::Protect)
 }
 
+/// Under `--whole-repo`, the workspace is the repository's top, and the folder that was named is where commands start.
+fn widen_to_repository(folder: PathBuf, options: &StageOptions) -> Result<(PathBuf, StageOptions)> {
+    let mut options = options.clone();
+    if !options.is_whole_repo || Repo::locate(&folder).is_some() {
+        return Ok((folder, options));
+    }
+    let Some(top) = stage::enclosing_repository(&folder) else {
+        let cause = format!("{} is no part of a Git repository", folder.display());
+        return Err(Error::new(Reason::BadOption, format!("{cause}; leave --whole-repo out to stage it alone")));
+    };
+    options.scope.subfolder = folder.strip_prefix(top).ok().map(|subfolder| StoredPath(subfolder.into()));
+    Ok((top.into(), options))
+}
+
 /// The run with the job's id, if there is one.
-fn find(job: &Job, workspace: &Path) -> Result<Option<RunRecord>> {
+fn find(job: &Job, workspace: &Path, options: &StageOptions) -> Result<Option<RunRecord>> {
     let record = match job.dir.read() {
         Err(error) if error.reason() == Reason::UnknownRun => return Ok(None),
         record => record?,
     };
-    if *record.workspace != *workspace {
+    if options.is_whole_repo && *record.workspace != *workspace && record.workspace.starts_with(workspace) {
+        return Err(staged_otherwise(&record, "--whole-repo"));
+    }
+    if *record.workspace != *workspace && record.origin() != workspace {
         let theirs = record.workspace.display();
         let message = format!("run {} exists already, for the workspace {theirs}; choose another --id", record.id);
         return Err(Error::new(Reason::WrongState, message));
@@ -139,7 +157,7 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     let mut changed = record.clone();
     take_on(&mut changed);
     let is_same = changed.sandbox == record.sandbox && changed.settings == record.settings;
-    if is_same && changed.scope.existing == record.scope.existing {
+    if is_same && changed.scope.existing == record.scope.existing && changed.scope.subfolder == record.scope.subfolder {
         return Ok(changed);
     }
     job.dir.change(take_on)

@@ -31,7 +31,9 @@ impl Sweep {
 fn covered(engine: &Engine) -> Vec<RunId> {
     let mut ids = engine.store.run_ids();
     if let Some(only) = &engine.only {
-        ids.retain(|id| engine.store.run(id).read().is_ok_and(|record| record.workspace.0 == *only));
+        ids.retain(|id| {
+            engine.store.run(id).read().is_ok_and(|record| record.workspace.0 == *only || record.origin() == *only)
+        });
     }
     ids
 }

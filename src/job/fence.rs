@@ -22,6 +22,7 @@ pub(crate) fn command(job: &Job, record: &RunRecord) -> Result<Option<Command>> 
         shell: job.shell(record, 0)?,
         token: token.clone(),
         launcher: launcher(job, record),
+        subfolder: record.scope.subfolder.as_deref().map(Into::into),
         records: is_on_host.then(|| job.dir.command_path()),
     }))
 }

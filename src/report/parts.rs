@@ -266,6 +266,8 @@ open_names! {
         PreexistingCommitted,
         /// A rollback put a file back as `NAME.copyback-kept`, because its name was taken since.
         FileKept,
+        /// The workspace is a subfolder of a repository, and was staged without it.
+        GitStaysBehind,
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Command {
     pub(crate) token: String,
     /// The program that leads to the command; `None` for the runtime's own transport.
     pub(crate) launcher: Option<CommandTransport>,
+    /// Where the command starts, if not at the top of the sandbox.
+    pub(crate) subfolder: Option<PathBuf>,
     /// Where the wrapper keeps its records, if not in the sandbox.
     pub(crate) records: Option<PathBuf>,
 }
@@ -66,6 +68,8 @@ impl Command {
         let terminal = streams.terminal();
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
+        let subfolder = self.subfolder.as_ref().map(|path| path.as_os_str().as_bytes());
+        let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
         let script =
             Script::new(script::INHERIT).text() + &script.arguments(words.iter().map(|word| word.as_bytes())).text();
         let Some(launcher) = &self.launcher else {

@@ -54,6 +54,7 @@ pub(crate) struct RuleTexts {
     pub(crate) caches: BTreeSet<RelPath>,
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) unignore: Vec<String>,
     pub(crate) case: Case,
 }
 
@@ -85,6 +86,19 @@ impl Patterns {
     fn verdict(&self, path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
         self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
     }
+
+    /// As [`Self::verdict`], for a path whose last `inside` bytes lie within an unignored folder.
+    ///
+    /// A rule such as `repos/*` ignores whatever is in that folder, and so counts as the rule that was lifted.
+    fn verdict_inside(&self, path: &[u8], inside: usize, is_dir: bool, case: Case) -> Option<bool> {
+        // These rules are the folder's own, or lie further in.
+        let Some(folder) = path.len().checked_sub(inside).map(|end| &path[..end]) else {
+            return self.verdict(path, is_dir, case);
+        };
+        let any_name = [folder, b"/\x01"].concat();
+        let mut lasting = self.0.iter().rev().filter(|pattern| !matches(pattern, &any_name, true, case));
+        lasting.find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
+    }
 }
 
 pub(super) fn matches(pattern: &Pattern, path: &[u8], is_dir: bool, case: Case) -> bool {
@@ -103,6 +117,7 @@ pub(crate) struct Rules {
     defaults: Patterns,
     exclude: Patterns,
     include: Patterns,
+    unignore: Patterns,
 }
 
 impl Rules {
@@ -115,6 +130,7 @@ impl Rules {
             defaults: Patterns::parse(DEFAULTS),
             exclude: Patterns::from_options(&texts.exclude),
             include: Patterns::from_options(&texts.include),
+            unignore: Patterns::from_options(&texts.unignore),
             texts,
         };
         outer.into_iter().for_each(|(folder, outer)| rules.add_outer(folder, outer));
@@ -144,11 +160,21 @@ impl Rules {
 
     /// Judges `path`, given the standing of its folder.
     pub(crate) fn judge(&self, folder: Standing, path: &RelPath, is_dir: bool) -> Standing {
-        let verdict = |patterns: &Patterns, path: &[u8]| patterns.verdict(path, is_dir, self.texts.case);
-        let says = |patterns| verdict(patterns, path.as_bytes()) == Some(true);
+        let case = self.texts.case;
+        let says = |patterns: &Patterns| patterns.verdict(path.as_bytes(), is_dir, case) == Some(true);
         if folder == Standing::Included || says(&self.include) {
             return Standing::Included;
         }
+        if is_dir && self.unignores(path) {
+            return Standing::InScope;
+        }
+        let unignored = self.unignored_above(path);
+        let verdict = |patterns: &Patterns, relative: &[u8]| match &unignored {
+            Some(above) => {
+                patterns.verdict_inside(relative, path.as_bytes().len() - above.as_bytes().len(), is_dir, case)
+            }
+            None => patterns.verdict(relative, is_dir, case),
+        };
         let ignored = folder == Standing::Ignored
             || says(&self.defaults)
             || says(&self.exclude)
@@ -156,6 +182,23 @@ impl Rules {
             || self.git_ignores(path, verdict)
             || folders_above(path).find_map(|f| verdict(self.own.get(f)?, tail(path, f))) == Some(true);
         if ignored { Standing::Ignored } else { Standing::InScope }
+    }
+
+    /// Whether `--unignore` names `folder`, and no `--exclude` covers it.
+    pub(crate) fn unignores(&self, folder: &RelPath) -> bool {
+        let names = |patterns: &Patterns, path: &RelPath| {
+            patterns.verdict(path.as_bytes(), true, self.texts.case) == Some(true)
+        };
+        names(&self.unignore, folder)
+            && !folder.ancestors().chain([folder.clone()]).any(|path| names(&self.exclude, &path))
+    }
+
+    /// The innermost unignored folder that `path` lies in.
+    fn unignored_above(&self, path: &RelPath) -> Option<RelPath> {
+        if self.unignore.0.is_empty() {
+            return None;
+        }
+        path.ancestors().rev().find(|folder| self.unignores(folder))
     }
 
     fn git_ignores(&self, path: &RelPath, verdict: impl Fn(&Patterns, &[u8]) -> Option<bool>) -> bool {
@@ -187,9 +230,10 @@ impl Rules {
         step(path.ancestors().fold(Standing::InScope, |above, folder| step(above, &folder, true)), path, is_dir)
     }
 
-    /// Whether an `--include` spells out a way into `folder`, so that it is worth opening though ignored.
+    /// Whether an `--include` or an `--unignore` spells out a way into `folder`, so that it is worth opening though ignored.
     pub(crate) fn includes_below(&self, folder: &RelPath) -> bool {
-        self.include.0.iter().filter(|pattern| !pattern.mode.contains(Mode::NO_SUB_DIR)).any(|pattern| {
+        let patterns = self.include.0.iter().chain(&self.unignore.0);
+        patterns.filter(|pattern| !pattern.mode.contains(Mode::NO_SUB_DIR)).any(|pattern| {
             let mut globs = pattern.text.split_str("/");
             for name in folder.names() {
                 match globs.next() {

@@ -53,7 +53,7 @@ pub(crate) fn walk(
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(20));
     let start = Time { secs: now.as_secs() as i64, nanos: now.subsec_nanos() };
     let mut walk = Walk { entries: Vec::new(), left_out: Vec::new(), start };
-    // Ignored folders that are opened for an `--include`; they travel only if something in them does.
+    // Ignored folders that are opened for an `--include` or an `--unignore`; they travel only if something in them does.
     let mut tentative = BTreeMap::new();
     let above = if top.is_root() { Standing::InScope } else { rules.standing(top, true) };
     let mut level = vec![(top.clone(), None::<Stat>, above)];
@@ -86,7 +86,7 @@ pub(crate) fn walk(
                 walk.left_out.push((folder, SkipReason::GitFolder));
                 continue;
             }
-            if !folder.is_root() && has(CACHE_TAG) && standing == Standing::InScope {
+            if !folder.is_root() && has(CACHE_TAG) && standing == Standing::InScope && !rules.unignores(&folder) {
                 rules.add_cache(folder.clone());
                 standing = Standing::Ignored;
             }

@@ -118,8 +118,10 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
         Some(unfinished) => clear_unfinished(planning, unfinished.subtract(planning, contents, &changes)?)?,
         None => {
             // A change that may not land is work all the same. Only a link holds none.
+            let mut links = withheld.clone();
+            links.retain(|_, reason| *reason == SkipReason::OutsideLink);
             let mut work = saved.changes.clone();
-            work.retain(|change| withheld.get(&change.path) != Some(&SkipReason::OutsideLink));
+            work.retain(|change| !covers(&links, &change.path));
             Clearance::by_export(record, old, saved, &work)
         }
     };

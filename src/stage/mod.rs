@@ -19,12 +19,13 @@ use crate::choices::{Existing, Unrestored};
 use crate::error::{Code, Error, Reason, Result};
 use crate::job::Job;
 use crate::lifecycle::{self, Permit};
-use crate::report::{HistoryKind, Skipped, WorkspacePath};
+use crate::report::{HistoryKind, Skipped, Warning, WarningKind, WorkspacePath};
 use crate::sandbox::Claiming;
-use crate::store::{Baseline, Claim, Clearance, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
+use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 use crate::tree::SkipReason;
 pub(crate) use clean::{CleanUp, clean, clean_unless_written};
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
+pub(crate) use repos::enclosing_repository;
 use ship::{SandboxContents, Shipped};
 
 /// Claims the sandbox's folder and sends it everything.
@@ -122,6 +123,7 @@ fn send(
     let Shipped { baseline, mut left_out, kept_home, mut warnings } = ship::ship(job, record, baseline, holds)?;
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     warnings.extend(secrets::warning(&kept_home));
+    warnings.extend(warn_of_subfolder(record));
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
     let record = job.dir.change(|record| {
@@ -132,4 +134,15 @@ fn send(
     job.dir.drop_sent_notes();
     job.dir.tidy(&record);
     Ok(record)
+}
+
+/// Says, at the first staging, that a workspace inside a repository gets none of its history.
+fn warn_of_subfolder(record: &RunRecord) -> Option<Warning> {
+    if !record.history.is_empty() || record.scope.history == History::None {
+        return None;
+    }
+    enclosing_repository(&record.workspace)?;
+    let cause = "The workspace is a subfolder of a repository, so Git stays behind and only files travel.";
+    let message = format!("{cause} To work with Git, pass --whole-repo; to say nothing of this, --no-git.");
+    Some(Warning { kind: WarningKind::GitStaysBehind, message })
 }

@@ -95,13 +95,10 @@ impl<'a> HostRepos<'a> {
     /// Gives the rules from above the workspace. If it is a subfolder of a repository, notes what that one tracks.
     pub(super) fn enter_from_above(&mut self) -> Vec<Outer> {
         let workspace = self.root.path();
-        if let Some(enclosing) = EnclosingRepo::find(workspace, self) {
-            let paths = enclosing.paths_in_workspace();
-            // A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
-            if !paths.is_empty() || !enclosing.ignores_workspace() {
-                self.found.insert(RelPath::ROOT, TrackedPaths::FilesOnly(paths));
-                return enclosing.rules();
-            }
+        let enclosing = EnclosingRepo::find(workspace, |git_dir, top| self.read_settings(git_dir, top));
+        if let Some(enclosing) = enclosing.filter(EnclosingRepo::holds_workspace) {
+            self.found.insert(RelPath::ROOT, TrackedPaths::FilesOnly(enclosing.paths_in_workspace()));
+            return enclosing.rules();
         }
         let settings = self.settings.get(workspace).cloned().unwrap_or_else(|| Settings::of_folder(workspace));
         let [global, _] = settings.outer_ignores();
@@ -160,6 +157,12 @@ impl Tracked for HostRepos<'_> {
     }
 }
 
+/// The top of the repository that `workspace` is a part of, unless it is that top itself.
+pub(crate) fn enclosing_repository(workspace: &Path) -> Option<&Path> {
+    let enclosing = EnclosingRepo::find(workspace, Settings::of_repository)?;
+    enclosing.holds_workspace().then_some(enclosing.top)
+}
+
 /// What staging needs of a repository whose commits do not travel.
 struct FilesOnlyRepo {
     tracked: Vec<RelPath>,
@@ -191,7 +194,7 @@ struct EnclosingRepo<'a> {
 
 impl<'a> EnclosingRepo<'a> {
     /// `None` if the workspace is in no repository, or is one itself.
-    fn find(workspace: &'a Path, repos: &mut HostRepos) -> Option<Self> {
+    fn find(workspace: &'a Path, settings: impl FnOnce(&Path, &Path) -> Settings) -> Option<Self> {
         let (top, git_dir, workspace) =
             workspace.ancestors().find_map(|top| Some((top, Repo::locate(top)?, relative_to(top, workspace)?)))?;
         if workspace.is_root() {
@@ -202,7 +205,7 @@ impl<'a> EnclosingRepo<'a> {
             let text = fs::read(top.join(folder.as_path()).join(".gitignore")).unwrap_or_default();
             gitignores.push((folder, text));
         }
-        let repo = FilesOnlyRepo::read(&git_dir, top, &repos.read_settings(&git_dir, top));
+        let repo = FilesOnlyRepo::read(&git_dir, top, &settings(&git_dir, top));
         Some(Self { top, workspace, repo, gitignores })
     }
 
@@ -210,6 +213,11 @@ impl<'a> EnclosingRepo<'a> {
     fn paths_in_workspace(&self) -> BTreeMap<RelPath, ()> {
         let paths = self.repo.tracked.iter().filter_map(|path| path.strip_prefix(&self.workspace));
         paths.map(|path| (path, ())).collect()
+    }
+
+    /// A folder that the repository ignores whole, such as a project in a home folder under Git, is no part of it.
+    fn holds_workspace(&self) -> bool {
+        self.repo.tracked.iter().any(|path| path.starts_with(&self.workspace)) || !self.ignores_workspace()
     }
 
     fn ignores_workspace(&self) -> bool {

@@ -122,6 +122,7 @@ impl<'a> Shipment<'a> {
         let mut rules = Rules::new(RuleTexts {
             exclude: scope.exclude.clone(),
             include: scope.include.clone(),
+            unignore: scope.unignore.clone(),
             case: repos.case(),
             ..RuleTexts::default()
         });

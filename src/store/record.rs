@@ -64,13 +64,23 @@ pub(crate) enum History {
 pub(crate) struct Scope {
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) unignore: Vec<String>,
+    /// Where commands start, if the whole repository was staged from one of its subfolders.
+    pub(crate) subfolder: Option<StoredPath>,
     pub(crate) history: History,
     pub(crate) existing: Existing,
 }
 
 impl Default for Scope {
     fn default() -> Self {
-        Self { exclude: Vec::new(), include: Vec::new(), history: History::Depth(20), existing: Existing::Refuse }
+        Self {
+            exclude: Vec::new(),
+            include: Vec::new(),
+            unignore: Vec::new(),
+            subfolder: None,
+            history: History::Depth(20),
+            existing: Existing::Refuse,
+        }
     }
 }
 
@@ -259,6 +269,14 @@ impl RunRecord {
             pinned: Vec::new(),
             recent_notices: RecentNotices::default(),
             history: Vec::new(),
+        }
+    }
+
+    /// The folder that the run was staged from: its workspace, or the subfolder where its commands start.
+    pub(crate) fn origin(&self) -> std::path::PathBuf {
+        match &self.scope.subfolder {
+            Some(subfolder) => self.workspace.join(&**subfolder),
+            None => self.workspace.to_path_buf(),
         }
     }
 

@@ -7,3 +7,4 @@ mod hosts;
 mod index;
 mod nested;
 mod policies;
+mod reach;

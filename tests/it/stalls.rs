@@ -3,19 +3,27 @@
 use crate::support::runs::is_alive;
 use crate::support::{RUN, locally, wait_until};
 
+#[cfg(feature = "system-tests")]
 #[test]
 fn a_local_sandbox_that_blocks_is_a_stall_and_nothing_is_lost() {
     locally(|world| {
+        world.on_host("mkdir ../share ../box");
+        let mut bindfs = world.command("bindfs");
+        bindfs.args(["-f", "-o", "attr_timeout=0,entry_timeout=0"]).arg(world.path("share")).arg(&world.sandbox);
+        let server = crate::support::runs::Background::spawn(bindfs);
+        wait_until("the folder is mounted", || world.on_host("mountpoint ../box || true").contains("is a mount"));
         world.stage_repo(&[]);
         world.in_sandbox("edit a 5 BOX");
-        world.in_sandbox("ref=.git/$(git symbolic-ref HEAD); git pack-refs --all; rm -f $ref; mkfifo $ref");
+
+        server.signal("STOP");
         let report = world.restore(10, &["--idle-timeout", "300ms"]);
+        server.signal("CONT");
         assert_eq!(report["reason"], "transfer_stalled");
         assert!(!world.has("a", "BOX"));
 
-        world.in_sandbox("find .git/refs -type p -exec rm {} +");
         world.json(0, &["repair", RUN, "--idle-timeout", "60s"]);
         assert!(world.has("a", "BOX"));
+        world.on_host("umount -l ../box");
     });
 }
 

@@ -1,13 +1,16 @@
 //! What one call says about the paths and history that travel.
 
 use crate::choices::Existing;
-use crate::store::{History, Scope};
+use crate::store::{History, Scope, StoredPath};
 
 /// What is unset is as the run has it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ScopeOptions {
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) unignore: Vec<String>,
+    /// Where commands start. It is known once the workspace has been looked at.
+    pub(crate) subfolder: Option<StoredPath>,
     pub(crate) history: Option<History>,
     pub(crate) existing: Option<Existing>,
 }
@@ -17,6 +20,8 @@ impl ScopeOptions {
     pub(crate) fn apply_to(&self, scope: &mut Scope) {
         add_patterns(&mut scope.exclude, &self.exclude);
         add_patterns(&mut scope.include, &self.include);
+        add_patterns(&mut scope.unignore, &self.unignore);
+        scope.subfolder = self.subfolder.clone().or(scope.subfolder.take());
         scope.history = self.history.unwrap_or(scope.history);
         scope.existing = self.existing.unwrap_or(scope.existing);
     }
@@ -30,6 +35,7 @@ impl ScopeOptions {
         let flags = [
             ("--exclude", changed.exclude != scope.exclude),
             ("--include", changed.include != scope.include),
+            ("--unignore", changed.unignore != scope.unignore),
             (history_flag, changed.history != scope.history),
             ("--existing", shares_folder(&changed) != shares_folder(scope)),
         ];

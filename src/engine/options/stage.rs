@@ -55,6 +55,7 @@ pub struct StageOptions {
     pub(crate) reach: Reach,
     pub(crate) id: Option<String>,
     pub(crate) scope: ScopeOptions,
+    pub(crate) is_whole_repo: bool,
     pub(crate) settings: Settings,
 }
 
@@ -62,7 +63,14 @@ impl StageOptions {
     /// Stages `workspace` into a local scratch folder.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
         let scope = ScopeOptions::default();
-        Self { workspace: workspace.into(), reach: Reach::new(), id: None, scope, settings: Settings::default() }
+        Self {
+            workspace: workspace.into(),
+            reach: Reach::new(),
+            id: None,
+            scope,
+            is_whole_repo: false,
+            settings: Settings::default(),
+        }
     }
 
     /// Where the sandbox is.
@@ -94,6 +102,20 @@ impl StageOptions {
     /// Takes paths that match this pattern, whatever ignores them.
     pub fn include(mut self, pattern: impl Into<String>) -> Self {
         self.scope.include.push(pattern.into());
+        self
+    }
+
+    /// Lifts the ignore rule on the folders that match this pattern. The rules inside them and [`Self::exclude`] hold.
+    pub fn unignore(mut self, pattern: impl Into<String>) -> Self {
+        self.scope.unignore.push(pattern.into());
+        self
+    }
+
+    /// From a subfolder of a repository, stages the whole repository, and starts commands in that subfolder.
+    ///
+    /// The repository's top is then the run's workspace, which patterns and reported paths are relative to.
+    pub fn whole_repo(mut self) -> Self {
+        self.is_whole_repo = true;
         self
     }
 

@@ -67,6 +67,8 @@ wire! {
         existing: Existing = plain,
         exclude: Vec<String> = repeated,
         include: Vec<String> = repeated,
+        unignore: Vec<String> = repeated,
+        whole_repo: bool = plain,
         depth: u32 = count,
         no_git: bool = plain,
         lock_timeout: Duration = duration,
@@ -157,6 +159,8 @@ impl<'de> Deserialize<'de> for StageOptions {
             .with(wire.existing, Self::existing)
             .with(wire.exclude.unwrap_or_default(), Self::exclude)
             .with(wire.include.unwrap_or_default(), Self::include)
+            .with(wire.unignore.unwrap_or_default(), Self::unignore)
+            .when(wire.whole_repo, Self::whole_repo)
             .with(wire.depth, Self::depth)
             .when(wire.no_git, Self::no_git)
             .with(wire.lock_timeout, Self::lock_timeout)

@@ -26,17 +26,6 @@ pub(crate) struct LocalSandbox<'a> {
 }
 
 impl LocalSandbox<'_> {
-    /// Makes the objects in `from` readable at `to`.
-    fn lend_objects(from: &Path, to: &Path) -> std::io::Result<()> {
-        let line = from.as_os_str().as_bytes();
-        // Some file systems, such as sshfs, follow no absolute link. But a list of alternates cannot hold a line break.
-        if line.contains(&b'\n') || line.contains(&b'\r') {
-            return std::os::unix::fs::symlink(from, to);
-        }
-        fs::create_dir_all(to.join("info"))?;
-        fs::write(to.join("info/alternates"), [line, b"\n"].concat())
-    }
-
     /// What a path means that is written in the sandbox's `folder`.
     pub(super) fn resolve(&self, folder: &RelPath, written: &[u8]) -> PathBuf {
         resolve(&self.real_path.join(folder.as_path()), written)

@@ -1,5 +1,5 @@
 # Runs the command in "$@" in a process group of its own, and leaves an exit record once all of that group is dead.
-# The host sets `dir`, `owner`, `records` (empty for the marker's folder) and `terminal`.
+# The host sets `dir`, `owner`, `records` (empty for the marker's folder), `terminal` and `copyback_subfolder`.
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES \
   GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 marked() { grep -qF "$1 " .copyback-sandbox/id 2>/dev/null; }
@@ -68,7 +68,8 @@ command -v setsid >/dev/null || launcher=
 
 start='exec 2>&9 9>&-
 echo "$$ $2 $(sed "s/.*) //" /proc/$$/stat 2>/dev/null | cut -d" " -f20)" >"$1.group" || exit 125
-shift 2
+[ -z "$3" ] || cd "./$3" 2>/dev/null || { echo "copyback: the sandbox has no folder $3 to start in" >&2; exit 125; }
+shift 3
 exec "$@"'
 
 finish() {
@@ -94,7 +95,7 @@ resume() {
 # When Ctrl-C kills its job, bash drops the rest of the script. That leaves this trap, and this status.
 status=130 group=
 trap finish EXIT
-eval "$copyback_inherited"' $launcher sh -c "$start" copyback "$base" "$(world)" "$@" 7<&- 8<&-'
+eval "$copyback_inherited"' $launcher sh -c "$start" copyback "$base" "$(world)" "$copyback_subfolder" "$@" 7<&- 8<&-'
 status=$?
 read -r group rest <&8
 [ -n "$launcher" ] || resume

@@ -84,6 +84,7 @@ mod v2 {
             caches: Vec<Bytes>,
             exclude: Vec<String>,
             include: Vec<String>,
+            unignore: Vec<String>,
             case: Case,
         }
         struct Outer for scan::Outer {

@@ -118,6 +118,9 @@ current_types! {
     struct Scope for store::Scope {
         exclude: Vec<String>,
         include: Vec<String>,
+        #[serde(default)]
+        unignore: Vec<String>,
+        subfolder: Option<JsonPath>,
         history: History,
         existing: Existing,
     }
