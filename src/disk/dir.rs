@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::system::{Admit, At, FOLDER, Flush, Handle, Owner, Rename, if_present, is_any, is_unsupported};
 use super::{Disk, identity_of};
-use crate::tree::{Digest, Entry, FileType, Hasher, Mode, Stat};
+use crate::tree::{Entry, FileType, Mode, ObjectFormat, Stat};
 
 /// Opening a pipe or a terminal this way neither waits nor has an effect.
 pub(super) const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
@@ -116,13 +116,18 @@ impl Dir {
 
     /// What the name holds, or `None` for a special file. A file that changes size meanwhile gets an id of no content.
     pub(crate) fn entry(&self, name: &[u8], stat: &Stat) -> io::Result<Option<Entry>> {
+        self.entry_as(name, stat, ObjectFormat::Sha1)
+    }
+
+    /// As [`Self::entry`], with the id that a repository of `format` gives the bytes.
+    pub(super) fn entry_as(&self, name: &[u8], stat: &Stat, format: ObjectFormat) -> io::Result<Option<Entry>> {
         Ok(match stat.file_type() {
             FileType::Dir => Some(Entry::Dir),
-            FileType::Link => Some(Entry::Link(Digest::of(&self.read_link(name)?))),
+            FileType::Link => Some(Entry::Link(format.blob_id(&self.read_link(name)?))),
             FileType::Special => None,
             FileType::File => {
                 let (file, stat) = self.open(name)?;
-                let mut hasher = Hasher::content(stat.size);
+                let mut hasher = format.object_hasher("blob", stat.size);
                 let most = stat.size.saturating_add(1);
                 let mut reader = io::BufReader::with_capacity(most.min(256 << 10) as usize, file.take(most));
                 io::copy(&mut reader, &mut hasher)?;

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::spelling::{Listings, probe_folding};
 use super::system::is_any;
 use super::{Dir, Disk, fold_name, if_present, is_absent};
-use crate::tree::{Entry, RelPath, Stat};
+use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat};
 
 /// A folder held by descriptor. Paths below it may be of any length.
 #[derive(Debug)]
@@ -112,6 +112,26 @@ impl Root {
     /// Hashes what `stat` describes. `None` is a special file.
     pub(crate) fn entry(&self, path: &RelPath, stat: &Stat) -> io::Result<Option<Entry>> {
         self.in_parent(path, |dir, name| dir.entry(name, stat))
+    }
+
+    /// Whether what `stat` describes has the mode and the unconverted bytes of `entry`, from a tree or an index.
+    pub(crate) fn holds(&self, path: &RelPath, stat: &Stat, entry: Entry) -> io::Result<bool> {
+        Ok(self.entry_as(path, stat, entry.format().unwrap_or_default())? == Some(entry))
+    }
+
+    /// The id that `content` has as a blob of `format`, if the file or link at `path` holds it.
+    pub(crate) fn blob_id(&self, path: &RelPath, content: Digest, format: ObjectFormat) -> Option<Digest> {
+        let stat = self.stat(path).ok()??;
+        let id_as = |format| self.entry_as(path, &stat, format).ok()??.content();
+        if id_as(content.format())? != content {
+            return None;
+        }
+        let id = id_as(format)?;
+        (self.stat(path).ok()?? == stat).then_some(id)
+    }
+
+    fn entry_as(&self, path: &RelPath, stat: &Stat, format: ObjectFormat) -> io::Result<Option<Entry>> {
+        self.in_parent(path, |dir, name| dir.entry_as(name, stat, format))
     }
 
     /// A folder's entries, sorted by name, without those that vanish meanwhile.

@@ -1,16 +1,18 @@
 //! `diff`: what a restore would do, as a patch.
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::git::{Version, write_patch};
+use crate::git::{Repo, Version, write_patch};
 use crate::job::{Job, as_it_stands};
 use crate::lifecycle::Operation;
 use crate::merge::{Plan, file};
 use crate::plan::{Contents, file_changes};
 use crate::report::{Report, State, WorkspacePath};
 use crate::restore::{Request, RestoreKind, preview, preview_report};
-use crate::tree::{Entry, RelPath};
+use crate::tree::{Entry, ObjectFormat, RelPath};
 
 /// A larger file is named in a patch, but not shown.
 const LARGEST_SHOWN: u64 = 64 << 20;
@@ -49,7 +51,7 @@ pub(super) fn diff(job: &Job, request: &Request) -> Result<Diff> {
     let mut patch = Vec::new();
     let ((summary, files), received) = preview(job, &record, replay.as_ref(), |planning, contents| {
         let planned = planning.plan(contents)?;
-        let files = write_patches(&mut patch, &planned.files, contents)?;
+        let files = write_patches(&mut patch, &planned.files, contents, format_around(&record.workspace))?;
         Ok((planned.summary, files))
     })?;
     Ok(Diff { patch, files, report: preview_report(&record, summary, received) })
@@ -66,22 +68,38 @@ fn pending_restore(state: State) -> RestoreKind {
     }
 }
 
-fn write_patches(patch: &mut Vec<u8>, plan: &Plan, contents: &Contents) -> Result<Vec<FileStat>> {
+/// The format of the ids that `git apply` expects of a patch in `workspace`.
+fn format_around(workspace: &Path) -> ObjectFormat {
+    let repo = workspace.ancestors().find_map(|folder| Repo::open(folder).transpose());
+    repo.and_then(Result::ok).map(|repo| repo.object_format()).unwrap_or_default()
+}
+
+fn write_patches(patch: &mut Vec<u8>, plan: &Plan, contents: &Contents, format: ObjectFormat) -> Result<Vec<FileStat>> {
     let mut files = Vec::new();
     for change in file_changes(plan) {
-        let old = read_version(plan, contents, &change.path, change.old)?;
-        let new = read_version(plan, contents, &change.path, change.new)?;
+        let old = read_version(plan, contents, &change.path, change.old, format)?;
+        let new = read_version(plan, contents, &change.path, change.new, format)?;
         let (added, removed) = write_patch(patch, &change.path, old.as_ref(), new.as_ref())?.unzip();
         files.push(FileStat { path: WorkspacePath::of(&change.path), added, removed });
     }
     Ok(files)
 }
 
-fn read_version(plan: &Plan, contents: &Contents, path: &RelPath, entry: Option<Entry>) -> Result<Option<Version>> {
+fn read_version(
+    plan: &Plan,
+    contents: &Contents,
+    path: &RelPath,
+    entry: Option<Entry>,
+    format: ObjectFormat,
+) -> Result<Option<Version>> {
     let Some(entry) = file(entry) else { return Ok(None) };
     let bytes = match entry.content() {
         Some(digest) => contents.read_any(&plan.changes, path, digest, LARGEST_SHOWN)?,
         None => None,
     };
-    Ok(Some(Version { entry, bytes }))
+    let blob = match (entry.content(), &bytes) {
+        (Some(content), Some(bytes)) if content.format() != format => Some(format.blob_id(bytes)),
+        (content, _) => content.and_then(|content| contents.blob_id(path, content, format)),
+    };
+    Ok(Some(Version { entry: blob.map_or(entry, |blob| entry.with_content(blob)), bytes }))
 }

@@ -84,6 +84,7 @@ fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunReco
         remains: None,
         is_unconfirmed: false,
         has_lfs: false,
+        git_version: String::new(),
     };
     let mut record = RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), Default::default(), sandbox);
     record.id_origin = if options.id.is_some() { IdOrigin::Chosen } else { IdOrigin::Generated };

@@ -3,6 +3,7 @@
 mod ancestry;
 mod export;
 mod files;
+mod format;
 mod history;
 pub(crate) mod index;
 pub(crate) mod lfs;
@@ -20,6 +21,7 @@ mod trees;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
+pub(crate) use format::is_too_old_for_sha256;
 pub(crate) use outside::tracked_by_git;
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;

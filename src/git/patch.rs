@@ -27,8 +27,9 @@ pub(crate) fn write_patch(
         let (removed, added) = (write_patch(out, path, old, None)?, write_patch(out, path, None, new)?);
         return Ok(added.zip(removed).map(|(added, removed)| (added.0, removed.1)));
     }
+    let absent = (0, old.or(new).and_then(|side| side.entry.format()).unwrap_or_default().zero());
     let [(old_mode, old_id), (new_mode, new_id)] =
-        [old, new].map(|side| side.map(|side| side.entry.to_git()).unwrap_or_default());
+        [old, new].map(|side| side.map_or(absent, |side| side.entry.to_git()));
     let (a, b) = (quoted("a/", path), quoted("b/", path));
     let _ = writeln!(out, "diff --git {a} {b}");
     let _ = match (old, new) {

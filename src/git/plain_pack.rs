@@ -4,17 +4,16 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use sha1::{Digest as _, Sha1};
 
 use super::{GitContext, Repo, oid};
 use crate::error::Result;
-use crate::tree::Digest;
+use crate::tree::{Digest, Hasher};
 
 impl Repo {
     /// Gives a pack of `ids` to `emit` in pieces, until that answers `false`.
     pub(super) fn plain_pack(&self, ids: &[Digest], emit: impl FnMut(&[u8]) -> bool) -> Result<()> {
         let odb = self.raw.odb().git("open the objects")?;
-        let mut out = Summed { emit, sum: Sha1::new() };
+        let mut out = Summed { emit, sum: self.object_format().hasher() };
         let mut written = out.write_all(&[*b"PACK", 2u32.to_be_bytes(), (ids.len() as u32).to_be_bytes()].concat());
         for id in ids {
             if written.is_err() {
@@ -28,7 +27,7 @@ impl Repo {
             });
         }
         if written.is_ok() {
-            (out.emit)(&out.sum.finalize());
+            (out.emit)(out.sum.finish().as_bytes());
         }
         Ok(())
     }
@@ -47,7 +46,7 @@ fn header(kind: u8, size: usize) -> Vec<u8> {
 
 struct Summed<F> {
     emit: F,
-    sum: Sha1,
+    sum: Hasher,
 }
 
 impl<F: FnMut(&[u8]) -> bool> Write for Summed<F> {

@@ -117,12 +117,12 @@ impl Repo {
     }
 
     /// Makes an empty repository with no hooks and no settings of note.
-    pub(crate) fn create(git_dir: &Path) -> Result<Self> {
+    pub(crate) fn create(git_dir: &Path, format: ObjectFormat) -> Result<Self> {
         for folder in ["objects/pack", "refs/heads", "refs/tags"] {
             fs::create_dir_all(git_dir.join(folder)).doing("create", git_dir)?;
         }
         fs::write(git_dir.join("HEAD"), Head::default().file()).doing("create", git_dir)?;
-        fs::write(git_dir.join("config"), super::seed::BASE_CONFIG).doing("create", git_dir)?;
+        fs::write(git_dir.join("config"), super::format::base_config(format)).doing("create", git_dir)?;
         Ok(Self::open_at(git_dir, git_dir)?.with_settings(&Settings::none(git_dir)))
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
+use super::format::base_config;
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
 use super::repo::unsupported;
@@ -13,8 +14,6 @@ use crate::error::Result;
 use crate::report::Warning;
 use crate::tree::{Digest, Entry, RelPath, Stat};
 
-pub(super) const BASE_CONFIG: &str =
-    "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n";
 /// Settings that decide whether a file counts as modified. None names a program or holds a secret.
 const COPIED_SETTINGS: [&str; 4] = ["autocrlf", "eol", "filemode", "sparsecheckout"];
 const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
@@ -174,7 +173,7 @@ impl Repo {
 
     /// The settings of a new sandbox repository: no hooks, no credentials, no path on the host.
     pub(crate) fn seed_settings(&self, state: &RepoState, sandbox_has_lfs: bool) -> Vec<GitFile> {
-        let mut config = BASE_CONFIG.to_owned();
+        let mut config = base_config(self.object_format());
         let mut set = |section: &str, key: &str, value: &str| {
             let _ = writeln!(config, "[{section}]\n\t{key} = {}", quoted(value));
         };
@@ -270,7 +269,7 @@ impl Repo {
             committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
         let own = [
-            bytes("config", BASE_CONFIG),
+            bytes("config", base_config(self.object_format())),
             bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())),
         ];
         let rename = |(name, id): (&super::RefName, &Digest)| Some((name.in_new_repository()?, *id));

@@ -8,16 +8,16 @@ use std::io::{BufRead, Read};
 
 use crate::error::{Error, Reason, Result};
 use crate::limits::{Limit, Limits};
-use crate::tree::{Digest, printable};
+use crate::tree::{Digest, ObjectFormat, printable};
 
 const V2: &[u8] = b"# v2 git bundle\n";
 const V3: &[u8] = b"# v3 git bundle\n";
-const HEX_ID: usize = 40;
 /// How much of a line a message quotes.
 const QUOTED: usize = 80;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct BundleHeader {
+    pub(crate) format: ObjectFormat,
     /// Commits that the reader must have already.
     pub(crate) prerequisites: Vec<Digest>,
     /// Names have no spaces or control bytes. Whether Git would take them for refs is not checked here.
@@ -40,11 +40,14 @@ pub(crate) fn read_header(input: &mut impl BufRead, limits: &Limits) -> Result<B
         let malformed = || bad(format_args!("has a malformed line: {}", quote(line)));
         match line {
             [] => return Ok(header),
-            [b'@', capability @ ..] if signature == V3 => check_capability(capability)?,
+            [b'@', capability @ ..] if signature == V3 && header.prerequisites.is_empty() && header.refs.is_empty() => {
+                header.format = format_named_by(capability)?;
+            }
             // What follows the id is a comment.
-            [b'-', rest @ ..] => header.prerequisites.push(split_id(rest).ok_or_else(malformed)?.0),
+            [b'-', rest @ ..] => header.prerequisites.push(split_id(rest, header.format).ok_or_else(malformed)?.0),
             _ => {
-                let (id, name) = split_id(line).filter(|(_, name)| is_name(name)).ok_or_else(malformed)?;
+                let (id, name) =
+                    split_id(line, header.format).filter(|(_, name)| is_name(name)).ok_or_else(malformed)?;
                 header.refs.push((name.to_vec(), id));
             }
         }
@@ -58,17 +61,18 @@ fn read_line(input: &mut impl BufRead, most: u64) -> Result<Vec<u8>> {
     Ok(line)
 }
 
-fn check_capability(capability: &[u8]) -> Result<()> {
-    match capability {
-        b"object-format=sha1" => Ok(()),
-        _ if capability.starts_with(b"filter=") => Err(bad("leaves objects out; make it without --filter")),
-        _ => Err(bad(format_args!("needs {}, which is not supported", quote(capability)))),
+/// No other capability is supported.
+fn format_named_by(capability: &[u8]) -> Result<ObjectFormat> {
+    match capability.strip_prefix(b"object-format=").and_then(ObjectFormat::from_name) {
+        Some(format) => Ok(format),
+        None if capability.starts_with(b"filter=") => Err(bad("leaves objects out; make it without --filter")),
+        None => Err(bad(format_args!("needs {}, which is not supported", quote(capability)))),
     }
 }
 
 /// Splits a line into its leading id and what follows the space after it.
-fn split_id(line: &[u8]) -> Option<(Digest, &[u8])> {
-    let (id, rest) = line.split_at_checked(HEX_ID)?;
+fn split_id(line: &[u8], format: ObjectFormat) -> Option<(Digest, &[u8])> {
+    let (id, rest) = line.split_at_checked(2 * format.id_length())?;
     Some((Digest::from_hex(id)?, if rest.is_empty() { rest } else { rest.strip_prefix(b" ")? }))
 }
 

@@ -12,7 +12,7 @@ use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted, Worktree};
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
-use crate::tree::{Digest, Entry, RelPath, SkipReason, printable};
+use crate::tree::{Digest, Entry, ObjectFormat, RelPath, SkipReason, printable};
 
 /// What a repository means for the scope of its files.
 #[derive(Default)]
@@ -108,8 +108,7 @@ impl Intake<'_> {
     /// Checks one repository's export and adds it to `saved`. Gives the paths that its new commits add.
     fn check(&self, path: &RelPath, found: &Found, is_given: bool, saved: &mut Saved) -> Result<Vec<RelPath>> {
         let staged = self.staged(path).cloned().unwrap_or_default();
-        let (objects, inspection, lfs) = Default::default();
-        let mut result = RepoResult { path: path.clone(), state: staged.clone(), objects, inspection, lfs };
+        let mut result = RepoResult { path: path.clone(), state: staged.clone(), ..RepoResult::default() };
         result.state.head.branch = found.branch.clone();
         take_standing(&mut result.state, found);
         let Some(bundle) = &found.bundle else {
@@ -123,7 +122,9 @@ impl Intake<'_> {
         let mut input = BufReader::with_capacity(1 << 16, File::open(bundle).doing("open the bundle", bundle)?);
         let header = read_header(&mut input, self.limits)?;
         let pack_start = input.stream_position().doing("read", bundle)?;
-        let check = || check_pack(BufReader::with_capacity(1 << 16, self.control.reading(&mut input)), self.limits);
+        let check = || {
+            check_pack(BufReader::with_capacity(1 << 16, self.control.reading(&mut input)), header.format, self.limits)
+        };
         let pack = self.control.waiting_on("the bundle", self.idle, check)?;
         result.state = if is_given { guess_state(&header, &staged) } else { state_of(&header, found) };
         take_standing(&mut result.state, found);
@@ -131,8 +132,12 @@ impl Intake<'_> {
         let name = format!("git-{}", crate::control::random_name(8));
         let repo = match Repo::open_in(self.workspace, path)? {
             Some(repo) => repo,
-            None => Repo::create(&self.scratch.path().join(&name))?,
+            None => Repo::create(&self.scratch.path().join(&name), header.format)?,
         };
+        if repo.object_format() != header.format {
+            return leave_out_other_format(path, header.format, is_given, saved).map(|()| Vec::new());
+        }
+        result.format = header.format;
         let repo = repo.watched(self.control);
         header.prerequisites.iter().try_for_each(|id| repo.require(*id))?;
         if pack.objects > 0 {
@@ -177,6 +182,16 @@ impl Intake<'_> {
         }
         Ok(())
     }
+}
+
+/// Commits cannot enter a repository whose ids are of another format, as after a `git init` anew in the sandbox.
+fn leave_out_other_format(path: &RelPath, format: ObjectFormat, is_given: bool, saved: &mut Saved) -> Result<()> {
+    if is_given {
+        let cause = format!("the bundle has {} ids, and the workspace's repository has not", format.name());
+        return Err(Error::new(Reason::BadBundle, format!("{cause}; make it from the staged repository")));
+    }
+    saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
+    Ok(())
 }
 
 fn note_omissions(found: &Found, saved: &mut Saved) {

@@ -11,7 +11,7 @@ use std::io::BufRead;
 use self::stream::PackStream;
 use crate::error::{Error, Reason, Result};
 use crate::limits::{Limit, Limits};
-use crate::tree::{Digest, Hasher};
+use crate::tree::{Digest, ObjectFormat};
 
 /// Room for the two sizes that open a delta.
 const DELTA_HEADER: usize = 20;
@@ -26,8 +26,8 @@ pub(crate) struct PackSummary {
 /// Reads a whole pack, checking its frame, its checksum and the limits. No object is held in memory.
 ///
 /// Deltas are not resolved, so a commit or tree that comes as one is bounded by `DeltaSize` and not by `HeaderSize`.
-pub(crate) fn check_pack(input: impl BufRead, limits: &Limits) -> Result<PackSummary> {
-    let mut stream = PackStream::new(input);
+pub(crate) fn check_pack(input: impl BufRead, format: ObjectFormat, limits: &Limits) -> Result<PackSummary> {
+    let mut stream = PackStream::new(input, format);
     if !matches!(&stream.array()?, b"PACK\0\0\0\x02" | b"PACK\0\0\0\x03") {
         return Err(damaged("it holds no pack of a known version"));
     }
@@ -81,7 +81,7 @@ impl<R: BufRead> Scan<'_, R> {
                 self.delta(Base::Offset(offset.ok_or_else(|| damaged("a delta's base is outside the pack"))?), size)
             }
             7 => {
-                let id = Digest::Sha1(self.stream.array()?);
+                let id = self.stream.id()?;
                 self.delta(Base::Id(id), size)
             }
             _ => Err(damaged("an object has an unknown type")),
@@ -92,7 +92,7 @@ impl<R: BufRead> Scan<'_, R> {
         if size <= self.limits.get(Limit::DeltaSize) {
             return self.stream.inflate(size, |_| ());
         }
-        let mut hasher = Hasher::content(size);
+        let mut hasher = self.stream.format.object_hasher("blob", size);
         self.stream.inflate(size, |bytes| hasher.update(bytes))?;
         self.large.extend([(Base::Offset(start), size), (Base::Id(hasher.finish()), size)]);
         Ok(())

@@ -1,6 +1,6 @@
 //! Every place that a plan's bytes can come from.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Cursor};
@@ -61,7 +61,9 @@ pub(crate) struct Contents<'a> {
     pub(crate) arriving: BlobsToWrite,
     pub(crate) repos: BTreeMap<RelPath, Repo>,
     dir: &'a RunDir,
-    root: &'a Root,
+    pub(super) root: &'a Root,
+    /// The SHA-256 blob ids that are known so far, by content id.
+    pub(super) blob_ids: RefCell<HashMap<Digest, Digest>>,
     /// Opened only when something has to be merged.
     base: OnceCell<Packs>,
     pub(super) text_cap: u64,
@@ -76,7 +78,15 @@ impl<'a> Contents<'a> {
         limits: &Limits,
     ) -> Result<Self> {
         let arriving = BlobsToWrite { packs: Packs::open(packs)?, generated: Mutex::default(), displaced: None };
-        Ok(Self { arriving, repos, dir, root, base: OnceCell::new(), text_cap: limits.get(Limit::TextMergeSize) })
+        Ok(Self {
+            arriving,
+            repos,
+            dir,
+            root,
+            blob_ids: RefCell::default(),
+            base: OnceCell::new(),
+            text_cap: limits.get(Limit::TextMergeSize),
+        })
     }
 
     /// Makes `bytes` available to the apply, and gives their id.
@@ -115,7 +125,7 @@ impl<'a> Contents<'a> {
         blobs.map(|blob| blob.size).sum()
     }
 
-    fn stored(&self, digest: Digest) -> Result<Option<Blob<'_>>> {
+    pub(super) fn stored(&self, digest: Digest) -> Result<Option<Blob<'_>>> {
         let action = "read stored content of run";
         if let Some(blob) = self.arriving.open(digest).doing(action, self.dir.id.as_str())? {
             return Ok(Some(blob));
@@ -136,7 +146,7 @@ impl<'a> Contents<'a> {
         if let Some(blob) = self.stored(digest)? {
             return Ok(Some(blob.size));
         }
-        Ok(self.repos.values().find_map(|repo| repo.blob_size(digest)))
+        Ok(self.in_repository(digest).and_then(|(repo, blob)| repo.blob_size(blob)))
     }
 
     /// Content by id, from the host's file at `path` if it is nowhere else. `None` if it is absent or above `cap`.
@@ -144,8 +154,8 @@ impl<'a> Contents<'a> {
         if let Some(blob) = self.stored(digest)? {
             return blob.read_up_to(cap).doing("read the stored content of", path.as_path());
         }
-        if let Some(repo) = self.repos.values().find(|repo| repo.has(digest)) {
-            return repo.blob(digest, cap);
+        if let Some((repo, blob)) = self.in_repository(digest) {
+            return repo.blob(blob, cap);
         }
         let on_host = self.read_on_host(path, cap).doing("read", self.root.path().join(path.as_path()))?;
         Ok(on_host.filter(|bytes| Digest::of(bytes) == digest))

@@ -3,6 +3,7 @@
 //! [`Planning::plan`] names the steps. Nothing here changes the host's files, refs or index.
 
 mod admit;
+mod blob_ids;
 mod busy;
 mod checkout;
 mod contents;

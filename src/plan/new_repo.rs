@@ -29,7 +29,7 @@ impl Planning<'_> {
     }
 
     fn lay_out_git_files(&self, result: &RepoResult) -> Result<Vec<GitFile>> {
-        let repo = Repo::create(&self.scratch.join(format!("new-{}", random_name(8))))?;
+        let repo = Repo::create(&self.scratch.join(format!("new-{}", random_name(8))), result.format)?;
         let quarantine = result.objects.as_ref().map(|name| self.folder.join(name));
         if let Some(quarantine) = &quarantine {
             repo.borrow_objects(quarantine)?;

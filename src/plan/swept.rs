@@ -21,7 +21,7 @@ impl Planning<'_> {
             let repo = match (contents.repos.get(&result.path), &result.objects) {
                 (Some(repo), _) => repo,
                 (None, Some(objects)) => {
-                    made = crate::git::Repo::create(&self.scratch.join(format!("swept-{objects}")))?;
+                    made = crate::git::Repo::create(&self.scratch.join(format!("swept-{objects}")), result.format)?;
                     made.borrow_objects(&self.folder.join(objects))?;
                     &made
                 }

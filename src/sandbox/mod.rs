@@ -51,6 +51,8 @@ pub(crate) struct ClaimedFolder {
     /// `None` if the run had claimed it before.
     pub(crate) claim: Option<Claim>,
     pub(crate) has_lfs: bool,
+    /// Empty if it has no Git.
+    pub(crate) git_version: String,
 }
 
 /// What must go before new files arrive, in this order.

@@ -92,7 +92,9 @@ impl Shell {
         }
         let (facts, path) = text.split_at(memchr::memchr(b'\n', &text).ok_or_else(corrupt)?);
         let facts = String::from_utf8_lossy(facts);
-        let [claim, lfs, identity] = facts.split(' ').collect::<Vec<_>>()[..] else { return Err(corrupt()) };
+        let [claim, lfs, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
+            return Err(corrupt());
+        };
         let claim = match claim {
             "folder" => Some(Claim::Folder),
             "contents" => Some(Claim::Contents),
@@ -104,6 +106,7 @@ impl Shell {
             identity: identity.into(),
             claim,
             has_lfs: lfs == "lfs",
+            git_version: git_version.into(),
         }))
     }
 

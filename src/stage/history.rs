@@ -1,20 +1,22 @@
 //! Giving the sandbox its repositories.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
+
+use rayon::prelude::*;
 
 use super::repos::{HostRepos, TrackedPaths};
 use crate::control::{Control, random_name};
 use crate::disk::Root;
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Reason, Result};
 use crate::git::index::Index;
-use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed};
+use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
 use crate::job::Job;
 use crate::report::Warning;
 use crate::sandbox::Sink;
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
-use crate::tree::{Digest, Entry, RelPath, Snapshot, Stat};
+use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Snapshot, Stat};
 
 /// Parts of a `.git` that new refs make stale.
 const STALE_GIT_PATHS: [&str; 3] = ["refs/heads", "refs/tags", "refs/remotes"];
@@ -96,6 +98,7 @@ impl<'a> Histories<'a> {
 
     fn add(&mut self, record: &RunRecord, folder: &RelPath, index: &Index, depth: u32) -> Result<()> {
         let Some(repo) = self.open(folder)? else { return Ok(()) };
+        check_format(&repo, &self.root.path().join(folder.as_path()), &record.sandbox.git_version)?;
         let before = self.seeded_before(folder);
         let mut seed = repo.seed(index, before, depth)?;
         if before.is_none() {
@@ -151,7 +154,7 @@ impl<'a> Histories<'a> {
         }
     }
 
-    /// Whether a pinned commit holds this content for this path.
+    /// Whether a pinned commit holds this content for this path, under this id. A SHA-256 commit never does.
     pub(super) fn is_in_pinned_commit(&self, path: &RelPath, digest: Digest) -> bool {
         let Some((folder, TrackedPaths::WithHistory(index), path)) = self.repos.owner(path) else { return false };
         // The index has the commit's content at each path that has no staged change.
@@ -222,12 +225,50 @@ impl<'a> Histories<'a> {
         for (folder, seed) in self.seeds.iter().filter(|(folder, _)| folders.contains(folder)) {
             let Some(repo) = self.open(folder)? else { continue };
             let Some(TrackedPaths::WithHistory(index)) = self.repos.found.get(folder) else { continue };
-            let in_sandbox = |path: &RelPath| verified_file(&folder.join(path), tree, stats);
+            let blob_ids = self.blob_ids(folder, index, repo.object_format(), tree);
+            let in_sandbox = |path: &RelPath| {
+                let (entry, stat) = verified_file(&folder.join(path), tree, stats)?;
+                Some((blob_ids.get(path).map_or(entry, |id| entry.with_content(*id)), stat))
+            };
             let files = repo.seed_index(index, &seed.shipped, in_sandbox)?;
             send_git_files(sink, folder, files.iter())?;
         }
         Ok(())
     }
+
+    /// The blob ids of the files in `index`, as `tree` has them, if those are not their content ids.
+    fn blob_ids(
+        &self,
+        folder: &RelPath,
+        index: &Index,
+        format: ObjectFormat,
+        tree: &Snapshot,
+    ) -> HashMap<RelPath, Digest> {
+        if format == ObjectFormat::Sha1 {
+            return HashMap::new();
+        }
+        let (root, control) = (self.root, &self.control);
+        let paths: Vec<_> = index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect();
+        let blob_id = |path: RelPath| {
+            control.check().ok()?;
+            let in_workspace = folder.join(&path);
+            Some((path, root.blob_id(&in_workspace, tree.entry(&in_workspace)?.content()?, format)?))
+        };
+        paths.into_par_iter().filter_map(blob_id).collect()
+    }
+}
+
+/// Fails if the sandbox's Git could not read `repo`.
+fn check_format(repo: &Repo, work_dir: &Path, git_version: &str) -> Result<()> {
+    if repo.object_format() == ObjectFormat::Sha1 || !is_too_old_for_sha256(git_version) {
+        return Ok(());
+    }
+    let message = format!(
+        "the sandbox's Git {git_version} is too old for the repository at {}, which uses SHA-256 object names; install \
+         Git 2.29 or newer in the sandbox, or pass --no-git to copy files only",
+        work_dir.display()
+    );
+    Err(Error::new(Reason::UnsupportedRepository, message))
 }
 
 /// The entry and stat of the sandbox's file at `path`, if its stamp shows that it is the file that was sent.

@@ -109,6 +109,7 @@ fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>)
         sandbox.path = StoredPath(claimed.path);
         sandbox.identity = claimed.identity;
         sandbox.has_lfs = claimed.has_lfs;
+        sandbox.git_version = claimed.git_version;
     })
 }
 

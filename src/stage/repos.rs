@@ -11,7 +11,7 @@ use crate::git::index::Index;
 use crate::git::{self, Repo, Settings};
 use crate::scan::{Case, Outer, RuleTexts, Rules, Standing, Tracked};
 use crate::store::{Baseline, History};
-use crate::tree::{Entry, RelPath, beneath};
+use crate::tree::{Digest, Entry, RelPath, beneath};
 
 /// What one repository tracks.
 pub(super) enum TrackedPaths {
@@ -109,10 +109,14 @@ impl<'a> HostRepos<'a> {
         self.owner(path).is_some_and(|(_, tracked, path)| tracked.contains(&path, is_dir))
     }
 
-    /// The entry of `path` in an index that travels.
+    /// The entry of `path` in an index that travels, with the content id of its bytes.
     pub(super) fn index_entry(&self, path: &RelPath) -> Option<Entry> {
-        let (_, TrackedPaths::WithHistory(index), path) = self.owner(path)? else { return None };
-        index.get(&path)
+        let (folder, TrackedPaths::WithHistory(index), path) = self.owner(path)? else { return None };
+        let entry = index.get(&path)?;
+        match entry.content() {
+            Some(blob @ Digest::Sha256(_)) => Some(entry.with_content(self.open(folder).ok()??.content_id(blob)?)),
+            _ => Some(entry),
+        }
     }
 
     /// The innermost repository that `path` lies in: its folder, what it tracks, and the path within it.

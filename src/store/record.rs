@@ -51,6 +51,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) is_unconfirmed: bool,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
+    /// Such as `2.39.5`. Empty if it has no Git, or if that is not known.
+    pub(crate) git_version: String,
 }
 
 /// Whether repositories travel.

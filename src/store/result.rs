@@ -7,7 +7,7 @@ use crate::apply::Transaction;
 use crate::git::lfs::Pointer;
 use crate::git::{Inspection, RepoState};
 use crate::merge::file;
-use crate::tree::{Change, Digest, RelPath, SkipReason, Stamp};
+use crate::tree::{Change, Digest, ObjectFormat, RelPath, SkipReason, Stamp};
 
 /// Whether the sandbox showed that it is the one staged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub(crate) enum Proof {
 pub(crate) struct RepoResult {
     pub(crate) path: RelPath,
     pub(crate) state: RepoState,
+    /// As its bundle says, and so known only if it has one.
+    pub(crate) format: ObjectFormat,
     /// The result's folder that holds the new objects, if there are any.
     pub(crate) objects: Option<String>,
     pub(crate) inspection: Inspection,

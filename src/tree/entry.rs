@@ -37,6 +37,15 @@ impl Entry {
         }
     }
 
+    /// The same file or link, with another id for its bytes.
+    pub(crate) fn with_content(self, id: Digest) -> Self {
+        match self {
+            Self::File(_, mode) => Self::File(id, mode),
+            Self::Link(_) => Self::Link(id),
+            Self::Dir | Self::Submodule(_) => self,
+        }
+    }
+
     /// The format of the id, which a folder lacks.
     pub(crate) fn format(self) -> Option<ObjectFormat> {
         (self != Self::Dir).then(|| self.to_git().1.format())

@@ -64,7 +64,7 @@ impl IndexFile {
         let path = work_dir.join(&within);
         let stat = root.stat(&path).ok()??;
         let is_older = stat.ctime < self.written && self.index.has_stat(&within, &stat);
-        Some(is_older || root.entry(&path, &stat).ok()? == Some(item.entry))
+        Some(is_older || root.holds(&path, &stat, item.entry).ok()?)
     }
 }
 
@@ -72,10 +72,12 @@ impl IndexFile {
 fn stat_if_holding(root: &Root, path: &RelPath, entry: Entry, written: Option<&(Entry, Stat)>) -> Option<Stat> {
     entry.content()?;
     let stat = root.stat(path).ok()??;
-    let held = match written {
+    let is_held = match written {
         // The rename into place changed the ctime and nothing else.
-        Some((ours, then)) if stat == (Stat { ctime: stat.ctime, ..*then }) => *ours,
-        _ => root.entry(path, &stat).ok()??,
+        Some((ours, then)) if ours.format() == entry.format() && stat == (Stat { ctime: stat.ctime, ..*then }) => {
+            *ours == entry
+        }
+        _ => root.holds(path, &stat, entry).ok()?,
     };
-    (held == entry).then_some(stat)
+    is_held.then_some(stat)
 }

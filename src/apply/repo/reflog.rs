@@ -20,8 +20,8 @@ pub(super) fn lines(refs: &RefFiles, edit: &mut RepoEdit) -> Result<Vec<LogLine>
     };
     let mut lines = Vec::new();
     for one in edit.refs.iter().filter(|one| one.moves()) {
-        let old = refs.resolve(one.old.as_ref(), &edit.refs, |edit| &edit.old)?.unwrap_or_default();
         let Some(new) = refs.resolve(one.new.as_ref(), &edit.refs, |edit| &edit.new)? else { continue };
+        let old = refs.resolve(one.old.as_ref(), &edit.refs, |edit| &edit.old)?.unwrap_or(new.format().zero());
         let line = format!("{old} {new} {} {now} +0000\t{}\n", one_line(&edit.identity), one_line(&one.message));
         if matches!(&resting_head, Some(RefTarget::Branch(branch)) if *branch == one.name) {
             lines.push(LogLine { name: HEAD.to_vec(), line: line.clone().into_bytes() });

@@ -169,7 +169,7 @@ fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<
 fn write_bundle(repo: &Repo, state: &RepoState, wanted: &Wanted, bundle: &Path, mut found: Found) -> Result<Export> {
     let Ok(ids) = select(repo, state, wanted) else { return Ok(Export::Unusable) };
     let mut out = BufWriter::new(File::create(bundle).doing("create", bundle)?);
-    let mut written = write!(out, "# v2 git bundle\n{}\n", state.ref_lines());
+    let mut written = writeln!(out, "{}{}", super::format::bundle_opening(repo.object_format()), state.ref_lines());
     let emit = |bytes: &[u8]| {
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
         written.is_ok() && repo.check().is_ok()

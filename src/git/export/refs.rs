@@ -40,7 +40,7 @@ impl Refs {
     pub(super) fn read(git_dir: &Folder) -> io::Result<Self> {
         let mut refs = Self::default();
         for line in lines(&git_dir.read("packed-refs")?).filter(|line| !matches!(line, [b'#' | b'^', ..])) {
-            let (id, name) = line.split_at_checked(40).ok_or(ErrorKind::InvalidData)?;
+            let (id, name) = memchr::memchr(b' ', line).map(|at| line.split_at(at)).ok_or(ErrorKind::InvalidData)?;
             let id = Digest::from_hex(id).ok_or(ErrorKind::InvalidData)?;
             refs.direct.insert(name.trim_ascii().to_vec(), id);
         }

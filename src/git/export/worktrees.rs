@@ -144,7 +144,7 @@ fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Tim
     if stat.mtime < index_written && index.has_stat(&path, &stat) {
         return Ok(true);
     }
-    Ok(root.entry(&path, &stat)? == Some(item.entry))
+    root.holds(&path, &stat, item.entry)
 }
 
 /// Opens a folder unless the way to it leads through a link.

@@ -11,10 +11,13 @@ fn read(mut bytes: &[u8]) -> Result<BundleHeader> {
 /// A header, and one way of writing it.
 fn arbitrary(rng: &mut Rng) -> (BundleHeader, Vec<u8>) {
     let mut header = BundleHeader::default();
-    let mut text =
-        String::from(if rng.bool() { "# v2 git bundle\n" } else { "# v3 git bundle\n@object-format=sha1\n" });
+    let mut text = String::from("# v2 git bundle\n");
+    if rng.bool() {
+        header.format = rng.choice(ObjectFormat::ALL).unwrap();
+        text = format!("# v3 git bundle\n@object-format={}\n", header.format.name());
+    }
     for _ in 0..rng.u8(..6) {
-        let id = Digest::Sha1(std::array::from_fn(|_| rng.u8(..)));
+        let id = header.format.blob_id(&[rng.u8(..)]);
         let name = format!("refs/heads/{}\u{e9}", rng.alphanumeric());
         if rng.bool() {
             text += &format!("-{id}{}\n", rng.choice(["", " ", " a subject"]).unwrap());
@@ -59,7 +62,9 @@ fn a_mutated_header_puts_no_control_byte_in_a_name_or_message() {
 fn what_cannot_be_imported_is_refused() {
     for (text, says) in [
         ("# v4 git bundle\n\n".to_owned(), "version"),
-        ("# v3 git bundle\n@object-format=sha256\n\n".to_owned(), "sha256"),
+        ("# v3 git bundle\n@object-format=sha512\n\n".to_owned(), "sha512"),
+        (format!("# v3 git bundle\n@object-format=sha256\n{ID} HEAD\n\n"), "malformed"),
+        (format!("# v3 git bundle\n{ID} HEAD\n@object-format=sha256\n\n"), "malformed"),
         ("# v3 git bundle\n@filter=blob:none\n\n".to_owned(), "--filter"),
         ("# v2 git bundle\n@object-format=sha1\n\n".to_owned(), "malformed"),
         (format!("# v2 git bundle\n{ID}\n\n"), "malformed"),

@@ -3,10 +3,10 @@
 use std::io::{BufRead, ErrorKind};
 
 use flate2::{Decompress, FlushDecompress, Status};
-use sha1::{Digest as _, Sha1};
 
 use super::damaged;
 use crate::error::{Error, Reason, Result};
+use crate::tree::{Digest, Hasher, ObjectFormat};
 
 /// Compressed bytes that an object may take beyond twice its content. Empty blocks could otherwise go on for ever.
 const SLACK: u64 = 1024;
@@ -14,14 +14,22 @@ const SLACK: u64 = 1024;
 pub(super) struct PackStream<R> {
     input: R,
     offset: u64,
-    hasher: Sha1,
+    pub(super) format: ObjectFormat,
+    hasher: Hasher,
     inflater: Decompress,
     scratch: Vec<u8>,
 }
 
 impl<R: BufRead> PackStream<R> {
-    pub(super) fn new(input: R) -> Self {
-        Self { input, offset: 0, hasher: Sha1::new(), inflater: Decompress::new(true), scratch: vec![0; 64 << 10] }
+    pub(super) fn new(input: R, format: ObjectFormat) -> Self {
+        Self {
+            input,
+            offset: 0,
+            format,
+            hasher: format.hasher(),
+            inflater: Decompress::new(true),
+            scratch: vec![0; 64 << 10],
+        }
     }
 
     pub(super) fn offset(&self) -> u64 {
@@ -30,7 +38,7 @@ impl<R: BufRead> PackStream<R> {
 
     pub(super) fn byte(&mut self) -> Result<u8> {
         let byte = *fill(&mut self.input)?.first().ok_or_else(cut_off)?;
-        self.hasher.update([byte]);
+        self.hasher.update(&[byte]);
         self.advance(1);
         Ok(byte)
     }
@@ -41,6 +49,13 @@ impl<R: BufRead> PackStream<R> {
             *byte = self.byte()?;
         }
         Ok(bytes)
+    }
+
+    pub(super) fn id(&mut self) -> Result<Digest> {
+        match self.format {
+            ObjectFormat::Sha1 => self.array().map(Digest::Sha1),
+            ObjectFormat::Sha256 => self.array().map(Digest::Sha256),
+        }
     }
 
     /// Reads one zlib stream, which must hold exactly `size` bytes, and gives them to `sink` in pieces.
@@ -70,8 +85,8 @@ impl<R: BufRead> PackStream<R> {
 
     /// Checks the closing checksum, and that nothing follows it.
     pub(super) fn finish(mut self) -> Result<()> {
-        let expected: [u8; 20] = self.hasher.finalize_reset().into();
-        if self.array()? != expected {
+        let expected = self.hasher.clone().finish();
+        if self.id()? != expected {
             return Err(damaged("its checksum is wrong"));
         }
         if fill(&mut self.input)?.is_empty() { Ok(()) } else { Err(damaged("data follows its pack")) }

@@ -46,7 +46,7 @@ fn pack(objects: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn check(bytes: &[u8]) -> Result<PackSummary> {
-    check_pack(bytes, &Limits::default())
+    check_pack(bytes, ObjectFormat::Sha1, &Limits::default())
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn gits_bundles_measure_what_git_says_they_hold() {
             let mut input = BufReader::with_capacity(capacity, bundle.as_slice());
             let header = read_header(&mut input, &Limits::default()).unwrap();
             assert_eq!((header.prerequisites.len(), &header.refs[0].0[..]), (prerequisites, &b"refs/heads/main"[..]));
-            let summary = check_pack(input, &Limits::default()).unwrap();
+            let summary = check_pack(input, header.format, &Limits::default()).unwrap();
             assert_eq!(summary, PackSummary { objects: sizes.len() as u32, bytes: sizes.iter().sum() });
         }
     }
@@ -128,9 +128,9 @@ fn limits_cover_objects_sizes_and_both_ends_of_a_delta() {
     ] {
         let (bytes, mut limits) = (pack(&objects), Limits::default());
         limits.set(limit, most);
-        assert_eq!(check_pack(&bytes[..], &limits).unwrap().objects as usize, objects.len());
+        assert_eq!(check_pack(&bytes[..], ObjectFormat::Sha1, &limits).unwrap().objects as usize, objects.len());
         limits.set(limit, most - 1);
-        let error = check_pack(&bytes[..], &limits).unwrap_err();
+        let error = check_pack(&bytes[..], ObjectFormat::Sha1, &limits).unwrap_err();
         assert!(error.reason() == Reason::LimitPassed && error.to_string().contains(&limit.to_string()), "{error}");
     }
 }

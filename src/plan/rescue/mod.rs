@@ -85,7 +85,7 @@ impl Planning<'_> {
     /// A version that was only staged is in the repository. Any other is streamed from the workspace.
     fn open_rescued(&self, file: &RescuedFile, contents: &Contents) -> Result<Blob<'static>> {
         let digest = file.entry.to_git().1;
-        if matches!(file.entry, Entry::File(..)) && !contents.repos.values().any(|repo| repo.has(digest)) {
+        if matches!(file.entry, Entry::File(..)) && contents.in_repository(digest).is_none() {
             let (opened, stat) = self.root.open(&file.path).doing("read", file.path.as_path())?;
             return Ok(Blob { size: stat.size, bytes: Box::new(opened) });
         }

@@ -43,5 +43,7 @@ else
 fi
 mark "$epoch" || refuse path unwritable
 if has git-lfs; then lfs=lfs; else lfs=none; fi
-answer "$claim $lfs $(identity)
+version=$(git --version 2>/dev/null </dev/null)
+version=${version#git version }
+answer "$claim $lfs ${version%%[!0-9.]*} $(identity)
 $dir"

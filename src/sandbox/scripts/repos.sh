@@ -35,6 +35,14 @@ name_damage() {
   else echo unusable; fi
 }
 
+# Prints the lines of a bundle that come before its refs.
+bundle_opening() {
+  case $(g config --local extensions.objectformat) in
+    sha256) printf '# v3 git bundle\n@object-format=sha256\n' ;;
+    *) echo '# v2 git bundle' ;;
+  esac
+}
+
 # Runs in the repository's folder, and prints what became of it.
 export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
@@ -50,7 +58,6 @@ export_repo() {
   fi
   git_dir=$(g rev-parse --git-dir 2>/dev/null) || { name_damage; return; }
   [ ! -e "$git_dir/commondir" ] || { echo worktree; return; }
-  [ "$(g config extensions.objectformat)" != sha256 ] || { echo unread; return; }
   if tip=$(g rev-parse -q --verify HEAD 2>/dev/null) && ! g cat-file -e "$tip" 2>/dev/null; then echo unusable; return; fi
   g symbolic-ref -q HEAD >"$reply.branch" 2>/dev/null
   g for-each-ref --format='%(objectname) %(refname) %(symref)' >"$tmp/refs" 2>"$tmp/warnings" || { echo unusable; return; }
@@ -70,7 +77,7 @@ export_repo() {
 
   [ ! -f "$git_dir/shallow" ] || cat "$git_dir/shallow" >"$reply.shallow"
   { sed 's/ .*//' "$tmp/lines" && present "$ask.also" && present "$ask.have" '^'; } >"$tmp/revs"
-  if { echo '# v2 git bundle' && cat "$tmp/lines" && echo &&
+  if { bundle_opening && cat "$tmp/lines" && echo &&
     g pack-objects -q --revs --thin --delta-base-offset --stdout <"$tmp/revs"; } >"$reply.bundle"; then
     echo found
   else

@@ -42,6 +42,8 @@ is_clean() (
   [ -n "$head" ] && [ -f "$record/index" ] && ! is_mid_operation "$record" || exit
   export GIT_DIR="$tmp/judge" GIT_WORK_TREE=. GIT_INDEX_FILE="$record/index" GIT_OBJECT_DIRECTORY="$common/objects"
   mkdir -p "$GIT_DIR/refs" "$GIT_DIR/info" && echo "$head" >"$GIT_DIR/HEAD" && cd "$1" || exit
+  # The length of an id tells the repository's format.
+  if [ ${#head} = 64 ]; then printf '[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n'; fi >"$GIT_DIR/config"
   cat "$common/info/exclude" >"$GIT_DIR/info/exclude"
   git -c core.fsmonitor=false status --porcelain -unormal --ignore-submodules=dirty >"$tmp/status" 2>&1 || exit
   [ ! -s "$tmp/status" ] && git -c core.fsmonitor=false -c core.quotePath=false ls-files -v -s >"$tmp/tracked" || exit

@@ -20,7 +20,7 @@ impl Framed for Saved {
 
 mod v2 {
     use crate::store::format::shared::v2::{Listing, RepoState, Volume};
-    use crate::tree::stored::v2::{Change, Digest};
+    use crate::tree::stored::v2::{Change, Digest, ObjectFormat};
     use crate::tree::stored::{Bytes, Pairs, current_types};
     use crate::{git, store};
 
@@ -45,6 +45,7 @@ mod v2 {
         struct RepoResult for store::RepoResult {
             path: Bytes,
             state: RepoState,
+            format: ObjectFormat,
             objects: Option<String>,
             inspection: Inspection,
             lfs: Pairs<Pointer, Digest>,

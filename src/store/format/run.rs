@@ -140,6 +140,8 @@ current_types! {
         #[serde(default)]
         is_unconfirmed: bool,
         has_lfs: bool,
+        #[serde(default)]
+        git_version: String,
     }
     struct WorkspaceIdentity for store::WorkspaceIdentity {
         folder: String,

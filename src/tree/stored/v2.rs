@@ -8,6 +8,10 @@ current_types! {
         Sha1(bytes: [u8; 20]),
         Sha256(bytes: [u8; 32]),
     }
+    enum ObjectFormat for tree::ObjectFormat {
+        Sha1,
+        Sha256,
+    }
     enum Mode for tree::Mode {
         Plain,
         Executable,
