@@ -16,7 +16,9 @@ mod quarantine;
 mod repo;
 mod seed;
 mod settings;
+mod signing;
 mod state;
+mod submodules;
 mod trees;
 
 pub(crate) use ancestry::Authorship;
@@ -28,7 +30,9 @@ pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;
 pub(crate) use seed::{Arrival, GitFile, GitFileContent, RepoBaseline, Seed};
 pub(crate) use settings::Settings;
+pub(crate) use signing::Signed;
 pub(crate) use state::{Head, RefName, RepoState};
+pub(crate) use submodules::add_origin;
 pub(crate) use trees::{Node, Tree};
 
 use crate::error::{Error, Reason, Result};

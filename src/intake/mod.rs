@@ -9,6 +9,7 @@ mod damage;
 mod download;
 mod modes;
 mod pack;
+mod restaged;
 mod sift;
 mod source;
 pub(crate) mod tar;
@@ -74,6 +75,7 @@ impl Intake<'_> {
         let mut pack = PackWriter::new(self.workspace.disk(), self.folder().join(RESULT_BLOBS));
         let fetched = self.fetch_files(source, &files, start, &mut saved, &mut pack)?;
         self.fetch_lfs(source, &mut saved, &mut pack)?;
+        self.fetch_restaged(source, &mut saved)?;
         pack.finish().map_err(|error| error.at(Step::SaveResult))?;
 
         let mut entries: NewEntries = removed.into_iter().map(|path| (path, None)).collect();

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use bstr::ByteSlice;
-
 use super::integrate::Integration;
 use super::trees::TreeReader;
 use crate::apply::RepoEdit;
@@ -44,7 +42,7 @@ impl Integration<'_> {
             };
             let committed = file_or_link(tip_tree.entry(&path_in_repo)?);
             let new = file(change.new);
-            if file(change.old) == new || self.is_checkout_of(committed, new, &change.path)? {
+            if file(change.old) == new || self.conversion.is_checkout(&change.path, committed, new) {
                 continue;
             }
             uncommitted.push(change.path.clone());
@@ -102,13 +100,13 @@ impl Integration<'_> {
         let on_host = self.sides.host(path)?;
         let new = in_result.map_or(in_baseline, |change| change.new);
         // A file that had uncommitted edits at staging is still measured from those edits.
-        if !self.is_checkout_of(file_or_link(committed.new), file(in_baseline), path)? {
+        if !self.conversion.is_checkout(path, file_or_link(committed.new), file(in_baseline)) {
             return Ok(None);
         }
         let old = match committed.old {
             None => None,
             Some(entry) if entry.content().is_none() => Some(Entry::Dir),
-            Some(_) if self.is_checkout_of(committed.old, on_host, path)? => on_host,
+            Some(_) if self.conversion.is_checkout(path, committed.old, on_host) => on_host,
             Some(_) => committed.old,
         };
         // The result holds no bytes for a file that is as in the baseline, so the apply needs them from elsewhere.
@@ -120,24 +118,5 @@ impl Integration<'_> {
             self.contents.keep(bytes);
         }
         Ok(Some(Change { path: path.clone(), old, new }))
-    }
-
-    /// Whether a working file is its committed entry, allowing for line-ending conversion and LFS.
-    fn is_checkout_of(&self, committed: Option<Entry>, working: Option<Entry>, path: &RelPath) -> Result<bool> {
-        let (Some(Entry::File(blob, mode)), Some(Entry::File(content, working_mode))) = (committed, working) else {
-            return Ok(committed == working);
-        };
-        if mode != working_mode {
-            return Ok(false);
-        }
-        if blob == content || self.is_lfs_pointer_to(blob, content) {
-            return Ok(true);
-        }
-        let Some(bytes) = self.sides.read(path, content)? else { return Ok(false) };
-        Ok(Digest::of(&bytes.replace("\r\n", "\n")) == blob)
-    }
-
-    fn is_lfs_pointer_to(&self, blob: Digest, content: Digest) -> bool {
-        self.repo.lfs_pointer(blob).is_some_and(|pointer| self.contents.is_lfs_content(&pointer, content))
     }
 }

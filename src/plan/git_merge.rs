@@ -1,6 +1,6 @@
 //! Merging the sandbox's commits into the host's commit and index, by the planner that merges the working files.
 
-use super::integrate::{InnerPlans, Integration};
+use super::integrate::{CheckoutChanges, InnerPlans, Integration, RepoPlan};
 use super::trees::{GitSides, HostSide, TreeReader};
 use crate::error::Result;
 use crate::git::index::{Index, State};
@@ -25,9 +25,13 @@ impl Integration<'_> {
         let base_tree = repo.tree_of(base)?;
         let host_tree = repo.tree_of(self.host.commit)?;
         let sandbox_tree = repo.tree_of(Some(tip))?;
-        let changes = repo.diff(base_tree, sandbox_tree, self.limits())?;
+        let on_host = TreeReader::new(repo, host_tree);
+        let mut changes = repo.diff(base_tree, sandbox_tree, self.limits())?;
+        if self.is_measured_from_baseline() {
+            changes = self.discount_inherited(changes, |path| on_host.entry(path))?;
+        }
 
-        let host = HostSide::Commit(TreeReader::new(repo, host_tree));
+        let host = HostSide::Commit(on_host);
         let sides = GitSides { integration: self, inner, base: TreeReader::new(repo, base_tree), host };
         let plan = merge::plan(&changes, &sides, &self.choices.inside(&self.result.path))?;
 
@@ -36,14 +40,23 @@ impl Integration<'_> {
     }
 
     /// Takes the index from the host's commit to `new_head`, keeping what the host has staged since the run began.
-    pub(super) fn merge_index(&self, new_head: Option<Digest>, inner: &InnerPlans) -> Result<IndexChanges> {
+    pub(super) fn merge_index(
+        &self,
+        new_head: Option<Digest>,
+        resets: Vec<Change>,
+        inner: &InnerPlans,
+    ) -> Result<IndexChanges> {
         let repo = self.repo;
-        let index = repo.index()?;
+        let index = self.index()?;
         let old_tree = repo.tree_of(self.host.commit)?;
         let new_tree = repo.tree_of(new_head)?;
-        let wanted = self.wanted_index_changes(&index, repo.diff(old_tree, new_tree, self.limits())?);
+        let mut wanted = self.wanted_index_changes(index, repo.diff(old_tree, new_tree, self.limits())?)?;
+        // The sort is stable, so a reset takes the place of a committed change at its path.
+        wanted.changes.splice(0..0, resets);
+        wanted.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        wanted.changes.dedup_by(|a, b| a.path == b.path);
 
-        let host = HostSide::Index(&index);
+        let host = HostSide::Index(index);
         let sides = GitSides { integration: self, inner, base: TreeReader::new(repo, old_tree), host };
         let plan = merge::plan(&wanted.changes, &sides, &self.index_choices())?;
 
@@ -54,22 +67,66 @@ impl Integration<'_> {
     }
 
     /// What the `committed` changes ask of the index. A path that is unmerged there is a conflict.
-    fn wanted_index_changes(&self, index: &Index, committed: Vec<Change>) -> IndexChanges {
+    fn wanted_index_changes(&self, index: &Index, committed: Vec<Change>) -> Result<IndexChanges> {
         let mut wanted = IndexChanges::default();
+        let staged_tree = self.tree(self.baseline.state.head.commit)?;
+        let is_measured_from_baseline = self.is_measured_from_baseline();
         for mut change in committed.into_iter().map(without_folders) {
+            let on_host = index.get(&change.path);
             if index.find(&change.path).is_some_and(|item| item.state == State::Unmerged) {
                 wanted.conflicts.push(self.conflict(&change.path, ConflictKind::Index));
-            } else if change.old != change.new {
+                continue;
+            }
+            if change.old != change.new && on_host != change.old {
                 // The sandbox started with what the host had staged then, so that entry is the base of this path.
-                if let Some(staged_then) = self.baseline.staged.get(&change.path)
-                    && index.get(&change.path) != change.old
-                {
-                    change.old = *staged_then;
-                }
+                let staged_then = self.baseline.staged.get(&change.path).copied();
+                let is_as_staged = change.old == file(staged_tree.entry(&change.path)?);
+                change.old = match staged_then {
+                    Some(entry) if entry == on_host => entry,
+                    _ if !is_as_staged => change.old,
+                    _ if is_measured_from_baseline => {
+                        self.base_for(&change, staged_then.unwrap_or(change.old), on_host)?
+                    }
+                    _ => staged_then.unwrap_or(change.old),
+                };
+            }
+            if change.old != change.new {
                 wanted.changes.push(change);
             }
         }
-        wanted
+        Ok(wanted)
+    }
+
+    /// Whether the sandbox's commits start where the baseline's files do, so that the two differ by uncommitted work.
+    fn is_measured_from_baseline(&self) -> bool {
+        self.base_commit() == self.baseline.state.head.commit
+    }
+
+    /// Unstages what the host had staged, the sandbox took back to its commit, and the host has not touched since.
+    pub(super) fn index_resets(&self, plan: &RepoPlan) -> Result<Vec<Change>> {
+        let mut resets = Vec::new();
+        let follows_sandbox = plan.checkout == CheckoutChanges::All && plan.unfinished.is_none();
+        if self.result.restaged.is_empty() || !follows_sandbox || self.repo.is_busy() {
+            return Ok(resets);
+        }
+        let in_sandbox = self.tree(self.sandbox_head().commit)?;
+        let in_new_head = self.tree(plan.head)?;
+        let skipped = self.planning.record.settings.skipped()?;
+        for (path, entry) in &self.result.restaged {
+            let working = self.result.path.join(path);
+            let old = self.index()?.find(path).map(|item| item.entry);
+            let new = file(in_new_head.entry(path)?);
+            if old != new
+                && *entry == file(in_sandbox.entry(path)?)
+                && self.baseline.staged.get(path) == Some(&old)
+                && self.index()?.get(path) == old
+                && self.sides.host(&working)? == self.sides.base(&working)?
+                && !skipped.iter().any(|folder| working.starts_with(folder))
+            {
+                resets.push(Change { path: path.clone(), old, new });
+            }
+        }
+        Ok(resets)
     }
 
     /// The user's choices, except that the host's side stays in place of markers, which an index cannot hold.

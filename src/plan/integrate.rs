@@ -1,12 +1,17 @@
 //! What one repository's commits do to the host's branch and index.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use super::conversion::Conversion;
 use super::landing::Landing;
 use super::refs::RefPlanner;
+use super::safeguards::Signer;
+use super::trees::TreeReader;
 use super::{Contents, Planning};
 use crate::apply::RepoEdit;
 use crate::error::Result;
+use crate::git::index::Index;
 use crate::git::{Arrival, Head, Repo, RepoBaseline};
 use crate::limits::Limits;
 use crate::merge::{Choices, ConflictKind, PathConflict, Policy, Sides};
@@ -39,8 +44,12 @@ pub(crate) struct RepoPlan {
     /// The base that the next merge must use, if the commits did not reach the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
     pub(crate) arrival: Arrival,
+    /// The paths that the host had staged, and that the sandbox's commits have now dealt with.
+    pub(crate) committed_staged: Vec<RelPath>,
     /// Whether some ref could not be kept, because part of its history is on neither side.
     pub(super) is_incomplete: bool,
+    /// Whether the plan makes a commit in a repository that has its commits signed.
+    pub(super) wants_signature: bool,
 }
 
 /// The plans of the repositories that were planned before this one, which include all those inside it.
@@ -57,6 +66,10 @@ pub(super) struct Integration<'a> {
     pub(super) choices: &'a Choices,
     pub(super) sides: &'a dyn Sides,
     pub(super) contents: &'a Contents<'a>,
+    pub(super) conversion: &'a Conversion<'a>,
+    /// `None` while the plan is only for show.
+    pub(super) signer: Option<&'a Signer<'a>>,
+    pub(super) index: OnceCell<Index>,
 }
 
 impl Integration<'_> {
@@ -74,9 +87,11 @@ impl Integration<'_> {
         refs.note_deletions()?;
         refs.write_into(&mut plan);
 
-        if plan.head != self.host.commit {
-            let index = self.merge_index(plan.head, inner)?;
+        let resets = self.index_resets(&plan)?;
+        if plan.head != self.host.commit || !resets.is_empty() {
+            let index = self.merge_index(plan.head, resets, inner)?;
             plan.edit.index = index.changes;
+            plan.committed_staged = self.committed_staged()?;
             plan.conflicts.extend(index.conflicts);
         }
         Ok(plan)
@@ -151,6 +166,7 @@ impl Integration<'_> {
                     plan.head = self.commit_squash(merged.tree, refs)?;
                     refs.keep_squashed()?;
                 }
+                plan.wants_signature = plan.head != self.host.commit && self.repo.wants_signatures();
             }
             Landing::HostBusy => {
                 plan.conflicts.push(self.conflict(&RelPath::ROOT, ConflictKind::HostBusy));
@@ -164,7 +180,7 @@ impl Integration<'_> {
     /// Commits `tree` as the merge of the host's commit and `tip`. Gives the host's commit afterwards.
     fn commit_merge(&self, tree: Digest, tip: Digest, refs: &mut RefPlanner) -> Result<Digest> {
         let parents: Vec<_> = self.host.commit.into_iter().chain([tip]).collect();
-        let commit = self.repo.write_commit(tree, &parents, &self.commit_message("Merge"))?;
+        let commit = self.commit(tree, &parents, "Merge")?;
         refs.move_head(commit, RefAction::Merged);
         Ok(commit)
     }
@@ -174,13 +190,32 @@ impl Integration<'_> {
         if self.repo.tree_of(self.host.commit)? == Some(tree) {
             return Ok(self.host.commit);
         }
-        let commit = self.repo.write_commit(tree, self.host.commit.as_slice(), &self.commit_message("Squash"))?;
+        let commit = self.commit(tree, self.host.commit.as_slice(), "Squash")?;
         refs.move_head(commit, RefAction::Squashed);
         Ok(Some(commit))
     }
 
-    fn commit_message(&self, verb: &str) -> String {
-        format!("{verb} the sandbox's commits from run {}", self.planning.record.id)
+    fn commit(&self, tree: Digest, parents: &[Digest], verb: &str) -> Result<Digest> {
+        let message = format!("{verb} the sandbox's commits from run {}", self.planning.record.id);
+        let commit = self.repo.write_commit(tree, parents, &message)?;
+        match self.signer {
+            Some(signer) if self.repo.wants_signatures() => signer.sign(self.repo, commit),
+            _ => Ok(commit),
+        }
+    }
+
+    /// The tree of `commit`, which is empty if the repository lacks that.
+    pub(super) fn tree(&self, commit: Option<Digest>) -> Result<TreeReader<'_>> {
+        Ok(TreeReader::new(self.repo, self.repo.tree_of(commit.filter(|commit| self.repo.has(*commit)))?))
+    }
+
+    /// The host's index, which is read once.
+    pub(super) fn index(&self) -> Result<&Index> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let index = self.repo.index()?;
+        Ok(self.index.get_or_init(|| index))
     }
 
     fn land_on_other_branch(&self, refs: &mut RefPlanner, plan: &mut RepoPlan) -> Result<()> {

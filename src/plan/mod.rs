@@ -7,10 +7,12 @@ mod blob_ids;
 mod busy;
 mod checkout;
 mod contents;
+mod conversion;
 mod databases;
 mod files;
 mod git_folders;
 mod git_merge;
+mod inherited;
 mod integrate;
 mod landing;
 mod lfs;
@@ -19,6 +21,7 @@ mod overrides;
 mod refs;
 mod repos;
 mod rescue;
+mod safeguards;
 mod summary;
 mod swept;
 mod trees;
@@ -27,6 +30,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::apply::RepoEdit;
+use crate::control::Control;
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result, Step};
 use crate::git::Repo;
@@ -41,6 +45,7 @@ pub(crate) use databases::live_logs;
 pub(crate) use files::WorkingFiles;
 use integrate::RepoPlan;
 use rescue::Rescue;
+use safeguards::Signer;
 pub(crate) use summary::{describe, file_changes};
 
 /// Paths that keep their old baseline entry, and why.
@@ -87,12 +92,27 @@ struct Draft<'a> {
 impl<'a> Planning<'a> {
     /// Reads the host, and writes nothing there.
     pub(crate) fn plan(&self, contents: &Contents) -> Result<Planned> {
+        self.plan_with(contents, None)
+    }
+
+    /// As [`Self::plan`], but has the host's Git sign the commits that the plan makes, where its settings ask for that.
+    pub(crate) fn plan_to_apply(&self, contents: &Contents, control: &Control) -> Result<Planned> {
+        let planned = self.plan(contents)?;
+        // A signer may want a person's attention, so it is not asked for a plan that will be held.
+        if planned.check().is_err() || !planned.repos.values().any(|plan| plan.wants_signature) {
+            return Ok(planned);
+        }
+        self.plan_with(contents, Some(&Signer::new(control, self.scratch)))
+    }
+
+    fn plan_with(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
         let choices = self.record.settings.choices(&self.record.id)?;
         let mut sides = self.working_files(&self.baseline.tree, contents);
         let (changes, withheld) = self.admissible(&sides).map_err(|error| error.at(Step::DirectoryMerge))?;
         let mut draft = Draft { changes, withheld, ..Draft::default() };
 
-        self.plan_repos(&mut draft, &choices, &sides, contents).map_err(|error| error.at(Step::GitIntegration))?;
+        self.plan_repos(&mut draft, &choices, &sides, contents, signer)
+            .map_err(|error| error.at(Step::GitIntegration))?;
         let other_base = draft.base.take();
         if let Some(base) = &other_base {
             sides = self.working_files(base, contents);
@@ -112,6 +132,8 @@ impl<'a> Planning<'a> {
         let mut summary = summary::summarize(self.saved, &files, &draft);
         summary.warnings.extend(rescue.warning(&self.record.id));
         summary.warnings.extend(self.swept_in_warning(contents)?);
+        summary.warnings.extend(self.hooks_warning(contents));
+        summary.warnings.extend(signer.and_then(Signer::warning));
         Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue })
     }
 

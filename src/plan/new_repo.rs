@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contents, Planning};
+use super::{Contents, Planning, innermost};
 use crate::control::random_name;
 use crate::error::Result;
-use crate::git::{GitFile, GitFileContent, Repo};
+use crate::git::{GitFile, GitFileContent, Repo, add_origin};
 use crate::store::RepoResult;
 use crate::tree::{Change, Entry, Mode, RelPath};
 
@@ -13,7 +13,11 @@ impl Planning<'_> {
     /// The changes that create the repository's `.git` on the host.
     pub(super) fn new_git_folder(&self, result: &RepoResult, contents: &Contents) -> Result<Vec<Change>> {
         let mut entries = BTreeMap::from([(RelPath::ROOT, Entry::Dir)]);
-        for (path, content) in self.lay_out_git_files(result)? {
+        let mut files = self.lay_out_git_files(result)?;
+        if let Some(url) = submodule_url(&result.path, contents) {
+            add_origin(&mut files, &url);
+        }
+        for (path, content) in files {
             entries.insert(path, keep_as_entry(content, contents)?);
         }
         for pointer in &result.inspection.lfs {
@@ -36,6 +40,12 @@ impl Planning<'_> {
         }
         repo.new_repository_files(&result.state, quarantine.as_deref(), &self.record.settings.limits)
     }
+}
+
+/// Where the submodule at `folder` comes from, if the host's repository around it knows of one there.
+fn submodule_url(folder: &RelPath, contents: &Contents) -> Option<String> {
+    let (outer_folder, outer) = innermost(&contents.repos, folder)?;
+    outer.submodule_url(&folder.strip_prefix(outer_folder)?)
 }
 
 /// Makes `content` available to the apply, and gives the entry that names it.

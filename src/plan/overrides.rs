@@ -1,5 +1,6 @@
 //! Whether settling a conflict for one side drops content that no commit holds.
 
+use super::conversion::Conversion;
 use super::trees::TreeReader;
 use super::{Contents, Planning};
 use crate::git::Repo;
@@ -16,7 +17,7 @@ impl Planning<'_> {
             // No commit holds what is in a database's log.
             Policy::Host | Policy::Sandbox if conflict.kind == ConflictKind::Database => true,
             Policy::Host => !self.is_committed_in_sandbox(&conflict.path, contents),
-            Policy::Sandbox => !is_committed_on_host(&conflict.path, sides, contents),
+            Policy::Sandbox => !self.is_committed_on_host(&conflict.path, sides, contents),
             _ => false,
         }
     }
@@ -25,7 +26,9 @@ impl Planning<'_> {
         let Some(content) = self.changed_content(path) else { return false };
         self.saved.repos.iter().any(|result| {
             let Some(repo) = contents.repos.get(&result.path) else { return false };
-            committed_content(repo, &result.path, result.state.head.commit, path) == Some(content)
+            let blob = committed_content(repo, &result.path, result.state.head.commit, path);
+            let conversion = Conversion::new(self, contents, &result.path, repo);
+            blob.is_some_and(|blob| conversion.has_content_of(path, blob, content))
         })
     }
 
@@ -35,15 +38,17 @@ impl Planning<'_> {
         let at = changes.binary_search_by(|change| change.path.cmp(path)).ok()?;
         changes[at].new?.content()
     }
-}
 
-fn is_committed_on_host(path: &RelPath, sides: &dyn Sides, contents: &Contents) -> bool {
-    let Ok(Some(entry)) = sides.host(path) else { return false };
-    let Some(content) = entry.content() else { return false };
-    contents.repos.iter().any(|(folder, repo)| {
-        let tip = repo.head().ok().and_then(|head| head.commit);
-        committed_content(repo, folder, tip, path) == Some(content)
-    })
+    fn is_committed_on_host(&self, path: &RelPath, sides: &dyn Sides, contents: &Contents) -> bool {
+        let Ok(Some(entry)) = sides.host(path) else { return false };
+        let Some(content) = entry.content() else { return false };
+        contents.repos.iter().any(|(folder, repo)| {
+            let tip = repo.head().ok().and_then(|head| head.commit);
+            let conversion = Conversion::new(self, contents, folder, repo);
+            committed_content(repo, folder, tip, path)
+                .is_some_and(|blob| conversion.has_content_of(path, blob, content))
+        })
+    }
 }
 
 /// What `commit` of the repository at `folder` holds at the workspace's `path`. `None` also if it cannot be read.

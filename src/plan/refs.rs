@@ -13,8 +13,8 @@ use crate::tree::Digest;
 const HEAD: &str = "HEAD";
 
 /// Gathers one repository's ref edits, and the rows that report them.
-pub(super) struct RefPlanner<'a> {
-    integration: &'a Integration<'a>,
+pub(super) struct RefPlanner<'a, 'b> {
+    integration: &'a Integration<'b>,
     repo: &'a Repo,
     staged: &'a RepoState,
     sandbox: &'a RepoState,
@@ -41,8 +41,8 @@ pub(super) fn checked_out_ref(head: &Head) -> &str {
     head.branch.as_ref().map_or(HEAD, RefName::as_str)
 }
 
-impl<'a> RefPlanner<'a> {
-    pub(super) fn new(integration: &'a Integration<'a>) -> Self {
+impl<'a, 'b> RefPlanner<'a, 'b> {
+    pub(super) fn new(integration: &'a Integration<'b>) -> Self {
         Self {
             integration,
             repo: integration.repo,

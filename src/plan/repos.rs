@@ -1,7 +1,11 @@
 //! Adding each of the result's repositories to the plan.
 
+use std::cell::OnceCell;
+
 use super::checkout::unlink_submodules;
+use super::conversion::Conversion;
 use super::integrate::{CheckoutChanges, Integration};
+use super::safeguards::Signer;
 use super::{Contents, Draft, Planning, covers};
 use crate::error::Result;
 use crate::git::RepoBaseline;
@@ -16,6 +20,7 @@ impl<'a> Planning<'a> {
         choices: &Choices,
         sides: &dyn Sides,
         contents: &Contents,
+        signer: Option<&Signer>,
     ) -> Result<()> {
         let never_staged = RepoBaseline::default();
         for result in self.repos_innermost_first(draft) {
@@ -25,8 +30,19 @@ impl<'a> Planning<'a> {
                 continue;
             };
             let baseline = self.baseline.details.repos.get(&result.path).unwrap_or(&never_staged);
-            let host = repo.head()?;
-            let integration = Integration { planning: self, repo, host, baseline, result, choices, sides, contents };
+            let integration = Integration {
+                planning: self,
+                repo,
+                host: repo.head()?,
+                baseline,
+                result,
+                choices,
+                sides,
+                contents,
+                conversion: &Conversion::new(self, contents, &result.path, repo),
+                signer,
+                index: OnceCell::new(),
+            };
             draft.integrate(&integration)?;
         }
         Ok(())

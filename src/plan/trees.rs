@@ -53,14 +53,14 @@ pub(super) enum HostSide<'a> {
 }
 
 /// The base and the host's side of a merge of commits, or of the index.
-pub(super) struct GitSides<'a> {
-    pub(super) integration: &'a Integration<'a>,
+pub(super) struct GitSides<'a, 'b> {
+    pub(super) integration: &'a Integration<'b>,
     pub(super) inner: &'a InnerPlans,
     pub(super) base: TreeReader<'a>,
     pub(super) host: HostSide<'a>,
 }
 
-impl GitSides<'_> {
+impl GitSides<'_, '_> {
     /// How the host's `index` differs from the base below `folder`.
     fn staged_changes(&self, index: &Index, folder: &RelPath) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
@@ -95,7 +95,7 @@ fn children_in_index(index: &Index, folder: &RelPath) -> Vec<RelPath> {
     names.into_iter().map(|name| folder.join(name)).collect()
 }
 
-impl Sides for GitSides<'_> {
+impl Sides for GitSides<'_, '_> {
     fn base(&self, path: &RelPath) -> Result<Option<Entry>> {
         self.base.entry(path)
     }

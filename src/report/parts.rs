@@ -268,6 +268,10 @@ open_names! {
         FileKept,
         /// The workspace is a subfolder of a repository, and was staged without it.
         GitStaysBehind,
+        /// `commit.gpgSign` is set, and a commit that Copyback made could not be signed.
+        CommitUnsigned,
+        /// The host has commit hooks, which did not run for the sandbox's commits.
+        HooksNotRun,
     }
 }
 

@@ -169,7 +169,7 @@ impl Steps<'_> {
     fn plan(&mut self, planning: &Planning, contents: &Contents) -> Result<Planned> {
         let start = Instant::now();
         loop {
-            let planned = planning.plan(contents)?;
+            let planned = planning.plan_to_apply(contents, &self.job.control)?;
             self.restoration.outcome.summary = planned.summary.clone();
             planned.check()?;
             let had_to_wait =

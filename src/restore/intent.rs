@@ -78,8 +78,8 @@ fn store_next_baseline(planning: &Planning, planned: &Planned, result: &ResultRe
     }
     for (path, plan) in &planned.repos {
         let repo = next.details.repos.entry(path.clone()).or_default();
-        for change in &plan.edit.index {
-            repo.staged.remove(&change.path);
+        for path in plan.edit.index.iter().map(|change| &change.path).chain(&plan.committed_staged) {
+            repo.staged.remove(path);
         }
         repo.unmerged_base = plan.unmerged_base;
         repo.arrival = plan.arrival;

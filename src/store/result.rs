@@ -7,7 +7,7 @@ use crate::apply::Transaction;
 use crate::git::lfs::Pointer;
 use crate::git::{Inspection, RepoState};
 use crate::merge::file;
-use crate::tree::{Change, Digest, ObjectFormat, RelPath, SkipReason, Stamp};
+use crate::tree::{Change, Digest, Entry, ObjectFormat, RelPath, SkipReason, Stamp};
 
 /// Whether the sandbox showed that it is the one staged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub(crate) struct RepoResult {
     pub(crate) inspection: Inspection,
     /// LFS content that the host lacked, by its id among the result's blobs.
     pub(crate) lfs: BTreeMap<Pointer, Digest>,
+    /// What its index holds now, at the paths where that is no longer what the host had staged.
+    pub(crate) restaged: BTreeMap<RelPath, Option<Entry>>,
 }
 
 /// A checked export. Once it is in the state folder it never changes.

@@ -3,8 +3,10 @@
 mod bad_input;
 mod branches;
 mod formats;
+mod host_settings;
 mod hosts;
 mod index;
+mod landing;
 mod nested;
 mod policies;
 mod reach;

@@ -106,6 +106,12 @@ impl Index {
         self.describe(&self.slots[self.stages(path.as_bytes())])
     }
 
+    /// What `path` holds, if Git last saw its working file with this `stat`.
+    pub(crate) fn entry_with_stat(&self, path: &RelPath, stat: &Stat) -> Option<Entry> {
+        let [slot] = &self.slots[self.stages(path.as_bytes())] else { return None };
+        self.get(path).filter(|_| self.fixed(slot).has_stat(stat))
+    }
+
     /// Every path once, in byte order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = IndexEntry<'_>> {
         self.slots.chunk_by(|a, b| self.path(a) == self.path(b)).filter_map(|stages| self.describe(stages))

@@ -11,6 +11,7 @@ use crate::error::{IoContext, Result};
 use crate::git::Repo;
 use crate::merge::text::{self, Overlap};
 use crate::merge::{self, Plan, Policy, Sides, file};
+use crate::plan::conversion::Conversion;
 use crate::plan::integrate::RepoPlan;
 use crate::plan::trees::TreeReader;
 use crate::plan::{Contents, Planning, file_changes, innermost};
@@ -103,6 +104,7 @@ struct Judge<'a> {
     folder: &'a RelPath,
     repo: &'a Repo,
     edit: &'a RepoEdit,
+    conversion: Conversion<'a>,
     /// The changes of the run's earlier restores, newest first.
     earlier: &'a OnceCell<Vec<Vec<Change>>>,
     head: OnceCell<TreeReader<'a>>,
@@ -120,7 +122,8 @@ impl<'a> Judge<'a> {
         earlier: &'a OnceCell<Vec<Vec<Change>>>,
     ) -> Self {
         let (head, staged_history, staying_history) = Default::default();
-        Self { planning, contents, folder, repo, edit, earlier, head, staged_history, staying_history }
+        let conversion = Conversion::new(planning, contents, folder, repo);
+        Self { planning, contents, folder, repo, edit, conversion, earlier, head, staged_history, staying_history }
     }
 
     /// The versions that only the index has, and that the plan replaces there.
@@ -135,7 +138,10 @@ impl<'a> Judge<'a> {
                 continue;
             }
             let working = file(sides.host(&path)?);
-            if !working.and_then(Entry::content).is_some_and(|working| self.is_checkout(&path, content, working)) {
+            if !working
+                .and_then(Entry::content)
+                .is_some_and(|working| self.conversion.has_content_of(&path, content, working))
+            {
                 let planned = plan.changes.binary_search_by(|change| change.path.cmp(&path));
                 let successor = planned.map_or(working, |at| file(plan.changes[at].new));
                 removals.push(Removal { path, version, successor });
@@ -165,7 +171,7 @@ impl<'a> Judge<'a> {
         if new == content {
             return Ok(false);
         }
-        if committed.into_iter().chain(self.staged(path)).any(|blob| self.is_checkout(path, blob, new)) {
+        if committed.into_iter().chain(self.staged(path)).any(|blob| self.conversion.has_content_of(path, blob, new)) {
             return Ok(true);
         }
         if self.repo.has(new) && self.holds(self.staged_history(), path, |blob| blob == new) {
@@ -204,24 +210,12 @@ impl<'a> Judge<'a> {
 
     /// Whether a commit or stash that outlasts the restore has `content` at `path`.
     fn stays_in_git(&self, path: &RelPath, content: Digest) -> bool {
-        if self.committed(path).is_some_and(|blob| self.is_checkout(path, blob, content)) {
+        if self.committed(path).is_some_and(|blob| self.conversion.has_content_of(path, blob, content)) {
             return true;
         }
-        let normalized = self.text(path, content).map(|text| Digest::of(&text));
+        let normalized = self.conversion.stored_form(path, content).map(|bytes| self.conversion.blob_id(&bytes));
         let blobs: Vec<_> = normalized.into_iter().chain([content]).filter(|blob| self.repo.has(*blob)).collect();
         !blobs.is_empty() && self.holds(self.staying_history(), path, |blob| blobs.contains(&blob))
-    }
-
-    /// Whether `content` is `blob` as a working file, allowing for line-ending conversion and LFS.
-    fn is_checkout(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
-        if blob == content {
-            return true;
-        }
-        let Some(pointer) = self.repo.lfs_pointer(blob) else {
-            return self.text(path, content).is_some_and(|text| Digest::of(&text) == blob);
-        };
-        let read = || self.contents.read(path, content, pointer.size).ok().flatten();
-        self.contents.is_lfs_content(&pointer, content) || read().is_some_and(|bytes| pointer.names(&bytes[..]))
     }
 
     /// Text with plain line ends, from wherever it is stored, the files that earlier restores displaced included.
@@ -284,7 +278,7 @@ impl<'a> Judge<'a> {
 }
 
 impl Planning<'_> {
-    fn displaced_earlier(&self, digest: Digest, cap: u64) -> Option<Vec<u8>> {
+    pub(in crate::plan) fn displaced_earlier(&self, digest: Digest, cap: u64) -> Option<Vec<u8>> {
         self.record.applies.iter().find_map(|apply| {
             let displaced = Displaced::open(&self.dir.displaced_path(&apply.name));
             Blobs::open(&displaced, digest).ok()??.read_up_to(cap).ok()?

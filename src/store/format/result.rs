@@ -20,7 +20,7 @@ impl Framed for Saved {
 
 mod v2 {
     use crate::store::format::shared::v2::{Listing, RepoState, Volume};
-    use crate::tree::stored::v2::{Change, Digest, ObjectFormat};
+    use crate::tree::stored::v2::{Change, Digest, Entry, ObjectFormat};
     use crate::tree::stored::{Bytes, Pairs, current_types};
     use crate::{git, store};
 
@@ -49,6 +49,7 @@ mod v2 {
             objects: Option<String>,
             inspection: Inspection,
             lfs: Pairs<Pointer, Digest>,
+            restaged: Pairs<Bytes, Option<Entry>>,
         }
         struct Inspection for git::Inspection {
             commits: Vec<Digest>,

@@ -1,0 +1,42 @@
+//! Finding out what became, in the sandbox's index, of the changes that the host had staged.
+
+use super::{Intake, Source, Want};
+use crate::error::{IoContext, Result};
+use crate::git::index::Index;
+use crate::store::{PackWriter, Packs, Saved};
+use crate::tree::{Blobs, ObjectFormat, RelPath};
+
+/// A larger index is not read, and so changes nothing.
+const LARGEST_INDEX: u64 = 1 << 28;
+
+impl Intake<'_> {
+    /// Notes the entries that the sandbox changed among those. Where the host had staged nothing, it is not asked.
+    pub(super) fn fetch_restaged(&self, source: &mut dyn Source, saved: &mut Saved) -> Result<()> {
+        for repo in &mut saved.repos {
+            let Some(baseline) = self.baseline.details.repos.get(&repo.path) else { continue };
+            if baseline.staged.is_empty() {
+                continue;
+            }
+            let Some(index) = self.fetch_index(source, &repo.path, repo.format)? else { continue };
+            for (path, staged) in &baseline.staged {
+                let now = index.find(path).map(|item| item.entry);
+                if now != *staged {
+                    repo.restaged.insert(path.clone(), now);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if it is absent or cannot be read.
+    fn fetch_index(&self, source: &mut dyn Source, folder: &RelPath, format: ObjectFormat) -> Result<Option<Index>> {
+        let path = self.scratch.path().join(format!("index-{}", crate::control::random_name(8)));
+        let mut pack = PackWriter::new(self.workspace.disk(), path.clone());
+        let fetched = source.fetch(&[Want { path: folder.join(".git").join("index"), stat: None }], &mut pack)?;
+        let packs = Packs::open(pack.finish()?)?;
+        let Some(content) = fetched.into_iter().find_map(|outcome| outcome.ok()?.content()) else { return Ok(None) };
+        let Some(blob) = Blobs::open(&packs, content).doing("read", &path)? else { return Ok(None) };
+        let bytes = blob.read_up_to(LARGEST_INDEX).doing("read", &path)?;
+        Ok(bytes.and_then(|bytes| Index::parse(bytes, format).ok()))
+    }
+}

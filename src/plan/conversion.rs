@@ -1,0 +1,192 @@
+//! Whether a working file is the checkout of a committed entry, given all that Git converts between the two.
+//!
+//! No filter is ever run.
+
+use std::cell::OnceCell;
+
+use bstr::ByteSlice;
+use gix_attributes::State;
+use gix_filter::worktree::encode_to_git::RoundTripCheck;
+use gix_filter::worktree::{encode_to_git, encoding};
+
+use super::{Contents, Planning};
+use crate::git::Repo;
+use crate::git::index::Index;
+use crate::merge::text;
+use crate::scan::Attributes;
+use crate::tree::{Digest, Entry, RelPath};
+
+/// Compares the working files of one repository, the host's or the sandbox's, with its entries.
+///
+/// Paths are the workspace's. What cannot be read counts as different.
+pub(super) struct Conversion<'a> {
+    planning: &'a Planning<'a>,
+    contents: &'a Contents<'a>,
+    folder: &'a RelPath,
+    repo: &'a Repo,
+    /// The host's attributes, and then the sandbox's if it changed any.
+    attributes: OnceCell<Vec<Attributes<'a>>>,
+    index: OnceCell<Option<Index>>,
+}
+
+impl<'a> Conversion<'a> {
+    pub(super) fn new(planning: &'a Planning, contents: &'a Contents, folder: &'a RelPath, repo: &'a Repo) -> Self {
+        Self { planning, contents, folder, repo, attributes: OnceCell::new(), index: OnceCell::new() }
+    }
+
+    /// Whether Git would call `working` unmodified, were `committed` its entry.
+    pub(super) fn is_checkout(&self, path: &RelPath, committed: Option<Entry>, working: Option<Entry>) -> bool {
+        let is_off = |key| self.repo.settings().flag(key) == Some(false);
+        match (committed, working) {
+            (Some(Entry::File(blob, mode)), Some(Entry::File(content, working_mode))) => {
+                (mode == working_mode || is_off("core.fileMode")) && self.has_content_of(path, blob, content)
+            }
+            (Some(Entry::Link(blob)), Some(Entry::Link(target))) => self.is_verbatim(path, blob, target),
+            (Some(Entry::Link(blob)), Some(Entry::File(content, _))) => {
+                is_off("core.symlinks") && self.is_verbatim(path, blob, content)
+            }
+            _ => committed == working,
+        }
+    }
+
+    /// As [`Self::is_checkout`], for the content alone.
+    pub(super) fn has_content_of(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
+        if self.is_verbatim(path, blob, content) {
+            return true;
+        }
+        if let Some(pointer) = self.repo.lfs_pointer(blob) {
+            let read = || self.contents.read(path, content, pointer.size).ok().flatten();
+            return self.contents.is_lfs_content(&pointer, content)
+                || read().is_some_and(|bytes| pointer.names(&bytes[..]));
+        }
+        let is_converted_to_blob = |attributes| {
+            let steps = self.steps(attributes, path);
+            if steps.has_filter {
+                return self.does_index_vouch(path, blob, content);
+            }
+            let converted = || steps.apply(self.read(path, content)?);
+            steps.change_anything() && converted().is_some_and(|bytes| self.blob_id(&bytes) == blob)
+        };
+        self.attributes().iter().any(is_converted_to_blob)
+    }
+
+    /// The bytes that `git add` would store on the host. `None` if they are too many, or only a filter knows them.
+    pub(super) fn stored_form(&self, path: &RelPath, content: Digest) -> Option<Vec<u8>> {
+        let steps = self.steps(self.attributes().first()?, path);
+        if steps.has_filter { None } else { steps.apply(self.read(path, content)?) }
+    }
+
+    /// The id that `bytes` have as a blob of this repository.
+    pub(super) fn blob_id(&self, bytes: &[u8]) -> Digest {
+        self.repo.object_format().blob_id(bytes)
+    }
+
+    /// Whether `blob` holds exactly the bytes of `content`.
+    fn is_verbatim(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
+        if blob.format() == content.format() {
+            return blob == content;
+        }
+        self.read(path, content).is_some_and(|bytes| self.blob_id(&bytes) == blob)
+    }
+
+    fn read(&self, path: &RelPath, content: Digest) -> Option<Vec<u8>> {
+        let cap = self.contents.text_cap;
+        self.contents.read(path, content, cap).ok().flatten().or_else(|| self.planning.displaced_earlier(content, cap))
+    }
+
+    /// Whether the host's file holds `content`, and has not changed since Git's filter found it to be `blob`.
+    fn does_index_vouch(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
+        let root = self.planning.root;
+        let vouched = || {
+            let index = self.index.get_or_init(|| self.repo.index().ok()).as_ref()?;
+            let stat = root.stat(path).ok()??;
+            let entry = index.entry_with_stat(&path.strip_prefix(self.folder)?, &stat)?;
+            Some(entry.content()? == blob && root.entry(path, &stat).ok()??.content()? == content)
+        };
+        vouched().unwrap_or(false)
+    }
+
+    fn attributes(&self) -> &[Attributes<'a>] {
+        self.attributes.get_or_init(|| {
+            let of_host = || {
+                let mut attributes = Attributes::new(self.planning.root);
+                attributes.add_repository(self.folder.clone(), self.repo.outer_attributes());
+                attributes
+            };
+            let mut of_sandbox = None;
+            for change in self.planning.saved.changes.iter().filter(|change| change.path.name() == b".gitattributes") {
+                let text = change.new.and_then(|entry| self.read(&change.path, entry.content()?));
+                of_sandbox.get_or_insert_with(of_host).replace_file(change.path.parent(), text.unwrap_or_default());
+            }
+            [of_host()].into_iter().chain(of_sandbox).collect()
+        })
+    }
+
+    fn steps(&self, attributes: &Attributes, path: &RelPath) -> Steps {
+        let state = |name| attributes.state(path, name);
+        let value = |name| match state(name) {
+            State::Value(value) => Some(value.as_ref().as_bstr().to_string()),
+            _ => None,
+        };
+        let settings = self.repo.settings();
+        let is_defined = |filter: String| {
+            ["clean", "process"].iter().any(|kind| settings.text(&format!("filter.{filter}.{kind}")).is_some())
+        };
+        let has_autocrlf =
+            || settings.flag("core.autocrlf").unwrap_or_else(|| settings.text("core.autocrlf").is_some());
+        let line_ends = match [state("text"), state("crlf")].into_iter().find(|state| *state != State::Unspecified) {
+            Some(State::Unset) => LineEnds::Kept,
+            Some(State::Value(value)) if value.as_ref().as_bstr() == "auto" => LineEnds::PlainInText,
+            Some(_) => LineEnds::Plain,
+            None if value("eol").is_some() => LineEnds::Plain,
+            None if has_autocrlf() => LineEnds::PlainInText,
+            None => LineEnds::Kept,
+        };
+        Steps {
+            has_filter: value("filter").is_some_and(is_defined),
+            encoding: value("working-tree-encoding"),
+            line_ends,
+            has_ident: state("ident") == State::Set,
+        }
+    }
+}
+
+/// What becomes of CRLF on the way into Git.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LineEnds {
+    Kept,
+    Plain,
+    PlainInText,
+}
+
+/// What Git does to one file on the way in, in this order.
+struct Steps {
+    has_filter: bool,
+    encoding: Option<String>,
+    line_ends: LineEnds,
+    has_ident: bool,
+}
+
+impl Steps {
+    fn change_anything(&self) -> bool {
+        self.encoding.is_some() || self.line_ends != LineEnds::Kept || self.has_ident
+    }
+
+    /// `None` if the bytes are not in the file's encoding.
+    fn apply(&self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
+        if let Some(label) = &self.encoding {
+            let mut decoded = Vec::new();
+            encode_to_git(&bytes, encoding::for_label(label.as_str()).ok()?, &mut decoded, RoundTripCheck::Skip)
+                .ok()?;
+            bytes = decoded;
+        }
+        if self.line_ends == LineEnds::Plain || (self.line_ends == LineEnds::PlainInText && !text::is_binary(&bytes)) {
+            bytes = bytes.replace("\r\n", "\n");
+        }
+        let mut collapsed = Vec::new();
+        if self.has_ident && gix_filter::ident::undo(&bytes, &mut collapsed).ok()? {
+            bytes = collapsed;
+        }
+        Some(bytes)
+    }
+}
