@@ -14,10 +14,10 @@ impl Intake<'_> {
     pub(super) fn fetch_restaged(&self, source: &mut dyn Source, saved: &mut Saved) -> Result<()> {
         for repo in &mut saved.repos {
             let Some(baseline) = self.baseline.details.repos.get(&repo.path) else { continue };
-            if baseline.staged.is_empty() {
-                continue;
-            }
-            let Some(index) = self.fetch_index(source, &repo.path, repo.format)? else { continue };
+            // A staged deletion has no id of its own to tell the format by, but then there is a commit.
+            let Some(first) = baseline.staged.values().next() else { continue };
+            let Some(id) = first.map(|entry| entry.to_git().1).or(baseline.state.head.commit) else { continue };
+            let Some(index) = self.fetch_index(source, &repo.path, id.format())? else { continue };
             for (path, staged) in &baseline.staged {
                 let now = index.find(path).map(|item| item.entry);
                 if now != *staged {
