@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 
-use super::{GitContext, Repo, digest, oid};
+use super::Repo;
 use crate::error::Result;
 use crate::tree::Digest;
 
@@ -27,14 +27,7 @@ impl Repo {
             let known = self.history_of(others.iter().copied(), &shallow)?;
             return self.commits_from(tips, &shallow, |id| known.contains(&id) || !self.has(id));
         }
-        let mut walk = self.raw.revwalk().git("walk the history")?;
-        for tip in tips {
-            walk.push(oid(tip)).git("walk the history")?;
-        }
-        for other in self.commits_among(others) {
-            walk.hide(oid(other)).git("walk the history")?;
-        }
-        walk.map(|id| id.map(digest).git("walk the history")).collect()
+        self.backend.commits_beyond(&Vec::from_iter(tips), &Vec::from_iter(self.commits_among(others)))
     }
 
     /// The commits within `depth` of `tips`, nearest first.
@@ -82,7 +75,9 @@ impl Repo {
             return None;
         }
         let marks = ["rebase-merge", "rebase-apply", "sequencer", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
-        let mark = marks.iter().map(|mark| self.git_dir().join(mark)).find(|mark| mark.exists())?;
+        let Some(mark) = marks.iter().map(|mark| self.git_dir().join(mark)).find(|mark| mark.exists()) else {
+            return self.picked_in_reftable().map(|commit| Digest::of(commit.as_bytes()));
+        };
         let mut facts = crate::disk::identity(&mark).unwrap_or_default().into_bytes();
         for file in [mark.join("orig-head"), mark.join("onto"), mark.join("head"), mark] {
             facts.extend(super::outside::read_small(&file));

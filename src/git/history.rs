@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Stdio};
-use std::time::Duration;
 
 use git2::ObjectType;
 
-use super::{GitContext, Repo, oid, outside};
+use super::Repo;
 use crate::error::{IoContext, Result};
 use crate::tree::{Digest, Entry};
 
@@ -116,62 +113,19 @@ impl Repo {
         Ok(selection)
     }
 
-    pub(super) fn packer(&self, ids: &[Digest]) -> Result<git2::PackBuilder<'_>> {
-        let mut packer = self.raw.packbuilder().git("start a pack")?;
-        let may_go_on = self.may_go_on();
-        packer.set_progress_callback(move |_, _, _| may_go_on()).git("start a pack")?;
-        for id in ids {
-            self.check()?;
-            packer.insert_object(oid(*id), None).git("pack an object")?;
-        }
-        Ok(packer)
-    }
-
     /// Writes a pack and its index into the new folder `into`, and gives the two files.
     pub(super) fn write_pack(&self, ids: &[Digest], into: &Path) -> Result<Vec<PathBuf>> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         fs::create_dir_all(into).doing("create", into)?;
-        if ids.len() < MANY_OBJECTS || self.pack_with_git(ids, into).is_none() {
-            let written = self.packer(ids)?.write(into, 0);
-            self.check()?;
-            written.git("write a pack")?;
+        // It fails if there is no Git, or if an object is only in our memory.
+        let pack_with_git = || self.program().pack_objects(ids, &self.common_dir().join("objects"), into);
+        if ids.len() < MANY_OBJECTS || pack_with_git().is_err() {
+            self.backend.write_pack(ids, into)?;
         }
         pack_files(into)
     }
-
-    /// `None` if there is no Git, or it lacks an object that is only in our memory.
-    fn pack_with_git(&self, ids: &[Digest], into: &Path) -> Option<()> {
-        let list: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        let mut git = outside::git(self.git_dir());
-        // Git makes its temporary pack among the objects and renames it, so they are borrowed into `into`.
-        git.env("GIT_OBJECT_DIRECTORY", into)
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&self.common_dir().join("objects"))?);
-        git.args(["-c", "core.fsync=none", "-c", "pack.writeReverseIndex=false", "-c", "pack.packSizeLimit=0"]);
-        git.args(["pack-objects", "-q", "--window=0", "--delta-base-offset", "--compression=1"]).arg(into.join("pack"));
-        let mut child = git.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().ok()?;
-        let sent = child.stdin.take().map(|mut input| input.write_all(list.as_bytes()));
-        (self.wait_for(child)?.success() && sent?.is_ok()).then_some(())
-    }
-
-    /// Waits for Git, and ends it if the call is cancelled.
-    fn wait_for(&self, mut git: Child) -> Option<ExitStatus> {
-        loop {
-            if let Some(status) = git.try_wait().ok()? {
-                return Some(status);
-            }
-            if self.control.as_ref().is_some_and(|control| control.check().is_err()) {
-                let _ = git.kill();
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-    }
-}
-
-/// A path as Git reads it in a list that colons separate.
-fn quoted(path: &Path) -> Option<String> {
-    Some(format!("\"{}\"", path.to_str()?.replace('\\', "\\\\").replace('"', "\\\"")))
 }
 
 /// The packs in `folder`, then their indexes: Git takes a pack for whole once it has an index.

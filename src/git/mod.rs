@@ -1,6 +1,7 @@
 //! Every repository operation, behind our own types. Only this module knows git2.
 
 mod ancestry;
+mod backend;
 mod export;
 mod files;
 mod format;
@@ -22,6 +23,7 @@ mod submodules;
 mod trees;
 
 pub(crate) use ancestry::Authorship;
+pub(crate) use backend::RefFormat;
 pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
 pub(crate) use format::is_too_old_for_sha256;
 pub(crate) use outside::tracked_by_git;
@@ -36,7 +38,7 @@ pub(crate) use submodules::add_origin;
 pub(crate) use trees::{Node, Tree};
 
 use crate::error::{Error, Reason, Result};
-use crate::tree::{Digest, printable};
+use crate::tree::printable;
 
 /// Adds what was being done to a git2 error.
 trait GitContext<T> {
@@ -64,15 +66,12 @@ fn classify(error: &git2::Error, action: &str) -> Error {
 
 /// libgit2 appends the C library's own words for `errno` to its message, and then clears it. This gets the type back.
 fn system_error(error: &git2::Error) -> Option<std::io::Error> {
-    let (_, words) = error.message().rsplit_once(": ")?;
+    system_error_in(error.message())
+}
+
+/// The error whose words end `message`.
+fn system_error_in(message: &str) -> Option<std::io::Error> {
+    let (_, words) = message.rsplit_once(": ")?;
     let mut all = (1..=133).map(std::io::Error::from_raw_os_error);
     all.find(|candidate| candidate.to_string().strip_prefix(words).is_some_and(|rest| rest.starts_with(" (")))
-}
-
-fn oid(digest: Digest) -> git2::Oid {
-    git2::Oid::from_bytes(digest.as_bytes()).unwrap_or(git2::Oid::ZERO_SHA1)
-}
-
-fn digest(oid: git2::Oid) -> Digest {
-    Digest::from_bytes(oid.as_bytes()).unwrap_or_default()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use git2::{ObjectType, OdbLookupFlags};
+use git2::ObjectType;
 
-use super::{GitContext, Repo, digest, oid};
+use super::{GitContext, Repo};
 use crate::error::{Error, Reason, Result};
 use crate::tree::Digest;
 
@@ -35,12 +35,12 @@ pub(super) fn malformed(id: Digest) -> Error {
 impl Repo {
     pub(crate) fn has(&self, id: Digest) -> bool {
         self.beat();
-        self.raw.odb().is_ok_and(|odb| odb.exists_ext(oid(id), OdbLookupFlags::NO_REFRESH))
+        self.backend.has(id)
     }
 
     pub(super) fn header(&self, id: Digest) -> Option<(u64, ObjectType)> {
         self.beat();
-        self.raw.odb().and_then(|odb| odb.read_header(oid(id))).ok().map(|(size, kind)| (size as u64, kind))
+        self.backend.header(id)
     }
 
     pub(crate) fn is_commit(&self, id: Digest) -> bool {
@@ -58,11 +58,11 @@ impl Repo {
 
     pub(super) fn read(&self, id: Digest) -> Result<Vec<u8>> {
         self.check()?;
-        self.raw.odb().and_then(|odb| Ok(odb.read(oid(id))?.data().to_vec())).git("read an object")
+        Ok(self.backend.read(id)?.1)
     }
 
     pub(super) fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Digest> {
-        self.raw.odb().and_then(|odb| odb.write(kind, bytes)).map(digest).git("write an object")
+        self.backend.write(kind, bytes)
     }
 
     pub(crate) fn write_blob(&self, bytes: &[u8]) -> Result<Digest> {
@@ -107,17 +107,16 @@ impl Repo {
                 let history: HashSet<_> = history.into_iter().collect();
                 self.shallow_history(other)?.into_iter().find(|id| history.contains(id))
             }
-            None => self.raw.merge_base(oid(one), oid(other)).ok().map(digest),
+            None => self.backend.merge_base(one, other),
         }
     }
 
     /// Whether `commit` is `ancestor`, or has it in its history.
     pub(crate) fn contains(&self, commit: Digest, ancestor: Digest) -> bool {
         commit == ancestor
-            || self.shallow_history(commit).map_or_else(
-                || self.raw.graph_descendant_of(oid(commit), oid(ancestor)).unwrap_or(false),
-                |history| history.contains(&ancestor),
-            )
+            || self
+                .shallow_history(commit)
+                .map_or_else(|| self.backend.descends_from(commit, ancestor), |history| history.contains(&ancestor))
     }
 
     /// The history of `tip`, if this is a shallow repository: libgit2's own walks fail at the boundary of a bare one.

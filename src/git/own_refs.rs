@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
-use super::Repo;
+use super::backend::Program;
 use super::files::GitFolder;
+use super::{RefFormat, Repo};
 use crate::disk::{Dir, DiskFile, Owner, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::Digest;
@@ -24,14 +25,25 @@ impl Repo {
     /// Points one of Copyback's own refs at an object, durably. The ref is never seen without its content.
     pub(crate) fn set_own_ref(&self, name: &str, target: Digest) -> Result<()> {
         self.require(target)?;
-        if self.raw.refname_to_id(name).is_ok_and(|id| super::digest(id) == target) {
+        if self.backend.resolve(name).is_ok_and(|id| id == Some(target)) {
             return Ok(());
+        }
+        if self.ref_format() == RefFormat::Reftable {
+            return self.update_reftable(format!("update {name} {target}\n").as_bytes());
         }
         let (folder, leaf) = name.rsplit_once('/').unwrap_or_default();
         let write = || self.write_ref(&self.git_folder(&self.common_dir().join(folder))?, leaf, target);
         // Git prunes empty folders, and may take the one just made.
         let written = write().or_else(|error| if error.kind() == ErrorKind::NotFound { write() } else { Err(error) });
         written.doing("write", self.common_dir().join(name))
+    }
+
+    /// Has Git carry out the lines of an `update-ref` in one durable transaction.
+    fn update_reftable(&self, commands: &[u8]) -> Result<()> {
+        let arguments = ["update-ref", "--no-deref", "--stdin"];
+        Program::new(self.git_dir(), None).ask("update Copyback's own refs", &arguments, commands)?;
+        let tables = self.common_dir().join("reftable");
+        SyncRound::new(&self.disk).paths(vec![tables.clone()]).run().doing("sync", &tables)
     }
 
     fn write_ref(&self, folder: &GitFolder, name: &str, target: Digest) -> io::Result<()> {
@@ -49,6 +61,11 @@ impl Repo {
 
     /// Deletes Copyback's own refs whose names start with `prefix`, durably, whether they can be read or not.
     pub(crate) fn delete_own_refs(&self, prefix: &str) -> Result<()> {
+        if self.ref_format() == RefFormat::Reftable {
+            let refs = self.backend.refs(prefix)?;
+            let commands: Vec<u8> = refs.iter().flat_map(|(name, _)| [b"delete ", &name[..], b"\n"].concat()).collect();
+            return if commands.is_empty() { Ok(()) } else { self.update_reftable(&commands) };
+        }
         let mut shrunk = Vec::new();
         for base in [self.common_dir().to_owned(), self.common_dir().join("logs")] {
             shrunk.extend(self.delete_loose(&base, prefix).doing("remove", base.join(prefix))?);

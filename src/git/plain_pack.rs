@@ -5,32 +5,28 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
-use super::{GitContext, Repo, oid};
+use super::backend::{Backend, Emit};
 use crate::error::Result;
 use crate::tree::{Digest, Hasher};
 
-impl Repo {
-    /// Gives a pack of `ids` to `emit` in pieces, until that answers `false`.
-    pub(super) fn plain_pack(&self, ids: &[Digest], emit: impl FnMut(&[u8]) -> bool) -> Result<()> {
-        let odb = self.raw.odb().git("open the objects")?;
-        let mut out = Summed { emit, sum: self.object_format().hasher() };
-        let mut written = out.write_all(&[*b"PACK", 2u32.to_be_bytes(), (ids.len() as u32).to_be_bytes()].concat());
-        for id in ids {
-            if written.is_err() {
-                return Ok(());
-            }
-            self.check()?;
-            let object = odb.read(oid(*id)).git("read an object")?;
-            written = out.write_all(&header(object.kind().raw() as u8, object.len())).and_then(|()| {
-                let mut encoder = ZlibEncoder::new(&mut out, Compression::fast());
-                encoder.write_all(object.data()).and_then(|()| encoder.try_finish())
-            });
+/// Gives a pack of `ids` to `emit` in pieces, until that answers `false`.
+pub(super) fn plain_pack(objects: &dyn Backend, ids: &[Digest], emit: Emit) -> Result<()> {
+    let mut out = Summed { emit, sum: objects.object_format().hasher() };
+    let mut written = out.write_all(&[*b"PACK", 2u32.to_be_bytes(), (ids.len() as u32).to_be_bytes()].concat());
+    for id in ids {
+        if written.is_err() {
+            return Ok(());
         }
-        if written.is_ok() {
-            (out.emit)(out.sum.finish().as_bytes());
-        }
-        Ok(())
+        let (kind, bytes) = objects.read(*id)?;
+        written = out.write_all(&header(kind.raw() as u8, bytes.len())).and_then(|()| {
+            let mut encoder = ZlibEncoder::new(&mut out, Compression::fast());
+            encoder.write_all(&bytes).and_then(|()| encoder.try_finish())
+        });
     }
+    if written.is_ok() {
+        (out.emit)(out.sum.finish().as_bytes());
+    }
+    Ok(())
 }
 
 /// The kind and the size's low four bits, then seven more bits to a byte. A set top bit says that more follow.

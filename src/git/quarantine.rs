@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use git2::ObjectType;
@@ -10,9 +10,9 @@ use git2::ObjectType;
 use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
 use super::objects::{Commit, tag_target};
-use super::{GitContext, Repo, RepoState, digest, trees};
+use super::{Repo, RepoState, trees};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::{Digest, Entry, is_git_alias, printable};
+use crate::tree::{Digest, Entry, ObjectFormat, is_git_alias, printable};
 
 /// What a checked pack holds and needs.
 #[derive(Clone, Debug, Default)]
@@ -38,29 +38,12 @@ impl Repo {
     ) -> Result<Inspection> {
         let folder = quarantine.join("pack");
         fs::create_dir_all(&folder).doing("create", &folder)?;
-        let odb = self.raw.odb().git("open the object database")?;
-        // Links are checked below, where a shallow boundary can be allowed for.
-        let mut indexer = git2::Indexer::new(Some(&odb), &folder, 0, false).git("start to index a pack")?;
-        let may_go_on = self.may_go_on();
-        indexer.progress(move |_| may_go_on());
-        let copied = io::copy(pack, &mut indexer);
-        self.check()?;
-        copied.doing("index the pack in", &folder)?;
-        let completed = indexer.commit();
-        self.check()?;
-        completed.git("complete the sandbox's pack").map_err(|error| match error.reason() {
+        self.backend.index_pack(pack, quarantine).map_err(|error| match error.reason() {
             Reason::Git => Error::new(Reason::MissingPrerequisite, &error).caused_by(error),
             _ => error,
         })?;
 
-        let mut ids = BTreeSet::new();
-        let alone = git2::Odb::new().git("open the quarantine")?;
-        alone.add_disk_alternate(text(quarantine)?).git("open the quarantine")?;
-        let note = |id: &git2::Oid| {
-            ids.insert(digest(*id));
-            true
-        };
-        alone.foreach(note).git("list the quarantine")?;
+        let ids = ids_in_packs(&folder, self.object_format())?;
         let (had, mut ids): (BTreeSet<_>, BTreeSet<_>) = ids.into_iter().partition(|id| self.has(*id));
         // It fails where the host has pruned part of them, and the checks below then tell what is missing.
         ids.extend(self.imported_before(&had, staged).unwrap_or_default());
@@ -86,8 +69,7 @@ impl Repo {
 
     /// Lets this handle, and nothing else, read the objects in `quarantine`.
     pub(crate) fn borrow_objects(&self, quarantine: &Path) -> Result<()> {
-        let path = text(quarantine)?;
-        self.raw.odb().and_then(|odb| odb.add_disk_alternate(path)).git("open the quarantine")
+        self.backend.borrow_objects(quarantine)
     }
 
     fn inspect(&self, id: Digest, shallow: &BTreeSet<Digest>, found: &mut Inspection) -> Result<()> {
@@ -184,6 +166,18 @@ fn unsafe_tree(what: &str) -> Error {
     Error::new(Reason::UnsafeCommit, format!("a commit from the sandbox holds {what}, which is not safe to check out"))
 }
 
-fn text(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| Error::new(Reason::Io, "the state folder's path is not UTF-8; set COPYBACK_HOME"))
+/// The objects that the pack indexes in `folder` list. Both back ends write version 2.
+fn ids_in_packs(folder: &Path, format: ObjectFormat) -> Result<Vec<Digest>> {
+    // A header of 8 bytes and 256 running counts come before the ids. The last count is that of all.
+    const LAST_COUNT: usize = 8 + 255 * 4;
+    let parse = |index: &[u8]| {
+        let (count, mut rest) = index.get(LAST_COUNT..)?.split_first_chunk()?;
+        (0..u32::from_be_bytes(*count)).map(|_| format.take_id(&mut rest)).collect::<Option<Vec<_>>>()
+    };
+    let mut ids = Vec::new();
+    for file in pack_files(folder)?.iter().filter(|file| file.extension().is_some_and(|ending| ending == "idx")) {
+        let listed = parse(&fs::read(file).doing("read", file)?);
+        ids.extend(listed.ok_or_else(|| Error::new(Reason::Git, format!("{} is cut off", file.display())))?);
+    }
+    Ok(ids)
 }

@@ -7,16 +7,20 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::backend::{self, Backend, Program, Target};
 use super::index::{Index, IndexError};
-use super::{GitContext, Head, RefName, RepoState, Settings, digest, outside};
+use super::{Head, RefFormat, RefName, RepoState, Settings, outside};
 use crate::control::Control;
 use crate::disk::{Disk, Root};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, ObjectFormat, RelPath};
 
+/// The refs that exist while a commit is being picked or reverted. A reftable holds them as it does any other.
+const OPERATION_REFS: [&str; 2] = ["CHERRY_PICK_HEAD", "REVERT_HEAD"];
+
 /// One repository. Objects written through it stay in memory until [`Repo::persist`].
 pub(crate) struct Repo {
-    pub(super) raw: git2::Repository,
+    pub(super) backend: Box<dyn Backend>,
     pub(super) work_dir: PathBuf,
     pub(super) control: Option<Control>,
     pub(super) disk: Disk,
@@ -70,22 +74,9 @@ impl Repo {
     }
 
     pub(super) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
-        // Opened as bare: the working files are never libgit2's business, and it then runs no filter.
-        let raw = git2::Repository::open_bare(git_dir).map_err(|error| {
-            let config = outside::read_small(&git_dir.join("config")).to_ascii_lowercase();
-            let says = |word: &str| memchr::memmem::find(&config, word.as_bytes()).is_some();
-            match () {
-                () if super::system_error(&error).is_some() => {
-                    super::classify(&error, "open the repository; it and $HOME must be readable")
-                }
-                () if says("reftable") => unsupported(work_dir, "stores its refs in a reftable"),
-                () if says("sha256") => unsupported(work_dir, "uses SHA-256 object names"),
-                () => unsupported(work_dir, &format!("cannot be opened ({})", error.message())),
-            }
-        })?;
-        raw.odb().and_then(|odb| odb.add_new_mempack_backend(1000).map(drop)).git("open the object database")?;
         let settings = Settings::of_repository(git_dir, work_dir);
-        Ok(Self { raw, settings, work_dir: work_dir.into(), control: None, disk: Disk::default() })
+        let backend = backend::open(git_dir, work_dir, &settings)?;
+        Ok(Self { backend, settings, work_dir: work_dir.into(), control: None, disk: Disk::default() })
     }
 
     /// Makes objects and Copyback's own refs go through `disk`.
@@ -96,7 +87,8 @@ impl Repo {
     /// Makes reading and packing objects give heartbeats, and fail once the call is cancelled.
     ///
     /// Some questions answer "no" for an object that cannot be read, so check `control` before trusting an outcome.
-    pub(crate) fn watched(self, control: &Control) -> Self {
+    pub(crate) fn watched(mut self, control: &Control) -> Self {
+        self.backend.watch(control);
         Self { control: Some(control.clone()), ..self }
     }
 
@@ -110,10 +102,9 @@ impl Repo {
         self.control.as_ref().map_or(Ok(()), Control::check)
     }
 
-    /// [`Self::check`], in the form of libgit2's callbacks.
-    pub(super) fn may_go_on(&self) -> impl Fn() -> bool + use<> {
-        let control = self.control.clone();
-        move || control.as_ref().is_none_or(|control| control.check().is_ok())
+    /// The host's `git`, aimed at this repository.
+    pub(super) fn program(&self) -> Program {
+        Program::new(self.git_dir(), self.control.as_ref())
     }
 
     /// Makes an empty repository with no hooks and no settings of note.
@@ -127,44 +118,44 @@ impl Repo {
     }
 
     pub(crate) fn object_format(&self) -> ObjectFormat {
-        // libgit2 opens no other kind.
-        ObjectFormat::Sha1
+        self.backend.object_format()
+    }
+
+    pub(crate) fn ref_format(&self) -> RefFormat {
+        self.backend.ref_format()
     }
 
     /// Holds `HEAD` and the index.
     pub(crate) fn git_dir(&self) -> &Path {
-        self.raw.path()
+        self.backend.git_dir()
     }
 
     /// Holds objects and refs, shared between worktrees.
     pub(crate) fn common_dir(&self) -> &Path {
-        self.raw.commondir()
+        self.backend.common_dir()
     }
 
     pub(crate) fn head(&self) -> Result<Head> {
-        let head = self.raw.find_reference("HEAD").git("read HEAD")?;
-        let Some(target) = head.symbolic_target_bytes() else {
-            return Ok(Head { branch: None, commit: head.target().map(digest) });
+        let target = match self.backend.head()? {
+            Target::Direct(commit) => return Ok(Head { branch: None, commit: Some(commit) }),
+            Target::Symbolic(target) => target,
         };
-        let branch = RefName::new(target)
+        let branch = RefName::new(&target)
             .ok_or_else(|| unsupported(&self.work_dir, "is on a branch whose name is not UTF-8"))?;
         Ok(Head { commit: self.resolve(&branch)?, branch: Some(branch) })
     }
 
     pub(crate) fn resolve(&self, name: &RefName) -> Result<Option<Digest>> {
-        match self.raw.refname_to_id(name.as_str()) {
-            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
-            found => found.map(|id| Some(digest(id))).git("read a ref"),
-        }
+        self.backend.resolve(name.as_str())
     }
 
     /// The direct refs whose names start with `prefix`.
     pub(crate) fn refs(&self, prefix: &str) -> Result<BTreeMap<RefName, Digest>> {
         let mut refs = BTreeMap::new();
-        for reference in self.raw.references_glob(&format!("{prefix}*")).git("list refs")? {
-            self.check()?;
-            let reference = reference.git("list refs")?;
-            refs.extend(RefName::new(reference.name_bytes()).zip(reference.target().map(digest)));
+        for (name, target) in self.backend.refs(prefix)? {
+            if let (Some(name), Target::Direct(id)) = (RefName::new(&name), target) {
+                refs.insert(name, id);
+            }
         }
         Ok(refs)
     }
@@ -174,8 +165,7 @@ impl Repo {
         let mut refs = self.refs("refs/")?;
         let top = RefName::new(b"refs/stash").and_then(|name| refs.remove(&name));
         if let Some(top) = top {
-            let log = self.raw.reflog("refs/stash").git("read the stashes")?;
-            refs.extend(log.iter().map(|entry| digest(entry.id_new())).chain([top]).map(|id| (RefName::stash(id), id)));
+            refs.extend(self.backend.stashes()?.into_iter().chain([top]).map(|id| (RefName::stash(id), id)));
         }
         Ok(RepoState { head: self.head()?, refs, shallow: self.shallow(), ..RepoState::default() })
     }
@@ -210,12 +200,20 @@ impl Repo {
     /// Whether a merge, rebase or the like is under way.
     pub(crate) fn is_busy(&self) -> bool {
         let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-        marks.iter().any(|mark| self.git_dir().join(mark).exists())
+        marks.iter().any(|mark| self.git_dir().join(mark).exists()) || self.picked_in_reftable().is_some()
+    }
+
+    /// The commit that is being picked or reverted, where no file says so.
+    pub(super) fn picked_in_reftable(&self) -> Option<Digest> {
+        if self.ref_format() != RefFormat::Reftable {
+            return None;
+        }
+        OPERATION_REFS.iter().find_map(|name| self.backend.resolve(name).ok()?)
     }
 
     /// Whether `branch` is being rebased here.
     pub(crate) fn is_busy_with(&self, branch: &RefName) -> bool {
-        self.is_busy() && is_on(self.git_dir(), branch)
+        self.is_busy() && self.is_on(self.git_dir(), branch)
     }
 
     /// Whether another worktree has `branch` checked out, or is rebasing it.
@@ -223,15 +221,22 @@ impl Repo {
         let linked =
             fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
         let main = (self.settings.flag("core.bare") != Some(true)).then(|| self.common_dir().to_path_buf());
-        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| is_on(&folder, branch))
+        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| self.is_on(&folder, branch))
     }
-}
 
-fn is_on(git_dir: &Path, branch: &RefName) -> bool {
-    ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
-        let text = outside::read_small(&git_dir.join(file));
-        text.strip_prefix(b"ref:").unwrap_or(&text).trim_ascii() == branch.as_str().as_bytes()
-    })
+    /// Whether the worktree whose `HEAD` is in `git_dir` has `branch` checked out, or is rebasing it.
+    fn is_on(&self, git_dir: &Path, branch: &RefName) -> bool {
+        let is_branch =
+            |text: &[u8]| text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii() == branch.as_str().as_bytes();
+        let files = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"];
+        if files.iter().any(|file| is_branch(&outside::read_small(&git_dir.join(file)))) {
+            return true;
+        }
+        // Beside a reftable, the file `HEAD` is only a placeholder.
+        let ask =
+            || Program::new(git_dir, self.control.as_ref()).ask_whether("read HEAD", &["symbolic-ref", "-q", "HEAD"]);
+        self.ref_format() == RefFormat::Reftable && matches!(ask(), Ok(Some(name)) if is_branch(&name))
+    }
 }
 
 pub(super) fn unsupported(work_dir: &Path, cause: &str) -> Error {

@@ -10,7 +10,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::{GitContext, RefName, Repo, RepoState};
+use super::plain_pack::plain_pack;
+use super::{RefName, Repo, RepoState};
 use crate::error::{IoContext, Result};
 use crate::tree::{Digest, FileType, RelPath};
 use folder::Folder;
@@ -170,13 +171,13 @@ fn write_bundle(repo: &Repo, state: &RepoState, wanted: &Wanted, bundle: &Path, 
     let Ok(ids) = select(repo, state, wanted) else { return Ok(Export::Unusable) };
     let mut out = BufWriter::new(File::create(bundle).doing("create", bundle)?);
     let mut written = writeln!(out, "{}{}", super::format::bundle_opening(repo.object_format()), state.ref_lines());
-    let emit = |bytes: &[u8]| {
+    let mut emit = |bytes: &[u8]| {
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
         written.is_ok() && repo.check().is_ok()
     };
     let packed = match ids.len() {
-        ..LONG_HISTORY => repo.plain_pack(&ids, emit),
-        _ => repo.packer(&ids).and_then(|mut packer| packer.foreach(emit).git("pack the sandbox's commits")),
+        ..LONG_HISTORY => plain_pack(&*repo.backend, &ids, &mut emit),
+        _ => repo.backend.stream_pack(&ids, &mut emit),
     };
     repo.check()?;
     written.and_then(|()| out.flush()).doing("write", bundle)?;

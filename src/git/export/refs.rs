@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
 use super::folder::Folder;
-use crate::git::{Head, RefName, Repo, RepoState, digest};
+use crate::git::{Head, RefName, Repo, RepoState};
 use crate::tree::Digest;
 
 /// One of these exists while a rebase, `am`, merge, cherry-pick, revert or bisect is under way.
@@ -116,10 +116,7 @@ pub(super) fn add_operation_tips(git_dir: &Folder, repo: &Repo, state: &mut Repo
 
 /// The commits that the lines of `text` begin with, after the verb of a to-do list if they have one.
 fn commits_named_in(text: &[u8], repo: &Repo) -> Vec<Digest> {
-    let find = |word: &[u8]| {
-        let prefix = git2::Oid::from_str(str::from_utf8(word).ok()?).ok()?;
-        repo.raw.odb().ok()?.exists_prefix(prefix, word.len()).ok().map(digest)
-    };
+    let find = |word: &[u8]| repo.backend.expand(str::from_utf8(word).ok()?);
     lines(text).filter_map(|line| words(line).take(2).find_map(find)).filter(|id| repo.is_commit(*id)).collect()
 }
 
