@@ -132,6 +132,8 @@ open_names! {
         UnprovedSandbox,
         /// The sandbox stopped in a rebase, merge, cherry-pick, revert, `am` or bisect.
         UnfinishedOperation,
+        /// A commit changes a file whose filter, such as git-crypt or LFS, the sandbox lacks.
+        FilterNotApplied,
         /// No run has that name.
         UnknownRun,
         /// Several runs fit.
@@ -179,6 +181,7 @@ impl Reason {
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
             Self::UnprovedWorkspace | Self::DamagedSandbox | Self::UnfinishedOperation => Code::ReviewRequired,
+            Self::FilterNotApplied => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
             Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
             Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,

@@ -30,7 +30,7 @@ pub(crate) use outside::tracked_by_git;
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;
-pub(crate) use seed::{Arrival, GitFile, GitFileContent, RepoBaseline, Seed};
+pub(crate) use seed::{Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, RepoBaseline, Seed};
 pub(crate) use settings::Settings;
 pub(crate) use signing::Signed;
 pub(crate) use state::{Head, RefName, RepoState};

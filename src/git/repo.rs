@@ -160,6 +160,19 @@ impl Repo {
         Ok(refs)
     }
 
+    /// The branches and remote-tracking branches that name another ref, such as `origin/HEAD`, with their targets.
+    pub(super) fn symbolic_refs(&self) -> Result<BTreeMap<RefName, RefName>> {
+        let mut refs = BTreeMap::new();
+        for pattern in ["refs/heads/*", "refs/remotes/*"] {
+            for reference in self.raw.references_glob(pattern).git("list refs")? {
+                let reference = reference.git("list refs")?;
+                let target = reference.symbolic_target_bytes().and_then(RefName::new);
+                refs.extend(target.and_then(|target| Some((RefName::new(reference.name_bytes())?, target))));
+            }
+        }
+        Ok(refs)
+    }
+
     /// Every ref and stash.
     pub(super) fn state(&self) -> Result<RepoState> {
         let mut refs = self.refs("refs/")?;

@@ -1,23 +1,23 @@
 //! The files of a sandbox's standalone repository: recent history, refs, index and harmless settings.
 
+mod config;
+mod filters;
+mod merge_bases;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use super::format::base_config;
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
 use super::repo::unsupported;
-use super::settings::without_byte_order_mark;
-use super::{Repo, RepoState};
+use super::{RefName, Repo, RepoState};
 use crate::error::Result;
 use crate::report::Warning;
+use crate::scan::FilterTexts;
 use crate::tree::{Digest, Entry, RelPath, Stat};
-
-/// Settings that decide whether a file counts as modified. None names a program or holds a secret.
-const COPIED_SETTINGS: [&str; 4] = ["autocrlf", "eol", "filemode", "sparsecheckout"];
-const LFS_CONFIG: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
-                          \tprocess = git-lfs filter-process\n\trequired = true\n[lfs]\n\tskipdownloaderrors = true\n";
+pub(crate) use config::HOST_CONFIG;
+pub(crate) use merge_bases::Depth;
 
 /// What the baseline remembers of one repository in the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,6 +33,10 @@ pub(crate) struct RepoBaseline {
     pub(crate) is_seeded: bool,
     /// The merge or rebase that the host was in when the sandbox was filled.
     pub(crate) operation: Option<Digest>,
+    /// The filters that stayed on the host when the sandbox was filled.
+    pub(crate) filters: FilterTexts,
+    /// The digest of each settings file and symbolic ref that the host had then, by its path below `.git`.
+    pub(crate) settings: BTreeMap<String, Digest>,
 }
 
 /// How the commits that the sandbox has checked out last reached the host.
@@ -70,6 +74,27 @@ fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
     (RelPath::ROOT.join(path), GitFileContent::Bytes(content.into()))
 }
 
+fn fingerprints(files: &BTreeMap<&str, Vec<u8>>, symbolic: &BTreeMap<RefName, RefName>) -> BTreeMap<String, Digest> {
+    let of_files = files.iter().map(|(name, content)| (name.to_string(), Digest::of(content)));
+    let of_refs = symbolic.iter().map(|(name, target)| (name.to_string(), Digest::of(target.as_str().as_bytes())));
+    of_files.chain(of_refs).collect()
+}
+
+/// The symbolic refs that lead to a ref of `state` or to its unborn branch, each after its folders.
+fn symbolic_ref_files(symbolic: &BTreeMap<RefName, RefName>, state: &RepoState) -> BTreeMap<RelPath, GitFileContent> {
+    let mut files = BTreeMap::new();
+    for (name, target) in symbolic {
+        // Git follows no longer chain either.
+        let mut chain = std::iter::successors(Some(name), |name| symbolic.get(*name)).take(6);
+        if chain.any(|name| state.refs.contains_key(name) || state.head.branch.as_ref() == Some(name)) {
+            let (path, content) = bytes(name.as_str(), format!("ref: {target}\n"));
+            files.extend(path.ancestors().map(|folder| (folder, GitFileContent::Folder)));
+            files.insert(path, content);
+        }
+    }
+    files
+}
+
 fn pack_file(pack: PathBuf) -> GitFile {
     (
         RelPath::ROOT.join("objects/pack").join(pack.file_name().unwrap_or_default().as_encoded_bytes()),
@@ -93,27 +118,45 @@ impl RepoState {
 
 impl Repo {
     /// What to send to a sandbox that holds `before`.
-    pub(crate) fn seed(&self, index: &Index, before: Option<&RepoBaseline>, depth: u32) -> Result<Seed> {
+    pub(crate) fn seed(
+        &self,
+        index: &Index,
+        before: Option<&RepoBaseline>,
+        depth: Depth,
+        sandbox_has_lfs: bool,
+    ) -> Result<Seed> {
         let head = self.head()?;
         let staged = self.staged(index, self.tree_of(head.commit)?)?;
         let mut branches = self.refs("refs/heads/")?;
+        let symbolic = self.symbolic_refs()?;
+        let landmarks = self.landmarks(&head, &symbolic)?;
+        let settings_files = self.settings_files(sandbox_has_lfs);
+        let settings = fingerprints(&settings_files, &symbolic);
+        // A partial clone has the blobs of its checkout, and maybe no others.
+        let partial = self.is_partial();
+        let landmarks = if partial { BTreeMap::new() } else { landmarks };
         if let Some(before) = before
             && (&before.state.head, &before.staged) == (&head, &staged)
             && !before.state.is_mid_operation
-            && branches.iter().all(|(name, id)| before.state.refs.get(name) == Some(id))
+            && before.settings == settings
+            && branches.iter().chain(&landmarks).all(|(name, id)| before.state.refs.get(name) == Some(id))
         {
             let shipped = RepoBaseline { operation: self.operation(), ..before.clone() };
-            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), warnings: Vec::new() });
+            let warnings = Vec::from_iter(self.warn_of_merge_bases(&shipped.state, &landmarks, depth)?);
+            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), warnings });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
         let known: HashSet<_> = self.commits_from(old_tips, &old.shallow, |id| !self.has(id))?.into_iter().collect();
 
-        // A partial clone has the blobs of its checkout, and maybe no others.
-        let partial = self.is_partial();
         branches.retain(|name, tip| self.is_commit(*tip) && (!partial || Some(name) == head.branch.as_ref()));
-        let tips: BTreeSet<_> = branches.values().copied().chain(head.commit).collect();
-        let commits = self.window(&tips, if partial { 1 } else { depth }, &known)?;
+        let tips: BTreeSet<_> = branches.values().chain(landmarks.values()).copied().chain(head.commit).collect();
+        let mut commits = self.window(&tips, if partial { 1 } else { depth.commits() }, &known)?;
+        if let Depth::AtLeast(_) = depth {
+            let within: HashSet<_> = commits.iter().copied().collect();
+            let ways = self.ways_to_merge_bases(head.commit, &landmarks)?;
+            commits.extend(ways.into_iter().filter(|id| !within.contains(id) && !known.contains(id)));
+        }
         let present: HashSet<_> = commits.iter().chain(&known).copied().collect();
         let mut objects = Selection::default();
         let basis = old.head.commit.filter(|commit| known.contains(commit));
@@ -139,11 +182,15 @@ impl Repo {
             .filter(|(name, _)| !refs.contains_key(name) && Some(name) != head.branch.as_ref())
             .collect();
         let own: Vec<_> = own.into_iter().filter(|(name, _)| !refs.keys().any(|other| other.obstructs(name))).collect();
-        refs.extend(own);
-        let mut shallow = old.shallow;
-        for id in &commits {
+        let is_in_the_way = |name: &RefName| symbolic.keys().any(|other| other == name || other.obstructs(name));
+        refs.extend(own.into_iter().filter(|(name, _)| !is_in_the_way(name)));
+        // The old boundary moves down where the history has been deepened.
+        let (mut shallow, to_check): (BTreeSet<_>, _) = old.shallow.into_iter().partition(|id| !known.contains(id));
+        for id in commits.iter().chain(&to_check) {
             if self.commit(*id)?.parents.iter().any(|parent| !present.contains(parent)) {
                 shallow.insert(*id);
+            } else {
+                shallow.remove(id);
             }
         }
         if partial && !objects.ids.iter().all(|id| self.has(*id)) {
@@ -151,62 +198,33 @@ impl Repo {
         }
 
         let state = RepoState { head, refs, shallow, is_mid_operation: false, worktrees: old.worktrees };
-        let files = state.files();
+        let mut files = state.files();
+        files.extend(symbolic_ref_files(&symbolic, &state));
+        files.push((RelPath::ROOT.join("info"), GitFileContent::Folder));
+        files.extend(before.is_none().then(|| bytes("config", self.seed_config(&state))));
+        // A file that the host has not changed stays, with what the sandbox added to it.
+        let is_sent = |name: &str| before.is_some_and(|before| before.settings.get(name) == settings.get(name));
+        let to_send = settings_files.into_iter().filter(|(name, _)| *name == HOST_CONFIG || !is_sent(name));
+        files.extend(to_send.map(|(name, content)| bytes(name, content)));
+        let warnings = Vec::from_iter(self.warn_of_merge_bases(&state, &landmarks, depth)?);
         Ok(Seed {
             shipped: RepoBaseline {
                 state,
                 staged,
                 is_seeded: true,
                 operation: self.operation(),
+                settings,
                 ..RepoBaseline::default()
             },
             files,
             objects: objects.ids,
-            warnings: Vec::new(),
+            warnings,
         })
     }
 
     /// Packs a seed's history in the new folder `scratch`.
     pub(crate) fn seed_pack(&self, seed: &Seed, scratch: &Path) -> Result<Vec<GitFile>> {
         Ok(self.write_pack(&seed.objects, scratch)?.into_iter().map(pack_file).collect())
-    }
-
-    /// The settings of a new sandbox repository: no hooks, no credentials, no path on the host.
-    pub(crate) fn seed_settings(&self, state: &RepoState, sandbox_has_lfs: bool) -> Vec<GitFile> {
-        let mut config = base_config(self.object_format());
-        let mut set = |section: &str, key: &str, value: &str| {
-            let _ = writeln!(config, "[{section}]\n\t{key} = {}", quoted(value));
-        };
-        for key in COPIED_SETTINGS {
-            self.setting(&format!("core.{key}")).inspect(|value| set("core", key, value));
-        }
-        let (name, email) = self.user();
-        set("user", "name", &name);
-        set("user", "email", &email);
-        if let Some(url) = self.setting("remote.origin.url").as_deref().and_then(without_credentials) {
-            set("remote \"origin\"", "url", &url);
-            set("remote \"origin\"", "fetch", "+refs/heads/*:refs/remotes/origin/*");
-            for branch in state.refs.keys().filter_map(|name| name.branch()) {
-                let upstream = self.setting(&format!("branch.{branch}.merge")).unwrap_or_default();
-                let tracking = upstream.replacen("refs/heads/", "refs/remotes/origin/", 1);
-                if tracking != upstream && state.refs.keys().any(|name| name.as_str() == tracking) {
-                    set(&format!("branch {}", quoted(branch)), "remote", "origin");
-                    set(&format!("branch {}", quoted(branch)), "merge", &upstream);
-                }
-            }
-        }
-        if self.work_dir.join(".gitmodules").exists() {
-            set("submodule", "active", ".");
-        }
-        if sandbox_has_lfs && self.common_dir().join("lfs").exists() {
-            config.push_str(LFS_CONFIG);
-        }
-        let mut files = vec![bytes("config", config), (RelPath::ROOT.join("info"), GitFileContent::Folder)];
-        files.push(bytes("info/exclude", self.settings.outer_ignores().map(without_byte_order_mark).join(&b'\n')));
-        files.push(bytes("info/attributes", self.outer_attributes()[1].clone()));
-        let sparse = super::outside::read_small(&self.git_dir().join("info/sparse-checkout"));
-        files.extend((!sparse.is_empty()).then(|| bytes("info/sparse-checkout", sparse)));
-        files
     }
 
     /// The sandbox's index: the host's, with the `stat` of each sandbox file that holds exactly its entry.
@@ -237,7 +255,8 @@ impl Repo {
         let settled = committed.into_iter().map(|(path, entry)| IndexEntry { path, entry, state: State::Normal });
         let (mut entries, mut files) = (Vec::new(), BTreeMap::new());
         let uses_lfs = self.common_dir().join("lfs").exists();
-        for item in index.iter().filter(|item| item.state != State::Unmerged).chain(settled) {
+        let hide = self.settings.hiding(&shipped.filters);
+        for item in index.iter().filter(|item| item.state != State::Unmerged).chain(settled).filter_map(hide) {
             let Ok(path) = RelPath::new(item.path) else { continue };
             let stat = file(&path).filter(|(entry, _)| {
                 *entry == item.entry
@@ -272,7 +291,7 @@ impl Repo {
             bytes("config", base_config(self.object_format())),
             bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())),
         ];
-        let rename = |(name, id): (&super::RefName, &Digest)| Some((name.in_new_repository()?, *id));
+        let rename = |(name, id): (&RefName, &Digest)| Some((name.in_new_repository()?, *id));
         let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
         let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;
         Ok(state.files().into_iter().chain(own).chain(packs.into_iter().flatten().map(pack_file)).collect())
@@ -281,40 +300,4 @@ impl Repo {
 
 pub(super) fn quoted(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-}
-
-/// The URL without password, token or query. `None` for a path on the host, or a helper that could hide a secret.
-fn without_credentials(url: &str) -> Option<String> {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        let (host, _) = url.split_once(':')?;
-        let is_scp_like = !host.contains('/') && !url.contains("::") && url.rfind('@').is_none_or(|at| at < host.len());
-        return is_scp_like.then(|| url.to_owned());
-    };
-    let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let place = place.split(['?', '#']).next()?;
-    match (scheme, user.split(':').next()?) {
-        ("ssh", user) if !user.is_empty() => Some(format!("ssh://{user}@{place}")),
-        ("ssh" | "http" | "https" | "git", _) => Some(format!("{scheme}://{place}")),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_credentials;
-
-    #[test]
-    fn urls_lose_their_secrets() {
-        for (url, kept) in [
-            ("https://me:s3cret@example.com/a.git", Some("https://example.com/a.git")),
-            ("https://token@example.com/a.git?key=s3cret", Some("https://example.com/a.git")),
-            ("ssh://git:s3cret@example.com/a.git", Some("ssh://git@example.com/a.git")),
-            ("git@example.com:a.git", Some("git@example.com:a.git")),
-            ("me:s3cret@example.com:a.git", None),
-            ("ext::ssh -i key example.com", None),
-            ("/home/me/a.git", None),
-        ] {
-            assert_eq!(without_credentials(url).as_deref(), kept, "{url}");
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! The host's Git settings. Its own `git` is the authority, and libgit2 reads them where that cannot.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -82,6 +83,12 @@ impl Settings {
             Some(value) => git2::Config::parse_bool(value.as_slice()).ok(),
             None => Some(true),
         }
+    }
+
+    /// The names in the `[section "name"]` headers that have a setting.
+    pub(crate) fn subsections(&self, section: &str) -> BTreeSet<String> {
+        let keys = self.listing().assignments.iter().filter_map(|assignment| str::from_utf8(&assignment.key).ok());
+        keys.filter_map(|key| Some(key.strip_prefix(section)?.strip_prefix('.')?.rsplit_once('.')?.0.into())).collect()
     }
 
     /// The file or folder that `key` names.

@@ -85,6 +85,18 @@ impl Repo {
         Ok(added.map(|change| change.path).collect())
     }
 
+    /// Where `commit` differs from every one of its parents.
+    pub(crate) fn changed_by(&self, commit: Digest, limits: &Limits) -> Result<Vec<Change>> {
+        let commit = self.commit(commit)?;
+        let mut parents = commit.parents.into_iter().filter(|parent| self.has(*parent));
+        let mut changes = self.diff(self.tree_of(parents.next())?, Some(commit.tree), limits)?;
+        for parent in parents {
+            let others = self.diff(self.tree_of(Some(parent))?, Some(commit.tree), limits)?;
+            changes.retain(|change| others.binary_search_by(|other| other.path.cmp(&change.path)).is_ok());
+        }
+        Ok(changes)
+    }
+
     /// Writes the tree that results from `changes`. Folders follow from the files in them.
     pub(crate) fn edit_tree(&self, root: Option<Digest>, changes: &[Change]) -> Result<Digest> {
         let mut open = BTreeMap::from([(RelPath::ROOT, self.tree(root)?)]);

@@ -10,6 +10,7 @@ mod contents;
 mod conversion;
 mod databases;
 mod files;
+mod filtered;
 mod git_folders;
 mod git_merge;
 mod inherited;
@@ -131,6 +132,7 @@ impl<'a> Planning<'a> {
         let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
         let mut summary = summary::summarize(self.saved, &files, &draft);
         summary.warnings.extend(rescue.warning(&self.record.id));
+        summary.warnings.extend(self.unfiltered_warning(contents)?);
         summary.warnings.extend(self.swept_in_warning(contents)?);
         summary.warnings.extend(self.hooks_warning(contents));
         summary.warnings.extend(signer.and_then(Signer::warning));

@@ -124,6 +124,11 @@ impl HoldDetails<'_> {
                 "You must finish or abort that in the sandbox, or take its files as they stand.",
                 vec![SEE, ("take it as it stands", "accept RUN"), ("once it is finished", "restore RUN"), DROP],
             ),
+            Reason::FilterNotApplied => (
+                "the sandbox committed a file without its filter, such as git-crypt or LFS",
+                "Its plain content would enter your history. You must undo those commits in the sandbox with `git reset`, which keeps the files, or take them as they are.",
+                vec![SEE, ("once they are undone", "restore RUN"), ("take them as they are", "accept RUN"), DROP],
+            ),
             Reason::NoReceipt => {
                 const UNKNOWN: &str = "the last command is not known to have stopped";
                 let after =

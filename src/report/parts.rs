@@ -272,6 +272,10 @@ open_names! {
         CommitUnsigned,
         /// The host has commit hooks, which did not run for the sandbox's commits.
         HooksNotRun,
+        /// Commits change files whose filter the sandbox lacks, and may hold their plain content.
+        FilterNotApplied,
+        /// The depth that was asked for leaves the sandbox without a merge base.
+        MergeBaseMissing,
     }
 }
 

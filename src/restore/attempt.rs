@@ -143,7 +143,7 @@ impl Steps<'_> {
     }
 
     fn stop_for_review(&mut self, planning: &Planning, contents: &Contents) -> Result<()> {
-        let Some(reason) = review_reason(planning, self.record.accepted) else { return Ok(()) };
+        let Some(reason) = review_reason(planning, contents, self.record.accepted)? else { return Ok(()) };
         // This plan only shows what is at stake. `accept` makes its own.
         if let Ok(planned) = planning.plan(contents) {
             self.restoration.outcome.summary = planned.summary;

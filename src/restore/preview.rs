@@ -60,7 +60,7 @@ pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result
     let is_accepted = kind == RestoreKind::Accept || (record.accepted && replay.is_some());
     let ((summary, failure), received) = preview(job, &record, replay.as_ref(), |planning, contents| {
         let planned = planning.plan(contents)?;
-        let review = review_reason(planning, is_accepted);
+        let review = review_reason(planning, contents, is_accepted)?;
         let failure = review.or(planned.check().err());
         Ok((planned.summary, failure))
     })?;

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::workspace_proof::{OTHER_PROJECT, is_same_project};
-use crate::error::{Error, Reason};
+use crate::error::{Error, Reason, Result};
 use crate::merge::file;
-use crate::plan::Planning;
+use crate::plan::{Contents, Planning};
 use crate::store::{Baseline, Proof, Saved};
 use crate::tree::Entry;
 
@@ -13,25 +13,30 @@ use crate::tree::Entry;
 const MASS: usize = 20;
 
 /// Why the result must wait, if it must.
-pub(super) fn review_reason(planning: &Planning, is_accepted: bool) -> Option<Error> {
+pub(super) fn review_reason(planning: &Planning, contents: &Contents, is_accepted: bool) -> Result<Option<Error>> {
     // Accepting a result says nothing about a folder that takes the workspace's place afterwards.
-    let (reason, cause) = if !is_same_project(planning.root, planning.record, planning.baseline) {
-        (Reason::UnprovedWorkspace, OTHER_PROJECT)
+    let found = if !is_same_project(planning.root, planning.record, planning.baseline) {
+        Some((Reason::UnprovedWorkspace, OTHER_PROJECT))
     } else if is_accepted {
-        return None;
+        None
     } else {
-        find_cause(planning)?
+        find_cause(planning, !planning.unfiltered_paths(contents)?.is_empty())
     };
     let id = &planning.record.id;
-    Some(Error::new(reason, format!("{cause}; see `copyback diff {id}`, then `copyback accept {id}`")))
+    Ok(found.map(|(reason, cause)| {
+        Error::new(reason, format!("{cause}; see `copyback diff {id}`, then `copyback accept {id}`"))
+    }))
 }
 
-fn find_cause(planning: &Planning) -> Option<(Reason, &'static str)> {
+fn find_cause(planning: &Planning, has_unfiltered_commits: bool) -> Option<(Reason, &'static str)> {
     if planning.saved.proof == Proof::Unproved {
         return Some((Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged"));
     }
     if planning.saved.proof == Proof::Damaged {
         return Some((Reason::DamagedSandbox, "the sandbox has lost writes, as after a power cut"));
+    }
+    if has_unfiltered_commits {
+        return Some((Reason::FilterNotApplied, "a commit changes a file whose filter the sandbox lacks"));
     }
     if has_unfinished_operation(planning.baseline, planning.saved) {
         return Some((Reason::UnfinishedOperation, "the sandbox stopped in the middle of a rebase, merge or the like"));

@@ -16,7 +16,7 @@ const OWN_IGNORE: &[u8] = b".copybackignore";
 pub(crate) const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
 const DEFAULTS: &[u8] = b"node_modules/\n.venv/\n__pycache__/\n";
 /// A larger rule file is cut off here.
-const RULE_FILE_SIZE: u64 = 1 << 20;
+pub(crate) const RULE_FILE_SIZE: u64 = 1 << 20;
 
 pub(crate) fn is_rule_file(name: &[u8]) -> bool {
     name == GIT_IGNORE || name == OWN_IGNORE

@@ -11,15 +11,16 @@ use crate::control::{Control, random_name};
 use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::git::index::Index;
-use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
+use crate::git::{Depth, GitFile, GitFileContent, HOST_CONFIG, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
 use crate::job::Job;
 use crate::report::Warning;
 use crate::sandbox::Sink;
+use crate::scan::Walk;
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Snapshot, Stat};
 
 /// Parts of a `.git` that new refs make stale.
-const STALE_GIT_PATHS: [&str; 3] = ["refs/heads", "refs/tags", "refs/remotes"];
+const STALE_GIT_PATHS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "shallow"];
 /// Where Git keeps the state of an unfinished operation, which new refs end.
 const OPERATION_PATHS: [&str; 18] = [
     "rebase-merge",
@@ -62,6 +63,7 @@ impl<'a> Histories<'a> {
         job: &Job,
         record: &RunRecord,
         root: &'a Root,
+        walk: &Walk,
         repos: &'a HostRepos<'a>,
         before: &'a BTreeMap<RelPath, RepoBaseline>,
     ) -> Result<Self> {
@@ -69,11 +71,15 @@ impl<'a> Histories<'a> {
         let control = job.control.clone();
         let mut histories =
             Self { control, root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new(), warnings: Vec::new() };
-        let History::Depth(depth) = record.scope.history else { return Ok(histories) };
+        let depth = match record.scope.history {
+            History::None => return Ok(histories),
+            History::Recent => Depth::AtLeast(History::USUAL_DEPTH),
+            History::Depth(commits) => Depth::Exactly(commits),
+        };
         histories.record_pins(job, record)?;
         for (folder, tracked) in &repos.found {
             if let TrackedPaths::WithHistory(index) = tracked {
-                histories.add(record, folder, index, depth)?;
+                histories.add(record, walk, folder, index, depth)?;
                 job.control.check()?;
             }
         }
@@ -96,14 +102,14 @@ impl<'a> Histories<'a> {
         Ok(self.repos.open(folder)?.map(|repo| repo.watched(&self.control)))
     }
 
-    fn add(&mut self, record: &RunRecord, folder: &RelPath, index: &Index, depth: u32) -> Result<()> {
+    fn add(&mut self, record: &RunRecord, walk: &Walk, folder: &RelPath, index: &Index, depth: Depth) -> Result<()> {
         let Some(repo) = self.open(folder)? else { return Ok(()) };
         check_format(&repo, &self.root.path().join(folder.as_path()), &record.sandbox.git_version)?;
         let before = self.seeded_before(folder);
-        let mut seed = repo.seed(index, before, depth)?;
-        if before.is_none() {
-            seed.files.extend(repo.seed_settings(&seed.shipped.state, record.sandbox.has_lfs));
-        }
+        let has_lfs = record.sandbox.has_lfs;
+        let mut seed = repo.seed(index, before, depth, has_lfs)?;
+        let walked = walk.entries.iter().map(|(path, _)| path);
+        seed.shipped.filters = repo.filters_on_host((self.root, folder), index, walked, has_lfs)?;
         // Pinning fails in a repository that we may not write to. Its base bytes are then copied instead.
         if let Some(commit) = seed.shipped.state.head.commit
             && own_refs::pin(&repo, &record.id, commit).is_ok()
@@ -137,11 +143,12 @@ impl<'a> Histories<'a> {
     /// The other repositories, each with the listing of the host's index.
     pub(super) fn index_listings(&self) -> Vec<(RelPath, Vec<u8>)> {
         let current = self.seeds.iter().filter(|(_, seed)| seed.files.is_empty());
-        let listing = |folder: &RelPath| match self.repos.found.get(folder)? {
-            TrackedPaths::WithHistory(index) => Some((folder.clone(), index.listing())),
-            TrackedPaths::FilesOnly(_) => None,
+        let listing = |(folder, seed): (&RelPath, &Seed)| {
+            let TrackedPaths::WithHistory(index) = self.repos.found.get(folder)? else { return None };
+            let hide = self.repos.settings_of(folder)?.hiding(&seed.shipped.filters);
+            Some((folder.clone(), Index::listing_of(index.iter().filter_map(hide))))
         };
-        current.filter_map(|(folder, _)| listing(folder)).collect()
+        current.filter_map(listing).collect()
     }
 
     /// Notes the repositories that are about to be replaced or removed.
@@ -205,7 +212,7 @@ impl<'a> Histories<'a> {
     /// Sends the settings again, so that Git does not commit the exec bits that a volume makes up.
     pub(super) fn turn_off_file_modes(&self, sink: &dyn Sink) -> Result<()> {
         for (folder, seed) in self.outdated() {
-            for (path, content) in seed.files.iter().filter(|(path, _)| path.as_bytes() == b"config") {
+            for (path, content) in seed.files.iter().filter(|(path, _)| path.as_bytes() == HOST_CONFIG.as_bytes()) {
                 let GitFileContent::Bytes(text) = content else { continue };
                 let text = [text, &b"[core]\n\tfilemode = false\n"[..]].concat();
                 send_git_files(sink, folder, [(path.clone(), GitFileContent::Bytes(text))].iter())?;

@@ -76,10 +76,14 @@ impl<'a> HostRepos<'a> {
         self.settings.entry(work_dir.into()).or_insert_with(|| Settings::of_repository(git_dir, work_dir)).clone()
     }
 
+    pub(super) fn settings_of(&self, folder: &RelPath) -> Option<&Settings> {
+        self.settings.get(&self.root.path().join(folder.as_path()))
+    }
+
     /// Opens the repository at `folder`, with the settings that the walk read.
     pub(super) fn open(&self, folder: &RelPath) -> Result<Option<Repo>> {
         let repo = Repo::open_in(self.root, folder)?;
-        Ok(match self.settings.get(&self.root.path().join(folder.as_path())) {
+        Ok(match self.settings_of(folder) {
             Some(settings) => repo.map(|repo| repo.with_settings(settings)),
             None => repo,
         })

@@ -85,7 +85,7 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     let (walk, repos) = shipment.scan_host(&mut new)?;
     let mut difference = Difference::between(&walk, &old.tree);
     let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &repos, &new)?;
-    let histories = Histories::choose(job, record, &root, &repos, &old.details.repos)?;
+    let histories = Histories::choose(job, record, &root, &walk, &repos, &old.details.repos)?;
     new.details.repos = histories.baselines();
 
     let load = Load { difference: &difference, histories: &histories, secrets: &secrets };

@@ -59,7 +59,22 @@ pub(crate) struct SandboxRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum History {
     None,
+    /// The usual depth, and as much more as the merge bases need.
+    Recent,
     Depth(u32),
+}
+
+impl History {
+    pub(crate) const USUAL_DEPTH: u32 = 20;
+
+    /// How many commits of each branch travel at the least.
+    pub(crate) fn depth(self) -> Option<u32> {
+        match self {
+            Self::None => None,
+            Self::Recent => Some(Self::USUAL_DEPTH),
+            Self::Depth(commits) => Some(commits),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +95,7 @@ impl Default for Scope {
             include: Vec::new(),
             unignore: Vec::new(),
             subfolder: None,
-            history: History::Depth(20),
+            history: History::Recent,
             existing: Existing::Refuse,
         }
     }

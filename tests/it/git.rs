@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod branches;
+mod filters;
 mod formats;
 mod host_settings;
 mod hosts;
@@ -10,3 +11,4 @@ mod landing;
 mod nested;
 mod policies;
 mod reach;
+mod settings;

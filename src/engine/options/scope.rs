@@ -36,7 +36,7 @@ impl ScopeOptions {
             ("--exclude", changed.exclude != scope.exclude),
             ("--include", changed.include != scope.include),
             ("--unignore", changed.unignore != scope.unignore),
-            (history_flag, changed.history != scope.history),
+            (history_flag, changed.history.depth() != scope.history.depth()),
             ("--existing", shares_folder(&changed) != shares_folder(scope)),
         ];
         flags.into_iter().find(|(_, differs)| *differs).map(|(flag, _)| flag)

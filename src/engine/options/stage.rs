@@ -119,7 +119,9 @@ impl StageOptions {
         self
     }
 
-    /// How many commits of each branch the sandbox gets: 20 by default, and all for 0.
+    /// How many commits of each branch the sandbox gets, or all for 0.
+    ///
+    /// By default it gets 20, and as many more as lead to the merge bases of `HEAD`.
     pub fn depth(mut self, commits: u32) -> Self {
         self.scope.history = Some(History::Depth(if commits == 0 { u32::MAX } else { commits }));
         self

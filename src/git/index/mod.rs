@@ -38,6 +38,8 @@ pub(crate) enum State {
     IntentToAdd,
     /// Git does not look at the working file, which may be absent.
     SkipWorktree,
+    /// Git takes the working file to hold the entry, without a look.
+    AssumeUnchanged,
     /// In conflict. The entry is "ours" if there is one, else the lowest stage.
     Unmerged,
 }

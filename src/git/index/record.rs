@@ -23,6 +23,7 @@ const ID: usize = 40;
 const LONGEST: usize = ID + 32 + 4;
 
 const LENGTH_MASK: u16 = 0x0fff;
+const ASSUME_UNCHANGED: u16 = 0x8000;
 const HAS_EXTENDED_FLAGS: u16 = 0x4000;
 const SKIP_WORKTREE: u16 = 0x4000;
 const INTENT_TO_ADD: u16 = 0x2000;
@@ -74,14 +75,15 @@ impl Fixed {
         let (id, stat, extended) = match state {
             State::IntentToAdd => (format.blob_id(b""), None, INTENT_TO_ADD),
             State::SkipWorktree => (id, stat, SKIP_WORKTREE),
-            State::Normal | State::Unmerged => (id, stat, 0),
+            State::Normal | State::AssumeUnchanged | State::Unmerged => (id, stat, 0),
         };
         let length = path.len().min(LENGTH_MASK.into()) as u16;
+        let flags = if state == State::AssumeUnchanged { length | ASSUME_UNCHANGED } else { length };
         fixed.put(MODE, mode.to_be_bytes());
         for (place, byte) in fixed.bytes[ID..fixed.flags_at].iter_mut().zip(id.as_bytes()) {
             *place = *byte;
         }
-        fixed.put(fixed.flags_at, (if extended == 0 { length } else { length | HAS_EXTENDED_FLAGS }).to_be_bytes());
+        fixed.put(fixed.flags_at, (if extended == 0 { flags } else { flags | HAS_EXTENDED_FLAGS }).to_be_bytes());
         fixed.put(fixed.flags_at + 2, extended.to_be_bytes());
         if let Some(stat) = stat {
             fixed.put_stat(&stat);
@@ -138,6 +140,7 @@ impl Fixed {
             _ if self.stage() != 0 => State::Unmerged,
             flags if flags & INTENT_TO_ADD != 0 => State::IntentToAdd,
             flags if flags & SKIP_WORKTREE != 0 => State::SkipWorktree,
+            _ if self.flags() & ASSUME_UNCHANGED != 0 => State::AssumeUnchanged,
             _ => State::Normal,
         }
     }

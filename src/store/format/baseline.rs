@@ -102,6 +102,15 @@ mod v2 {
             arrival: Arrival,
             is_seeded: bool,
             operation: Option<Digest>,
+            filters: FilterTexts,
+            settings: Pairs<String, Digest>,
+        }
+        struct FilterTexts for scan::FilterTexts {
+            drivers: Vec<String>,
+            global: Bytes,
+            folders: Pairs<Bytes, Bytes>,
+            info: Bytes,
+            case: Case,
         }
         enum Arrival for git::Arrival {
             Whole,

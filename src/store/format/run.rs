@@ -51,6 +51,9 @@ fn upgrade_from_1(mut record: RunRecord) -> RunRecord {
     if looks_generated(record.id.as_str()) {
         record.id_origin = store::IdOrigin::Generated;
     }
+    if record.scope.history == store::History::Depth(20) {
+        record.scope.history = store::History::Recent;
+    }
     for apply in &mut record.applies {
         apply.wrote = true;
     }
@@ -127,6 +130,7 @@ current_types! {
     #[serde(rename_all = "snake_case")]
     enum History for store::History {
         None,
+        Recent,
         Depth(commits: u32),
     }
     struct Sandbox for store::SandboxRecord {
