@@ -3,7 +3,7 @@
 //! 1. New contents are written into the transaction folder and synced, and then the journal is.
 //! 2. Git's locks are taken, and refs and index are compared with the plan.
 //! 3. Each path changes by rename. What it displaces stays in the folder, and is compared with the plan by hash.
-//! 4. RefFiles, reflogs and index are replaced by rename, and every touched folder is synced.
+//! 4. Refs, reflogs and index are replaced by rename, and every touched folder is synced.
 //! 5. One rename turns the journal into a receipt. An error or a crash before it rolls back.
 //! 6. Git's locks are released, and the folder moves to the state folder.
 

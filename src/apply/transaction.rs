@@ -43,6 +43,7 @@ impl RepoEdit {
         for edit in &self.refs {
             let folder = if edit.name == b"HEAD" { &self.git_dir } else { &self.common_dir };
             files.push(folder.join(format!("{}.lock", String::from_utf8_lossy(&edit.name))));
+            files.push(folder.join("reftable/tables.list.lock"));
         }
         if !self.index.is_empty() || self.refs.iter().any(|edit| edit.name == b"HEAD") {
             files.push(self.git_dir.join("index.lock"));
@@ -69,6 +70,14 @@ pub(crate) struct RefEdit {
 impl RefEdit {
     pub(super) fn moves(&self) -> bool {
         self.old != self.new
+    }
+
+    pub(super) fn deletes(&self) -> bool {
+        self.moves() && self.new.is_none()
+    }
+
+    pub(super) fn reversed(&self) -> Self {
+        Self { old: self.new.clone(), new: self.old.clone(), ..self.clone() }
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn check_writable(root: &Root, txn: &Transaction) -> Result<()> {
             return Err(out_of_reach(&folder));
         }
     }
-    for folder in txn.repos.iter().flat_map(folders_of) {
+    for folder in txn.repos.iter().flat_map(|edit| folders_of(root, edit)) {
         if_present(root.disk().dir(&folder).and_then(|dir| dir.check_writable())).doing("write to", &folder)?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use crate::tree::{FileType, printable};
 
 pub(super) struct Batch<'a> {
     pub(super) layout: &'a GitFolders<'a>,
-    token: &'a str,
+    pub(super) token: &'a str,
     /// Each temporary file, and the file that it replaces.
     staged: Vec<(PathBuf, PathBuf)>,
     doomed: Vec<PathBuf>,
@@ -85,7 +85,7 @@ pub(super) fn sweep(layout: &GitFolders, token: &str) -> Result<()> {
     for folder in [&layout.git_dir].into_iter().chain(shared) {
         let swept = layout.disk.dir(folder).and_then(|dir| {
             let names = dir.names()?;
-            names.iter().filter(|name| name.starts_with(token.as_bytes())).try_for_each(|name| dir.remove_file(name))
+            names.iter().filter(|name| name.starts_with(token.as_bytes())).try_for_each(|name| dir.remove_tree(name))
         });
         if_present(swept).doing("clean up", folder)?;
     }

@@ -23,7 +23,7 @@ impl<'a> GitFolders<'a> {
         Self { disk: root.disk(), git_dir, common_dir }
     }
 
-    fn base(&self, name: &[u8]) -> &Path {
+    pub(super) fn base(&self, name: &[u8]) -> &Path {
         base_of(name, &self.git_dir, &self.common_dir)
     }
 
@@ -91,7 +91,7 @@ impl<'a> GitFolders<'a> {
 }
 
 /// The folder that a ref belongs to: some are private to a worktree.
-pub(super) fn base_of<'p>(name: &[u8], git_dir: &'p Path, common_dir: &'p Path) -> &'p Path {
+fn base_of<'p>(name: &[u8], git_dir: &'p Path, common_dir: &'p Path) -> &'p Path {
     let private: [&[u8]; 4] = [super::HEAD, b"refs/bisect/", b"refs/worktree/", b"refs/rewritten/"];
     if private.iter().any(|prefix| name.starts_with(prefix)) { git_dir } else { common_dir }
 }

@@ -1,11 +1,14 @@
-//! RefFiles, reflogs and the index of one repository, changed under Git's own locks.
+//! Refs, reflogs and the index of one repository, changed under Git's own locks.
 
 mod batch;
 mod index;
 mod layout;
 mod locks;
+mod ref_files;
 mod reflog;
-mod refs;
+mod reftable;
+mod store;
+mod symbolic;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +24,7 @@ use crate::tree::{Change, printable};
 use batch::Batch;
 use index::IndexFile;
 use layout::GitFolders;
-use refs::RefFiles;
+use store::RefStore;
 
 const HEAD: &[u8] = b"HEAD";
 
@@ -34,23 +37,21 @@ pub(super) fn record(root: &Root, edit: &RepoEdit) -> Result<RepoRecord> {
     let mut edit =
         RepoEdit { git_dir: relative(&edit.git_dir), common_dir: relative(&edit.common_dir), ..edit.clone() };
     let layout = GitFolders::new(root, &edit);
-    let logs = reflog::lines(&RefFiles::read(&layout)?, &mut edit)?;
+    let store = store::open(&layout);
+    let refs = store.read()?;
+    reflog::word_checkout(&mut edit.refs);
+    symbolic::spell_out_head(&*refs, &mut edit.refs)?;
+    let logs = reflog::lines(&*refs, &edit)?;
     // `HEAD` moves last, so that it never names a branch that is yet to come.
     edit.refs.sort_by_key(|edit| edit.name == HEAD);
     Ok(RepoRecord { edit, logs })
 }
 
 /// The Git folders that an edit writes to, whether they exist yet or not.
-pub(super) fn folders_of(edit: &RepoEdit) -> BTreeSet<PathBuf> {
-    let mut folders = BTreeSet::from([edit.git_dir.clone()]);
-    for one in edit.refs.iter().filter(|one| is_ref_name(&one.name)) {
-        let base = layout::base_of(&one.name, &edit.git_dir, &edit.common_dir);
-        folders.extend(layout::folders_above(base, &one.name));
-        if one.moves() {
-            folders.extend(layout::folders_above(base, &layout::log_name(&one.name)));
-            folders.insert(edit.git_dir.join("logs"));
-        }
-    }
+pub(super) fn folders_of(root: &Root, edit: &RepoEdit) -> BTreeSet<PathBuf> {
+    let layout = GitFolders::new(root, edit);
+    let mut folders = store::open(&layout).folders(&edit.refs);
+    folders.insert(layout.git_dir);
     folders
 }
 
@@ -80,10 +81,13 @@ impl<'a> RepoUpdate<'a> {
         journal.repos.iter().map(open).collect()
     }
 
+    fn store(&self) -> Box<dyn RefStore + '_> {
+        store::open(&self.layout)
+    }
+
     /// The folders to sync after a change.
     pub(super) fn folders(&self) -> BTreeSet<PathBuf> {
-        let mut folders: BTreeSet<_> =
-            folders_of(&self.record.edit).into_iter().map(|folder| self.root.path().join(folder)).collect();
+        let mut folders = folders_of(self.root, &self.record.edit);
         folders.insert(self.layout.common_dir.clone());
         folders
     }
@@ -101,9 +105,10 @@ impl<'a> RepoUpdate<'a> {
     }
 
     pub(super) fn compare_refs(&self) -> Result<()> {
-        let refs = RefFiles::read(&self.layout)?;
+        let store = self.store();
+        let refs = store.read()?;
         for edit in &self.record.edit.refs {
-            let is_blocked = edit.old.is_none() && edit.new.is_some() && refs.packed_in_the_way(&edit.name);
+            let is_blocked = edit.old.is_none() && edit.new.is_some() && refs.is_obstructed(&edit.name);
             if is_blocked || refs.get(&edit.name)? != edit.old {
                 return Err(host_changed(printable(&edit.name)));
             }
@@ -118,8 +123,7 @@ impl<'a> RepoUpdate<'a> {
     /// The files to lock in order to make `edits`.
     fn guarded(&self, edits: &[RefEdit]) -> Vec<PathBuf> {
         let index = (!self.record.edit.index.is_empty()).then(|| self.layout.index());
-        let packed = edits.iter().any(|edit| edit.moves() && edit.new.is_none()).then(|| self.layout.packed_refs());
-        index.into_iter().chain(edits.iter().map(|edit| self.layout.loose(&edit.name))).chain(packed).collect()
+        index.into_iter().chain(self.store().guarded(edits)).collect()
     }
 
     fn lock(&self, edits: &[RefEdit]) -> Result<()> {
@@ -127,8 +131,7 @@ impl<'a> RepoUpdate<'a> {
     }
 
     fn reversed_refs(&self) -> Vec<RefEdit> {
-        let reverse = |edit: &RefEdit| RefEdit { old: edit.new.clone(), new: edit.old.clone(), ..edit.clone() };
-        self.record.edit.refs.iter().map(reverse).collect()
+        self.record.edit.refs.iter().map(RefEdit::reversed).collect()
     }
 
     pub(super) fn sweep(&self) -> Result<()> {
@@ -142,19 +145,10 @@ impl<'a> RepoUpdate<'a> {
         if if_present(layout.disk.dir(&layout.git_dir)).doing("open", &layout.git_dir)?.is_none() {
             return Ok(());
         }
-        let reversed = self.reversed_refs();
-        self.lock(&reversed)?;
+        self.lock(&self.reversed_refs())?;
 
         let mut batch = Batch::new(layout, &self.token);
-        reflog::retract(&mut batch, &self.record.logs)?;
-        let refs = RefFiles::read(layout)?;
-        let mut ours = Vec::new();
-        for edit in reversed {
-            if refs.get(&edit.name)? == edit.old {
-                ours.push(edit);
-            }
-        }
-        refs.stage(&mut batch, &ours)?;
+        self.store().stage_rollback(&mut batch, self.record)?;
         if let Some(index) = self.read_index()? {
             let ours = edit.index.iter().filter(|change| index.get(&change.path) == change.new);
             let ours: Vec<_> = ours.map(Change::reversed).collect();
@@ -167,12 +161,7 @@ impl<'a> RepoUpdate<'a> {
 
     /// This waits for the commit, so that a rollback has no reflog to bring back.
     pub(super) fn drop_logs_of_deleted_refs(&self) -> Result<()> {
-        for edit in self.record.edit.refs.iter().filter(|edit| edit.moves() && edit.new.is_none()) {
-            if RefFiles::read(&self.layout)?.get(&edit.name)?.is_none() {
-                self.layout.remove(&self.layout.log(&edit.name))?;
-            }
-        }
-        Ok(())
+        self.store().after_commit(&self.record.edit.refs)
     }
 
     /// Removes this transaction's locks and temporary files, and the folders that they leave empty.
@@ -183,7 +172,7 @@ impl<'a> RepoUpdate<'a> {
         released.fold(Ok(()), Result::and)?;
         self.sweep()?;
 
-        refs.iter().try_for_each(|edit| self.layout.prune(&edit.name))
+        self.store().tidy(refs, &self.token)
     }
 }
 
@@ -192,8 +181,7 @@ impl Locked<'_> {
     pub(super) fn update(self, first: SyncRound, written: &[Prepared]) -> Result<()> {
         let RepoUpdate { root, record, layout, token } = self.repo;
         let mut batch = Batch::new(layout, token);
-        reflog::append(&mut batch, &record.logs)?;
-        RefFiles::read(layout)?.stage(&mut batch, &record.edit.refs)?;
+        self.repo.store().stage(&mut batch, record)?;
         if let Some(index) = self.index {
             index.stage(&mut batch, root, &record.edit.work_dir, &record.edit.index, written)?;
         }

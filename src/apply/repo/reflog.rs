@@ -2,35 +2,39 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::HEAD;
 use super::batch::Batch;
-use super::refs::RefFiles;
+use super::store::Refs;
+use super::{HEAD, symbolic};
 use crate::apply::journal::LogLine;
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::Result;
 
-/// The lines that `edit` adds. If `HEAD` gets one because its branch moves, `HEAD` joins the refs to compare.
-pub(super) fn lines(refs: &RefFiles, edit: &mut RepoEdit) -> Result<Vec<LogLine>> {
+/// Words a change of branch as Git does, since `git switch -` and `@{-1}` read it from the log.
+pub(super) fn word_checkout(edits: &mut [RefEdit]) {
+    let Some(head) = edits.iter_mut().find(|edit| edit.name == HEAD && edit.moves()) else { return };
+    let short = |target: &RefTarget| match target {
+        RefTarget::Commit(id) => id.to_string(),
+        RefTarget::Branch(name) => String::from_utf8_lossy(name.strip_prefix(b"refs/heads/").unwrap_or(name)).into(),
+    };
+    match (&head.old, &head.new) {
+        // A detached `HEAD` that follows the sandbox has moved as by a commit.
+        (Some(RefTarget::Commit(_)), Some(RefTarget::Commit(_))) | (None, _) | (_, None) => {}
+        (Some(old), Some(new)) => head.message = format!("checkout: moving from {} to {}", short(old), short(new)),
+    }
+}
+
+/// The lines that `edit` adds.
+pub(super) fn lines(refs: &dyn Refs, edit: &RepoEdit) -> Result<Vec<LogLine>> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let one_line = |text: &str| text.replace(char::is_control, " ");
-    let listed_head = edit.refs.iter().find(|edit| edit.name == HEAD);
-    let resting_head = match listed_head {
-        Some(head) => head.old.clone().filter(|_| !head.moves()),
-        None => refs.get(HEAD)?,
-    };
     let mut lines = Vec::new();
     for one in edit.refs.iter().filter(|one| one.moves()) {
         let Some(new) = refs.resolve(one.new.as_ref(), &edit.refs, |edit| &edit.new)? else { continue };
         let old = refs.resolve(one.old.as_ref(), &edit.refs, |edit| &edit.old)?.unwrap_or(new.format().zero());
         let line = format!("{old} {new} {} {now} +0000\t{}\n", one_line(&edit.identity), one_line(&one.message));
-        if matches!(&resting_head, Some(RefTarget::Branch(branch)) if *branch == one.name) {
-            lines.push(LogLine { name: HEAD.to_vec(), line: line.clone().into_bytes() });
+        for name in symbolic::leading_to(&one.name, &edit.refs).into_iter().chain([&one.name[..]]) {
+            lines.push(LogLine { name: name.to_vec(), line: line.clone().into_bytes() });
         }
-        lines.push(LogLine { name: one.name.clone(), line: line.into_bytes() });
-    }
-    if listed_head.is_none() && lines.iter().any(|line| line.name == HEAD) {
-        let (old, new) = (resting_head.clone(), resting_head);
-        edit.refs.push(RefEdit { name: HEAD.to_vec(), old, new, message: String::new() });
     }
     Ok(lines)
 }
