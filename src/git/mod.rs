@@ -26,7 +26,7 @@ pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
 pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
 pub(crate) use format::is_too_old_for_sha256;
-pub(crate) use outside::tracked_by_git;
+pub(crate) use outside::{git as host_git, tracked_by_git};
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use repo::Repo;

@@ -18,7 +18,7 @@ pub(super) fn read_small(path: &Path) -> Vec<u8> {
 }
 
 /// The host's `git`, aimed at one repository, with nothing that starts a program or a fetch.
-pub(super) fn git(git_dir: &Path) -> Command {
+pub(crate) fn git(git_dir: &Path) -> Command {
     let mut git = Command::new("git");
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
         git.env_remove(name);

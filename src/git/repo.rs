@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::backend::{self, Backend, Program, Target};
-use super::index::{Index, IndexError};
 use super::{Head, RefFormat, RefName, RepoState, Settings, outside};
 use crate::control::Control;
 use crate::disk::{Disk, Root};
@@ -73,7 +71,7 @@ impl Repo {
         [git_dir.into(), git_dir.join(OsStr::from_bytes(common.trim_ascii()))]
     }
 
-    pub(super) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
+    pub(crate) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
         let settings = Settings::of_repository(git_dir, work_dir);
         let backend = backend::open(git_dir, work_dir, &settings)?;
         Ok(Self { backend, settings, work_dir: work_dir.into(), control: None, disk: Disk::default() })
@@ -185,23 +183,6 @@ impl Repo {
 
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
         RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
-    }
-
-    pub(crate) fn index(&self) -> Result<Index> {
-        let path = self.git_dir().join("index");
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Index::empty(self.object_format())),
-            bytes => Index::parse(bytes.doing("read", &path)?, self.object_format()).map_err(|error| {
-                let cause = match error {
-                    IndexError::Split => "has a split index (`git update-index --no-split-index` ends that)",
-                    IndexError::Sparse => {
-                        "has a sparse index (`git sparse-checkout reapply --no-sparse-index` ends that)"
-                    }
-                    _ => "has an index that cannot be read",
-                };
-                unsupported(&self.work_dir, cause)
-            }),
-        }
     }
 
     /// Whether some objects are only promised by a remote.

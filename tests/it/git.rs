@@ -11,4 +11,6 @@ mod landing;
 mod nested;
 mod policies;
 mod reach;
+mod reflogs;
+mod reftable;
 mod settings;

@@ -4,6 +4,7 @@
 
 use fastrand::Rng;
 
+use crate::support::git::{REFTABLE, git_supports};
 use crate::support::{Way, World, contents};
 
 /// Fixed times give the same commit ids wherever a script runs. A step that does not apply just fails.
@@ -13,14 +14,43 @@ export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000' 
 change() { [ -f "$1" ] && [ ! -L "$1" ] && edit "$@"; }
 move() { [ -e "$1" ] && [ ! -e "$2" ] && mkdir -p "$(dirname "$2")" && mv "$1" "$2"; }
 "#;
-const START: &str = "fill a b 'c c' d/a d/b d/s/a e/a e/b; repo; change b 20 old; commit; git branch side";
+const SHA256: &str = "--object-format=sha256";
+const INDEXES: [&str; 5] = [
+    "",
+    "",
+    "git update-index --index-version 4",
+    "git config splitIndex.maxPercentChange 100; git update-index --split-index",
+    // Only `out` is left out, so that every step can be committed.
+    "git sparse-checkout set --cone --sparse-index --skip-checks a b 'c c' d e f g n",
+];
+const ATTRIBUTES: [&str; 6] = ["", "", "* text=auto", "* text=auto eol=crlf", "* ident", "a -text"];
+const SETTINGS: [&str; 6] =
+    ["", "", "core.autocrlf true", "core.autocrlf input", "core.fileMode false", "core.sharedRepository group"];
 
+/// Each world's host has a repository of a kind that is drawn too.
 fn worlds(cases: u64) -> impl Iterator<Item = (Rng, World)> {
     let times = std::env::var("COPYBACK_SEEDS").map_or(1, |times| times.parse().unwrap());
-    (0..cases * times).map(|seed| {
+    let formats: Vec<_> = [REFTABLE, SHA256].into_iter().filter(|flag| git_supports(flag)).collect();
+    (0..cases * times).map(move |seed| {
         eprintln!("--- seed {seed}");
-        (Rng::with_seed(seed), World::new(if seed % 2 == 0 { Way::Local } else { Way::Shell }))
+        let w = World::new(if seed % 2 == 0 { Way::Local } else { Way::Shell });
+        w.on_host(&script([start(&mut Rng::with_seed(!seed), &formats)]));
+        (Rng::with_seed(seed), w)
     })
+}
+
+/// Makes a repository, whose files are as a checkout writes them.
+fn start(rng: &mut Rng, supported: &[&str]) -> String {
+    let formats = [REFTABLE, SHA256].map(|flag| if rng.u8(..4) == 0 && supported.contains(&flag) { flag } else { "" });
+    let (formats, index) = (formats.join(" "), pick(rng, &INDEXES));
+    let (attributes, setting) = (pick(rng, &ATTRIBUTES), pick(rng, &SETTINGS));
+    format!(
+        "set -e; git init -qb main {formats}; echo '{attributes}' >.gitattributes
+        [ -z '{setting}' ] || git config {setting}
+        fill a b 'c c' d/a d/b d/s/a e/a e/b out/s/a; echo '$Id$' | tee -a a >>d/a; commit first
+        change b 20 old; commit; git branch side; rm -r ./*; git checkout -q .
+        {index}"
+    )
 }
 
 fn script(steps: impl IntoIterator<Item = String>) -> String {
@@ -70,7 +100,7 @@ fn git_step(rng: &mut Rng) -> String {
 #[test]
 fn a_restore_ends_as_if_the_work_had_been_done_in_place() {
     for (mut rng, w) in worlds(12) {
-        w.on_host(&script([START.into(), file_step(&mut rng), "cp -a . ../twin".into()]));
+        w.on_host(&script([file_step(&mut rng), "cp -a . ../twin".into()]));
         w.stage(&[]);
         for _turn in 0..2 {
             let work = script((0..8).map(|_| if rng.bool() { file_step(&mut rng) } else { git_step(&mut rng) }));
@@ -96,7 +126,6 @@ fn a_restore_ends_as_if_the_work_had_been_done_in_place() {
 fn a_restore_agrees_with_git_merge_tree() {
     let mut verdicts = [0, 0];
     for (mut rng, w) in worlds(24) {
-        w.on_host(&script([START.into()]));
         w.stage(&[]);
         let is_committed = rng.bool();
         let mut work = || script((0..rng.usize(1..5)).map(|_| file_step(&mut rng)).chain(["commit".into()]));

@@ -7,7 +7,8 @@ use super::layout::GitFolders;
 use crate::apply::prepare::Prepared;
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result};
-use crate::git::index::{Index, IndexEdit, IndexEntry};
+use crate::git::Repo;
+use crate::git::index::{Index, IndexEdit, IndexEntry, IndexError};
 use crate::tree::{Change, Entry, RelPath, Stat, Time};
 
 /// The index as it was read under its lock.
@@ -23,8 +24,12 @@ impl IndexFile {
         let Some((bytes, stat)) = layout.read(&layout.index())? else {
             return Ok(Self { index: Index::empty(format), written: Time::default() });
         };
-        let unreadable = |error| Error::new(Reason::Git, format!("cannot read Git's index: {error}"));
-        Ok(Self { index: Index::parse(bytes, format).map_err(unreadable)?, written: stat.mtime })
+        let index = match Index::parse(bytes, format) {
+            Ok(index) => index,
+            Err(IndexError::Split | IndexError::Sparse) => open_repo(layout)?.index()?,
+            Err(error) => return Err(Error::new(Reason::Git, format!("cannot read Git's index: {error}"))),
+        };
+        Ok(Self { index, written: stat.mtime })
     }
 
     pub(super) fn get(&self, path: &RelPath) -> Option<Entry> {
@@ -45,11 +50,12 @@ impl IndexFile {
         }
         let written: HashMap<_, _> =
             written.iter().filter_map(|it| Some((&it.step.path, (it.step.action.incoming()?, it.written?)))).collect();
-        let edits = root.disk().map_files(changes, |change| {
+        let mut edits = root.disk().map_files(changes, |change| {
             let path = work_dir.join(&change.path);
             let stat = change.new.and_then(|entry| stat_if_holding(root, &path, entry, written.get(&path)));
-            Ok::<_, Error>(IndexEdit { path: change.path.clone(), entry: change.new, stat })
+            Ok::<_, Error>(IndexEdit { path: change.path.clone(), entry: change.new, stat, is_left_out: false })
         })?;
+        mark_left_out(batch.layout, root, work_dir, &mut edits)?;
         // A newer index would vouch for these, so each is checked, as Git does when it writes one.
         let suspects = self.index.suspects(self.written);
         let distrusted = root.disk().map_files(&suspects, |item| {
@@ -66,6 +72,22 @@ impl IndexFile {
         let is_older = stat.ctime < self.written && self.index.has_stat(&within, &stat);
         Some(is_older || root.holds(&path, &stat, item.entry).ok()?)
     }
+}
+
+fn open_repo(layout: &GitFolders) -> Result<Repo> {
+    Repo::open_at(&layout.git_dir, &layout.git_dir)
+}
+
+/// Keeps the files that a sparse checkout leaves out from showing as deleted.
+fn mark_left_out(layout: &GitFolders, root: &Root, work_dir: &RelPath, edits: &mut [IndexEdit]) -> Result<()> {
+    if !layout.git_dir.join("info/sparse-checkout").exists() {
+        return Ok(());
+    }
+    let Some(checkout) = open_repo(layout)?.sparse_checkout() else { return Ok(()) };
+    for edit in edits.iter_mut().filter(|edit| edit.entry.is_some() && checkout.leaves_out(&edit.path)) {
+        edit.is_left_out = matches!(root.stat(&work_dir.join(&edit.path)), Ok(None));
+    }
+    Ok(())
 }
 
 /// An error only costs Git a read, so it is not passed on.

@@ -1,4 +1,4 @@
-//! RefFiles, reflogs and the index, as Git itself sees them afterwards.
+//! Refs, reflogs and the index, as Git itself sees them afterwards.
 
 use super::fixture::*;
 use crate::apply::*;
@@ -33,9 +33,10 @@ fn git_agrees_with_the_result() {
 fn moves_are_in_the_reflogs() {
     let scene = Scene::full();
     scene.apply().unwrap();
-    for (repo, name) in [(".", "HEAD"), (".", "main"), ("nested", "HEAD")] {
+    let (moved, switched) = ("copyback: restore", "checkout: moving from main to topic");
+    for (repo, name, why) in [(".", "HEAD", moved), (".", "main", moved), ("nested", "HEAD", switched)] {
         let log = scene.shell(&format!("git -C {repo} log -g --format='%s: %gn %gs' {name}"));
-        assert_eq!(log, "second: Ada copyback: restore\nfirst: Host commit (initial): first\n", "{repo} {name}");
+        assert_eq!(log, format!("second: Ada {why}\nfirst: Host commit (initial): first\n"), "{repo} {name}");
     }
 }
 

@@ -14,14 +14,14 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
     let checkout = checkout_refs(done);
     let mut is_checkout_still = !repo.is_busy();
     for edit in done.refs.iter().filter(|edit| checkout.contains(&&edit.name)) {
-        is_checkout_still &= is_as_left(repo, &head, edit)?;
+        is_checkout_still &= is_as_left(repo, &head, edit, done)?;
     }
     let mut refs = Vec::new();
     for edit in &done.refs {
         let goes_back = if checkout.contains(&&edit.name) {
             is_checkout_still
         } else {
-            is_as_left(repo, &head, edit)? && !is_checked_out(repo, &head, &edit.name)
+            is_as_left(repo, &head, edit, done)? && !is_checked_out(repo, &head, &edit.name)
         };
         if goes_back {
             let message = format!("copyback: undo run {run}");
@@ -46,20 +46,31 @@ fn checkout_refs(done: &RepoEdit) -> Vec<&Vec<u8>> {
     let Some(head) = done.refs.iter().find(|edit| edit.name == b"HEAD") else { return Vec::new() };
     let mut names = vec![&head.name];
     for target in [&head.old, &head.new] {
-        if let Some(RefTarget::Branch(name)) = target {
-            names.push(name);
-        }
+        names.extend(way_from(target.as_ref(), done));
     }
     names
 }
 
-fn is_as_left(repo: &Repo, head: &Head, edit: &RefEdit) -> Result<bool> {
-    let now = match (RefName::new(&edit.name), &head.branch) {
-        (Some(name), _) => repo.resolve(&name)?.map(RefTarget::Commit),
-        (None, Some(branch)) => Some(RefTarget::Branch(branch.as_str().into())),
-        (None, None) => head.commit.map(RefTarget::Commit),
-    };
-    Ok(now == edit.new)
+/// The branch that `target` names and, if that is a symbolic ref, those that it led to at the restore.
+fn way_from<'a>(mut target: Option<&'a RefTarget>, done: &'a RepoEdit) -> Vec<&'a Vec<u8>> {
+    let mut way = Vec::new();
+    while let Some(RefTarget::Branch(name)) = target
+        && !way.contains(&name)
+    {
+        way.push(name);
+        target = done.refs.iter().find(|edit| edit.name == *name).and_then(|edit| edit.new.as_ref());
+    }
+    way
+}
+
+fn is_as_left(repo: &Repo, head: &Head, edit: &RefEdit, done: &RepoEdit) -> Result<bool> {
+    let named = way_from(edit.new.as_ref(), done).pop().and_then(|name| RefName::new(name));
+    Ok(match (RefName::new(&edit.name), named) {
+        (Some(name), Some(named)) => repo.resolve(&name)? == repo.resolve(&named)?,
+        (Some(name), None) => repo.resolve(&name)?.map(RefTarget::Commit) == edit.new,
+        (None, Some(named)) => head.branch == Some(named),
+        (None, None) => head.branch.is_none() && head.commit.map(RefTarget::Commit) == edit.new,
+    })
 }
 
 fn is_checked_out(repo: &Repo, head: &Head, name: &[u8]) -> bool {

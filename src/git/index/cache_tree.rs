@@ -80,6 +80,16 @@ impl CacheTree {
         Some(self.folders.get(at)?.cached?.id)
     }
 
+    /// Each folder whose id is cached.
+    pub(super) fn ids(&self) -> BTreeMap<RelPath, Digest> {
+        let mut paths: Vec<RelPath> = Vec::new();
+        for folder in &self.folders {
+            let name = &self.names[folder.name.clone()];
+            paths.push(folder.parent.map_or(RelPath::ROOT, |parent| paths[parent].join(name)));
+        }
+        paths.into_iter().zip(&self.folders).filter_map(|(path, folder)| Some((path, folder.cached?.id))).collect()
+    }
+
     /// The extension's bytes, with nothing cached for the folders that lead to `changed` paths.
     pub(super) fn encode_without<'a>(&self, changed: impl IntoIterator<Item = &'a RelPath>) -> Vec<u8> {
         let mut cached: Vec<_> = self.folders.iter().map(|folder| folder.cached).collect();

@@ -3,10 +3,14 @@
 //! A restore touches a few entries of what may be a very large index, so the file is searched in place and rewritten
 //! by copying.
 
+mod bitmap;
 mod cache_tree;
 mod listing;
+mod load;
 mod parse;
 mod record;
+mod sparse;
+mod split;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -15,6 +19,7 @@ use std::ops::Range;
 
 use self::cache_tree::CacheTree;
 use self::record::{Fixed, Version};
+use self::split::Shared;
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat};
 
 /// Why an index cannot be read.
@@ -60,6 +65,8 @@ pub(crate) struct IndexEdit {
     pub(crate) entry: Option<Entry>,
     /// The working file's stat, if that file is known to hold `entry`. Without it Git compares the content.
     pub(crate) stat: Option<Stat>,
+    /// Whether a sparse checkout is why there is no working file.
+    pub(crate) is_left_out: bool,
 }
 
 /// One stage of one path.
@@ -83,6 +90,10 @@ pub(crate) struct Index {
     expanded: Vec<u8>,
     cache_tree: Option<CacheTree>,
     resolve_undo: Option<Range<usize>>,
+    /// The extension of a split index that is yet to be joined with its shared one.
+    link: Option<Range<usize>>,
+    /// The shared index that it was joined with, and that it is split from again when it is written.
+    shared: Option<Box<Shared>>,
 }
 
 impl Index {
@@ -96,6 +107,8 @@ impl Index {
             expanded: Vec::new(),
             cache_tree: None,
             resolve_undo: None,
+            link: None,
+            shared: None,
         }
     }
 

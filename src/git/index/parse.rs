@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::IndexError::{self, Damaged, Sparse, Split, Unsupported};
 use super::cache_tree::CacheTree;
-use super::record::{CACHE_TREE, Fixed, RESOLVE_UNDO, SHORT, SIGNATURE, Version, take_until, take_varint};
+use super::record::{CACHE_TREE, Fixed, LINK, RESOLVE_UNDO, SHORT, SIGNATURE, Version, take_until, take_varint};
 use super::{Index, Slot};
 use crate::tree::{Entry, ObjectFormat};
 
@@ -13,8 +13,17 @@ const HEADER: usize = 12;
 const MOST_EXPANSION: usize = 128;
 
 impl Index {
-    /// Checks the structure. The trailing hash is not checked, as in Git, which may leave it zero.
+    /// Reads an index that stands alone. A split or sparse one needs [`crate::git::Repo::index`].
     pub(crate) fn parse(bytes: Vec<u8>, format: ObjectFormat) -> Result<Self, IndexError> {
+        let index = Self::scan(bytes, format)?;
+        if index.shared_id().is_some() {
+            return Err(Split);
+        }
+        index.check_records().map(|()| index)
+    }
+
+    /// Checks the structure. The trailing hash is not checked, as in Git, which may leave it zero.
+    pub(super) fn scan(bytes: Vec<u8>, format: ObjectFormat) -> Result<Self, IndexError> {
         if bytes.len() < HEADER + format.id_length() || !bytes.starts_with(SIGNATURE) {
             return Err(Damaged);
         }
@@ -34,8 +43,6 @@ impl Index {
             at = index.read_extension(body, at)?;
         }
         index.bytes = bytes;
-        // Only now, since the records of a split index are nameless and out of order.
-        index.check_records()?;
         Ok(index)
     }
 
@@ -73,8 +80,9 @@ impl Index {
             // It is only a cache: a damaged one is as good as none.
             CACHE_TREE => self.cache_tree = CacheTree::parse(data, self.format),
             RESOLVE_UNDO => self.resolve_undo = Some(start..end),
-            b"link" => return Err(Split),
-            b"sdir" => return Err(Sparse),
+            LINK => self.link = Some(start..end),
+            // It only announces that records may be folders.
+            b"sdir" => {}
             // A capital marks an extension that readers may ignore.
             [b'A'..=b'Z', ..] => {}
             [b'a'..=b'z', ..] => return Err(Unsupported),
@@ -83,7 +91,7 @@ impl Index {
         Ok(end)
     }
 
-    fn check_records(&self) -> Result<(), IndexError> {
+    pub(super) fn check_records(&self) -> Result<(), IndexError> {
         // No path is empty, and only a conflict has several stages.
         let (mut last_path, mut last_stage): (&[u8], u16) = (b"", 0);
         for slot in &self.slots {

@@ -6,6 +6,7 @@ use crate::tree::{Digest, Entry, ObjectFormat, Stat, Time};
 pub(super) const SIGNATURE: &[u8; 4] = b"DIRC";
 pub(super) const CACHE_TREE: &[u8; 4] = b"TREE";
 pub(super) const RESOLVE_UNDO: &[u8; 4] = b"REUC";
+pub(super) const LINK: &[u8; 4] = b"link";
 /// The stage of the checked-out side of a conflict.
 pub(super) const OURS: u16 = 2;
 /// The length of a record with a SHA-1 id, without extended flags and path.
@@ -127,8 +128,23 @@ impl Fixed {
         &self.bytes[..self.flags_at + flags]
     }
 
+    /// This record, with the length of `path` in its flags.
+    pub(super) fn for_path(mut self, path: &[u8]) -> Self {
+        let length = path.len().min(LENGTH_MASK.into()) as u16;
+        self.put(self.flags_at, (self.flags() & !LENGTH_MASK | length).to_be_bytes());
+        self
+    }
+
+    pub(super) fn is_extended(&self) -> bool {
+        self.flags() & HAS_EXTENDED_FLAGS != 0
+    }
+
+    pub(super) fn id(&self) -> Digest {
+        Digest::from_bytes(&self.bytes[ID..self.flags_at]).unwrap_or_default()
+    }
+
     pub(super) fn entry(&self) -> Option<Entry> {
-        Entry::from_git(self.word(MODE), Digest::from_bytes(&self.bytes[ID..self.flags_at])?)
+        Entry::from_git(self.word(MODE), self.id())
     }
 
     pub(super) fn stage(&self) -> u16 {

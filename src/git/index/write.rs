@@ -39,13 +39,22 @@ impl Index {
             done = stages.end;
             if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
                 let old = self.describe(&self.slots[stages]).map(|old| old.state);
-                let state = old.filter(|&state| state == State::SkipWorktree).unwrap_or(State::Normal);
+                let is_skipped = edit.is_left_out || old == Some(State::SkipWorktree);
+                let state = if is_skipped { State::SkipWorktree } else { State::Normal };
                 out.record(&Fixed::new(path, entry, state, edit.stat, self.format), path);
             }
         }
         self.copy(&self.slots[done..], distrusted, &mut out);
+        let whole = self.close(out, edits.into_keys());
+        // Git reads the whole index just as well, should it not be possible to split it.
+        let split = |shared| Some(Self::scan(whole.clone(), self.format).ok()?.split_from(shared));
+        self.shared.as_deref().and_then(split).unwrap_or(whole)
+    }
+
+    /// Ends `out` with the extensions that outlast a change of the `changed` paths.
+    pub(super) fn close<'a>(&self, mut out: Writer, changed: impl IntoIterator<Item = &'a RelPath>) -> Vec<u8> {
         if let Some(tree) = &self.cache_tree {
-            out.extension(CACHE_TREE, &tree.encode_without(edits.into_keys()));
+            out.extension(CACHE_TREE, &tree.encode_without(changed));
         }
         if let Some(place) = self.resolve_undo.clone() {
             out.extension(RESOLVE_UNDO, &self.bytes[place]);
@@ -65,9 +74,7 @@ impl Index {
         entries.retain(|(item, _)| item.entry != Entry::Dir && !item.path.is_empty());
         entries.sort_by_key(|(item, _)| item.path);
         entries.dedup_by_key(|(item, _)| item.path);
-        let flagged = entries.iter().any(|(item, _)| matches!(item.state, State::IntentToAdd | State::SkipWorktree));
-        let version = if flagged { Version::Extended } else { Version::Plain };
-        let mut out = Writer::new(version, format, entries.len() * USUAL_RECORD);
+        let mut out = Writer::new(Version::Plain, format, entries.len() * USUAL_RECORD);
         for (item, stat) in &entries {
             out.record(&Fixed::new(item.path, item.entry, item.state, *stat, format), item.path);
         }
@@ -89,7 +96,7 @@ impl Index {
     }
 }
 
-struct Writer<'a> {
+pub(super) struct Writer<'a> {
     bytes: Vec<u8>,
     version: Version,
     format: ObjectFormat,
@@ -98,13 +105,17 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(version: Version, format: ObjectFormat, capacity: usize) -> Self {
+    pub(super) fn new(version: Version, format: ObjectFormat, capacity: usize) -> Self {
         let mut bytes = Vec::with_capacity(capacity);
         bytes.extend([*SIGNATURE, (version as u32).to_be_bytes(), [0; 4]].as_flattened());
         Self { bytes, version, format, records: 0, previous: b"" }
     }
 
-    fn record(&mut self, fixed: &Fixed, path: &'a [u8]) {
+    pub(super) fn record(&mut self, fixed: &Fixed, path: &'a [u8]) {
+        if fixed.is_extended() && self.version == Version::Plain {
+            self.version = Version::Extended;
+            self.bytes[4..8].copy_from_slice(&(self.version as u32).to_be_bytes());
+        }
         let start = self.bytes.len();
         self.bytes.extend_from_slice(fixed.as_bytes());
         if self.version == Version::Compressed {
@@ -120,7 +131,7 @@ impl<'a> Writer<'a> {
         self.records += 1;
     }
 
-    fn extension(&mut self, name: &[u8; 4], data: &[u8]) {
+    pub(super) fn extension(&mut self, name: &[u8; 4], data: &[u8]) {
         self.bytes.extend(name);
         self.bytes.extend((data.len() as u32).to_be_bytes());
         self.bytes.extend_from_slice(data);

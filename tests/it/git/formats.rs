@@ -63,8 +63,6 @@ fn unreadable_repositories_are_refused_at_stage_and_work_without_git() {
     for (cause, setup) in [
         ("reftable", format!("{PROJECT}; {reftable}")),
         ("SHA-256", "git init -q --object-format=sha256; fill a; commit".into()),
-        ("split index", format!("{PROJECT}; git update-index --split-index")),
-        ("sparse index", format!("{PROJECT}; git sparse-checkout set --cone --sparse-index e")),
         ("partial clone", format!("{PARTIAL} --sparse")),
     ] {
         let w = World::new(Way::Local);

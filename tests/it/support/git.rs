@@ -53,3 +53,22 @@ pub fn ref_rows(report: &Value) -> Vec<String> {
     let row = |row: &Value| format!("{} {}", row["name"].as_str().unwrap(), row["action"].as_str().unwrap());
     report["refs"].as_array().unwrap().iter().map(row).collect()
 }
+
+/// Whether the Git on the `PATH` takes this flag of `git init`. If not, the test's output says so.
+pub fn git_supports(flag: &str) -> bool {
+    let w = World::new(super::Way::Local);
+    let is_supported = w.command("git").args(["init", "-q", flag]).output().unwrap().status.success();
+    if !is_supported {
+        // Written past the test harness, which shows nothing of a test that passes.
+        let note = format!("note: this Git lacks `{flag}`, so that format is not tested\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    is_supported
+}
+
+pub const REFTABLE: &str = "--ref-format=reftable";
+
+/// The flags of `git init` for each way in which the Git on the `PATH` can store refs.
+pub fn ref_formats() -> Vec<&'static str> {
+    ["", REFTABLE].into_iter().filter(|flag| flag.is_empty() || git_supports(flag)).collect()
+}
