@@ -20,6 +20,7 @@ mod settings;
 mod signing;
 mod state;
 mod submodules;
+mod symbolic;
 mod trees;
 
 pub(crate) use ancestry::Authorship;

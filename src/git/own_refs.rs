@@ -3,6 +3,7 @@
 //! Only one process at a time works on the refs of one run or attempt, so a lock file beside them is a dead one's.
 
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,7 @@ impl Repo {
         let arguments = ["update-ref", "--no-deref", "--stdin"];
         Program::new(self.git_dir(), None).ask("update Copyback's own refs", &arguments, commands)?;
         let tables = self.common_dir().join("reftable");
+        leave_to_owner(&tables).doing("write", &tables)?;
         SyncRound::new(&self.disk).paths(vec![tables.clone()]).run().doing("sync", &tables)
     }
 
@@ -127,6 +129,21 @@ impl Repo {
         };
         visit_all().doing("clean up", &top)
     }
+}
+
+/// Gives what Git wrote as root to the folder's owner, who might otherwise be unable to read any ref.
+fn leave_to_owner(folder: &Path) -> io::Result<()> {
+    let owner = folder.metadata()?;
+    if owner.uid() == 0 || !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    for file in folder.read_dir()? {
+        let file = file?;
+        if if_present(file.metadata())?.is_some_and(|stat| stat.uid() == 0 && stat.nlink() == 1) {
+            if_present(lchown(file.path(), Some(owner.uid()), Some(owner.gid())))?;
+        }
+    }
+    Ok(())
 }
 
 /// Some file systems give a file whose content was lost its length, in zeros.

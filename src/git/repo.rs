@@ -133,10 +133,11 @@ impl Repo {
         self.backend.common_dir()
     }
 
+    /// The branch is the one that a commit would move, however many symbolic refs lead to it.
     pub(crate) fn head(&self) -> Result<Head> {
         let target = match self.backend.head()? {
             Target::Direct(commit) => return Ok(Head { branch: None, commit: Some(commit) }),
-            Target::Symbolic(target) => target,
+            Target::Symbolic(target) => self.follow_files(target),
         };
         let branch = RefName::new(&target)
             .ok_or_else(|| unsupported(&self.work_dir, "is on a branch whose name is not UTF-8"))?;
@@ -220,8 +221,10 @@ impl Repo {
 
     /// Whether the worktree whose `HEAD` is in `git_dir` has `branch` checked out, or is rebasing it.
     fn is_on(&self, git_dir: &Path, branch: &RefName) -> bool {
-        let is_branch =
-            |text: &[u8]| text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii() == branch.as_str().as_bytes();
+        let is_branch = |text: &[u8]| {
+            let named = text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii();
+            self.follow_files(named.to_vec()) == branch.as_str().as_bytes()
+        };
         let files = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"];
         if files.iter().any(|file| is_branch(&outside::read_small(&git_dir.join(file)))) {
             return true;

@@ -178,7 +178,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Whether the host's branch `name` may go to `to`: it is new, it fast-forwards, or it is at `rewritable_tip`.
     fn may_move(&self, name: &RefName, to: Digest, rewritable_tip: Option<Digest>) -> Result<bool> {
-        if !self.has_whole_history(to)? || self.repo.is_checked_out_elsewhere(name) {
+        if !self.has_whole_history(to)? || self.repo.is_checked_out_elsewhere(name) || self.repo.is_symbolic(name)? {
             return Ok(false);
         }
         Ok(match self.repo.resolve(name)? {

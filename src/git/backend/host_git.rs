@@ -270,7 +270,7 @@ impl Backend for HostGit {
                 None => Digest::from_hex(text.trim_ascii()).map(Target::Direct).ok_or_else(unreadable),
             };
         }
-        match self.ask_whether("read HEAD", &["symbolic-ref", "-q", "--no-recurse", "HEAD"])? {
+        match self.ask_whether("read HEAD", &["symbolic-ref", "-q", "HEAD"])? {
             Some(name) => Ok(Target::Symbolic(name)),
             None => self.resolve("HEAD")?.map(Target::Direct).ok_or_else(unreadable),
         }
