@@ -162,11 +162,11 @@ impl Repo {
     /// The branches and remote-tracking branches that name another ref, such as `origin/HEAD`, with their targets.
     pub(super) fn symbolic_refs(&self) -> Result<BTreeMap<RefName, RefName>> {
         let mut refs = BTreeMap::new();
-        for pattern in ["refs/heads/*", "refs/remotes/*"] {
-            for reference in self.raw.references_glob(pattern).git("list refs")? {
-                let reference = reference.git("list refs")?;
-                let target = reference.symbolic_target_bytes().and_then(RefName::new);
-                refs.extend(target.and_then(|target| Some((RefName::new(reference.name_bytes())?, target))));
+        for prefix in ["refs/heads/", "refs/remotes/"] {
+            for (name, target) in self.backend.refs(prefix)? {
+                if let Target::Symbolic(target) = target {
+                    refs.extend(RefName::new(&name).zip(RefName::new(&target)));
+                }
             }
         }
         Ok(refs)
