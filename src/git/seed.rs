@@ -37,6 +37,8 @@ pub(crate) struct RepoBaseline {
     pub(crate) filters: FilterTexts,
     /// The digest of each settings file and symbolic ref that the host had then, by its path below `.git`.
     pub(crate) settings: BTreeMap<String, Digest>,
+    /// The branches whose upstream the first staging wrote into its `config`.
+    pub(crate) tracking: BTreeSet<String>,
 }
 
 /// How the commits that the sandbox has checked out last reached the host.
@@ -130,7 +132,9 @@ impl Repo {
         let mut branches = self.refs("refs/heads/")?;
         let symbolic = self.symbolic_refs()?;
         let landmarks = self.landmarks(&head, &symbolic)?;
-        let settings_files = self.settings_files(sandbox_has_lfs);
+        let branch = head.branch.as_ref().and_then(RefName::branch);
+        let new_branch = branch.filter(|branch| before.is_some_and(|before| !before.tracking.contains(*branch)));
+        let settings_files = self.settings_files(new_branch, sandbox_has_lfs);
         let settings = fingerprints(&settings_files, &symbolic);
         // A partial clone has the blobs of its checkout, and maybe no others.
         let partial = self.is_partial();
@@ -201,7 +205,8 @@ impl Repo {
         let mut files = state.files();
         files.extend(symbolic_ref_files(&symbolic, &state));
         files.push((RelPath::ROOT.join("info"), GitFileContent::Folder));
-        files.extend(before.is_none().then(|| bytes("config", self.seed_config(&state))));
+        let tracking = before.map_or_else(|| self.tracking_branches(&state), |before| before.tracking.clone());
+        files.extend(before.is_none().then(|| bytes("config", self.seed_config(&tracking))));
         // A file that the host has not changed stays, with what the sandbox added to it.
         let is_sent = |name: &str| before.is_some_and(|before| before.settings.get(name) == settings.get(name));
         let to_send = settings_files.into_iter().filter(|(name, _)| *name == HOST_CONFIG || !is_sent(name));
@@ -214,6 +219,7 @@ impl Repo {
                 is_seeded: true,
                 operation: self.operation(),
                 settings,
+                tracking,
                 ..RepoBaseline::default()
             },
             files,

@@ -1,6 +1,6 @@
 //! The settings of a sandbox's repository: no hooks, no credentials, no path on the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
 use super::quoted;
@@ -60,25 +60,17 @@ impl Config {
 
 impl Repo {
     /// The `config` of a new sandbox repository.
-    pub(super) fn seed_config(&self, state: &RepoState) -> String {
+    pub(super) fn seed_config(&self, tracking: &BTreeSet<String>) -> String {
         let mut config = Config::default();
         // The include comes first, so that whatever `git config` adds in the sandbox overrides it.
         config.set("include", "path", HOST_CONFIG);
         config.0.push_str(&base_config(self.object_format()));
-        let origin = self.setting("remote.origin.url").as_deref().and_then(without_credentials);
-        if let Some(url) = &origin {
-            config.set_in("remote", "origin", "url", url);
+        if let Some(url) = self.origin_url() {
+            config.set_in("remote", "origin", "url", &url);
             config.set_in("remote", "origin", "fetch", "+refs/heads/*:refs/remotes/origin/*");
         }
-        for branch in state.refs.keys().filter_map(|name| name.branch()) {
-            let Some(upstream) = self.upstream(branch).filter(|name| state.refs.contains_key(name)) else { continue };
-            // A branch follows the ref itself where its remote stays behind.
-            let (remote, merged) = match upstream.as_str().strip_prefix("refs/remotes/origin/") {
-                Some(name) if origin.is_some() => ("origin", format!("refs/heads/{name}")),
-                _ => (".", upstream.to_string()),
-            };
-            config.set_in("branch", branch, "remote", remote);
-            config.set_in("branch", branch, "merge", &merged);
+        for branch in tracking {
+            self.add_upstream(&mut config, branch);
         }
         if self.work_dir.join(".gitmodules").exists() {
             config.set("submodule", "active", ".");
@@ -86,11 +78,38 @@ impl Repo {
         config.0
     }
 
+    /// The branches of `state` whose upstream it has too.
+    pub(super) fn tracking_branches(&self, state: &RepoState) -> BTreeSet<String> {
+        let has_upstream = |branch: &&str| self.upstream(branch).is_some_and(|name| state.refs.contains_key(&name));
+        state.refs.keys().filter_map(|name| name.branch()).filter(has_upstream).map(String::from).collect()
+    }
+
+    fn origin_url(&self) -> Option<String> {
+        without_credentials(&self.setting("remote.origin.url")?)
+    }
+
+    fn add_upstream(&self, config: &mut Config, branch: &str) {
+        let Some(upstream) = self.upstream(branch) else { return };
+        // A branch follows the ref itself where its remote stays behind.
+        let (remote, merged) = match upstream.as_str().strip_prefix("refs/remotes/origin/") {
+            Some(name) if self.origin_url().is_some() => ("origin", format!("refs/heads/{name}")),
+            _ => (".", upstream.to_string()),
+        };
+        config.set_in("branch", branch, "remote", remote);
+        config.set_in("branch", branch, "merge", &merged);
+    }
+
     /// The files that carry the host's settings, ignore rules and attributes, by their paths below `.git`.
-    pub(super) fn settings_files(&self, sandbox_has_lfs: bool) -> BTreeMap<&'static str, Vec<u8>> {
+    ///
+    /// `new_branch` is the branch that is checked out, if the sandbox's `config` has no upstream for it.
+    pub(super) fn settings_files(
+        &self,
+        new_branch: Option<&str>,
+        sandbox_has_lfs: bool,
+    ) -> BTreeMap<&'static str, Vec<u8>> {
         let [global_attributes, own_attributes] = self.outer_attributes();
         let mut files = BTreeMap::from([
-            (HOST_CONFIG, self.host_config(sandbox_has_lfs).into_bytes()),
+            (HOST_CONFIG, self.host_config(new_branch, sandbox_has_lfs).into_bytes()),
             (HOST_ATTRIBUTES, [NO_CONVERSION, &global_attributes].concat()),
             ("info/attributes", own_attributes),
             ("info/exclude", self.settings.outer_ignores().map(without_byte_order_mark).join(&b'\n')),
@@ -102,7 +121,7 @@ impl Repo {
         files
     }
 
-    fn host_config(&self, sandbox_has_lfs: bool) -> String {
+    fn host_config(&self, new_branch: Option<&str>, sandbox_has_lfs: bool) -> String {
         let mut config = Config::default();
         for (section, key, default) in COPIED_SETTINGS {
             config.set(section, key, &self.copied(&format!("{section}.{key}")).unwrap_or_else(|| default.into()));
@@ -117,6 +136,9 @@ impl Repo {
         // Git works from the top folder, so this path holds wherever the sandbox is mounted.
         config.set("core", "attributesFile", &format!(".git/{HOST_ATTRIBUTES}"));
         config.set("core", "excludesFile", "/dev/null");
+        if let Some(branch) = new_branch {
+            self.add_upstream(&mut config, branch);
+        }
         self.add_identity(&mut config);
         self.add_filters(&mut config, sandbox_has_lfs);
         config.0

@@ -9,14 +9,12 @@ use super::staying_tips;
 use crate::apply::{Displaced, RepoEdit};
 use crate::error::{IoContext, Result};
 use crate::git::Repo;
-use crate::git::index::Index;
 use crate::merge::text::{self, Overlap};
 use crate::merge::{self, Plan, Policy, Sides, file};
 use crate::plan::conversion::Conversion;
 use crate::plan::integrate::RepoPlan;
 use crate::plan::trees::TreeReader;
 use crate::plan::{Contents, Planning, file_changes, innermost};
-use crate::scan::Filters;
 use crate::store::History;
 use crate::store::rescued::RescuedFile;
 use crate::tree::{Blobs, Change, Digest, Entry, RelPath};
@@ -87,7 +85,6 @@ fn working_removals(plan: &Plan, judges: &BTreeMap<RelPath, Judge>, sides: &dyn 
             && !overridden.contains(path)
             && let Some((_, judge)) = innermost(judges, path)
             && judge.committed(path) != Some(content)
-            && !judge.is_clean_behind_filter(path)
         {
             removals.insert(path, Removal { path: path.clone(), version, successor: file(*new) });
         }
@@ -111,8 +108,6 @@ struct Judge<'a> {
     /// The changes of the run's earlier restores, newest first.
     earlier: &'a OnceCell<Vec<Vec<Change>>>,
     head: OnceCell<TreeReader<'a>>,
-    /// Only where a filter stayed on the host.
-    filtered: OnceCell<Option<(Filters, Index)>>,
     staged_history: OnceCell<Vec<TreeReader<'a>>>,
     staying_history: OnceCell<Vec<TreeReader<'a>>>,
 }
@@ -126,21 +121,9 @@ impl<'a> Judge<'a> {
         edit: &'a RepoEdit,
         earlier: &'a OnceCell<Vec<Vec<Change>>>,
     ) -> Self {
-        let (head, filtered, staged_history, staying_history) = Default::default();
+        let (head, staged_history, staying_history) = Default::default();
         let conversion = Conversion::new(planning, contents, folder, repo);
-        Self {
-            planning,
-            contents,
-            folder,
-            repo,
-            edit,
-            conversion,
-            earlier,
-            head,
-            filtered,
-            staged_history,
-            staying_history,
-        }
+        Self { planning, contents, folder, repo, edit, conversion, earlier, head, staged_history, staying_history }
     }
 
     /// The versions that only the index has, and that the plan replaces there.
@@ -165,18 +148,6 @@ impl<'a> Judge<'a> {
             }
         }
         Ok(removals)
-    }
-
-    /// Whether `path` is a filtered file that is as committed. No filter may run, so only the index's stat can tell.
-    fn is_clean_behind_filter(&self, path: &RelPath) -> bool {
-        let filtered = self.filtered.get_or_init(|| {
-            let texts = &self.planning.baseline.details.repos.get(self.folder)?.filters;
-            if texts.drivers.is_empty() { None } else { Some((Filters::new(texts), self.repo.index().ok()?)) }
-        });
-        let (Some((filters, index)), Some(inner)) = (filtered, path.strip_prefix(self.folder)) else { return false };
-        filters.cover(inner.as_bytes())
-            && index.get(&inner).and_then(Entry::content) == self.committed(path)
-            && self.planning.root.stat(path).ok().flatten().is_some_and(|stat| index.has_stat(&inner, &stat))
     }
 
     fn is_lost(&self, Removal { path, version, successor }: &Removal) -> Result<bool> {

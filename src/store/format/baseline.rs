@@ -104,6 +104,7 @@ mod v2 {
             operation: Option<Digest>,
             filters: FilterTexts,
             settings: Pairs<String, Digest>,
+            tracking: Vec<String>,
         }
         struct FilterTexts for scan::FilterTexts {
             drivers: Vec<String>,

@@ -90,7 +90,7 @@ fn history_reaches_the_merge_bases_and_symbolic_refs_travel() {
         w.on_host("git checkout -qb topic HEAD~22; fill t; commit; git branch -qu origin/old");
         assert!(warnings(&w.json(0, &["refresh", "r1"])).is_empty());
         let bases =
-            "git merge-base HEAD origin/HEAD; git merge-base HEAD origin/old; git rev-list --count HEAD..develop";
+            "git merge-base HEAD origin/HEAD; git merge-base HEAD @{upstream}; git rev-list --count HEAD..develop";
         assert_eq!(w.in_sandbox(bases), w.on_host(bases));
         w.in_sandbox("git fsck; git merge -q --no-edit develop");
         w.restore(0, &[]);
