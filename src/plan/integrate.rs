@@ -86,6 +86,10 @@ impl Integration<'_> {
         refs.land_others()?;
         refs.note_deletions()?;
         refs.write_into(&mut plan);
+        // Only a reflog needs a name, and reading the settings starts a process.
+        if !plan.edit.refs.is_empty() {
+            plan.edit.identity = self.repo.identity();
+        }
 
         let resets = self.index_resets(&plan)?;
         if plan.head != self.host.commit || !resets.is_empty() {
@@ -103,7 +107,6 @@ impl Integration<'_> {
             work_dir: self.result.path.clone(),
             git_dir: self.repo.git_dir().into(),
             common_dir: self.repo.common_dir().into(),
-            identity: self.repo.identity(),
             ..RepoEdit::default()
         };
         let arrival = match landing {

@@ -35,7 +35,7 @@ impl SparseCheckout {
 
 impl Repo {
     pub(crate) fn sparse_checkout(&self) -> Option<SparseCheckout> {
-        let is_on = ["true", "yes", "on", "1", ""].contains(&&*self.setting("core.sparseCheckout")?.to_lowercase());
+        let is_on = self.settings().flag("core.sparseCheckout")?;
         let text = outside::read_small(&self.git_dir().join("info/sparse-checkout"));
         is_on.then(|| SparseCheckout(gix_ignore::parse(&text, false).map(|(pattern, ..)| pattern).collect()))
     }

@@ -119,7 +119,7 @@ impl Repo {
         let message = format!(
             "With this --depth, the sandbox's history of {} stops short of the merge base with {}, so Git cannot \
              compare or merge them there. Stage without --depth to get it.",
-            self.work_dir.display(),
+            self.work_dir.components().as_path().display(),
             cut_off.join(" and ")
         );
         Ok((!cut_off.is_empty()).then_some(Warning { kind: WarningKind::MergeBaseMissing, message }))

@@ -49,6 +49,18 @@ fn without_a_git_program_the_usual_files_count() {
 }
 
 #[test]
+fn a_restore_of_files_alone_starts_no_git() {
+    locally(|w| {
+        w.diverge(PROJECT, "", "edit a 1 box; rm b; fill new");
+        w.on_host(
+            r#"mkdir ../bin; printf '#!/bin/sh\necho "$*" >>"$TOP/calls"\n' >../bin/git; chmod +x ../bin/git
+            PATH="$TOP/bin:$PATH" copyback restore; grep box a"#,
+        );
+        assert_eq!(w.lines("calls"), [""; 0]);
+    });
+}
+
+#[test]
 fn status_and_commits_equal_the_hosts_also_after_a_refresh() {
     both_ways(|w| {
         w.on_host(
@@ -106,7 +118,7 @@ fn an_explicit_depth_holds_and_every_report_of_the_staging_warns_once() {
         assert_eq!(w.in_sandbox("git rev-list --count main"), "2");
         assert_eq!(warnings(&w.json(0, &["refresh", "r1"])), ["merge_base_missing"]);
         assert_eq!(
-            warnings(&w.json(16, &["run", "--review", "--depth", "2", "--", "touch", "new"])),
+            warnings(&w.json(125, &["run", "--review", "--depth", "2", "--", "touch", "new"])),
             ["merge_base_missing"]
         );
         assert_eq!(w.cli(&["run", "--depth", "2", "--", "true"]).stderr.matches("merge base").count(), 1);
