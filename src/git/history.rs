@@ -18,6 +18,8 @@ const MANY_OBJECTS: usize = 200;
 pub(super) struct Selection {
     pub(super) ids: Vec<Digest>,
     seen: HashSet<Digest>,
+    /// Whether it leaves out objects that a partial clone lacks.
+    pub(super) has_gaps: bool,
 }
 
 impl Selection {
@@ -76,14 +78,23 @@ impl Repo {
             if others.contains(&id) || !walked.insert((id, others.clone())) {
                 continue;
             }
+            if self.is_left_out(id) {
+                into.has_gaps = true;
+                continue;
+            }
             into.add(id);
-            let others = others.into_iter().map(|other| self.tree(Some(other))).collect::<Result<Vec<_>>>()?;
+            let others = others
+                .into_iter()
+                .filter(|other| !self.is_left_out(*other))
+                .map(|other| self.tree(Some(other)))
+                .collect::<Result<Vec<_>>>()?;
             for (name, node) in self.tree(Some(id))? {
                 let mut beside = others.iter().filter_map(|other| other.get(&name));
                 match node.entry {
                     Entry::Dir => next.push((node.id, beside.filter_map(|other| other.subtree()).collect())),
                     Entry::Submodule(_) => {}
                     _ if beside.any(|other| other.entry.content() == Some(node.id)) => {}
+                    _ if self.is_left_out(node.id) => into.has_gaps = true,
                     _ => _ = into.add(node.id),
                 }
             }

@@ -11,6 +11,7 @@ pub(crate) mod lfs;
 mod objects;
 mod outside;
 mod own_refs;
+mod partial;
 mod patch;
 mod plain_pack;
 mod quarantine;

@@ -10,6 +10,7 @@ use git2::ObjectType;
 use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
 use super::objects::{Commit, tag_target};
+use super::partial::Absent;
 use super::{Repo, RepoState, trees};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, Entry, ObjectFormat, is_git_alias, printable};
@@ -49,7 +50,9 @@ impl Repo {
         ids.extend(self.imported_before(&had, staged).unwrap_or_default());
         self.borrow_objects(quarantine)?;
         let mut inspection = Inspection::default();
-        ids.iter().try_for_each(|id| self.inspect(*id, shallow, &mut inspection))?;
+        let mut absent = Absent::default();
+        ids.iter().try_for_each(|id| self.inspect(*id, shallow, &mut inspection, &mut absent))?;
+        self.require_promised(absent, staged)?;
         inspection.prerequisites.retain(|id| !ids.contains(id));
         Ok(inspection)
     }
@@ -72,14 +75,22 @@ impl Repo {
         self.backend.borrow_objects(quarantine)
     }
 
-    fn inspect(&self, id: Digest, shallow: &BTreeSet<Digest>, found: &mut Inspection) -> Result<()> {
+    fn inspect(
+        &self,
+        id: Digest,
+        shallow: &BTreeSet<Digest>,
+        found: &mut Inspection,
+        absent: &mut Absent,
+    ) -> Result<()> {
         self.check()?;
         let damaged = || Error::new(Reason::BadBundle, format!("the sandbox's object {id} is malformed"));
         match self.header(id).ok_or_else(damaged)? {
             (_, ObjectType::Commit) => {
                 let commit = Commit::parse(&self.read(id)?).ok_or_else(damaged)?;
-                self.require(commit.tree)?;
-                if self.header(commit.tree).is_none_or(|(_, kind)| kind != ObjectType::Tree) {
+                if self.is_left_out(commit.tree) {
+                    absent.add(commit.tree, ObjectType::Tree);
+                } else if self.header(commit.tree).is_none_or(|(_, kind)| kind != ObjectType::Tree) {
+                    self.require(commit.tree)?;
                     return Err(damaged());
                 }
                 found.commits.insert(id);
@@ -109,7 +120,9 @@ impl Repo {
                         Entry::Dir => ObjectType::Tree,
                         Entry::File(..) | Entry::Link(_) => ObjectType::Blob,
                     };
-                    if self.header(node.id).is_none_or(|(_, kind)| kind != expected) {
+                    if self.is_left_out(node.id) {
+                        absent.add(node.id, expected);
+                    } else if self.header(node.id).is_none_or(|(_, kind)| kind != expected) {
                         self.require(node.id)?;
                         return Err(unsafe_tree(&format!("`{}` as the wrong kind of object", printable(&name))));
                     }

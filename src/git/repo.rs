@@ -1,5 +1,6 @@
 //! Opening a repository, and its refs.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
@@ -23,6 +24,7 @@ pub(crate) struct Repo {
     pub(super) control: Option<Control>,
     pub(super) disk: Disk,
     pub(super) settings: Settings,
+    pub(super) is_partial: OnceCell<bool>,
 }
 
 impl Repo {
@@ -72,9 +74,13 @@ impl Repo {
     }
 
     pub(crate) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
-        let settings = Settings::of_repository(git_dir, work_dir);
+        Self::open_with(git_dir, work_dir, Settings::of_repository(git_dir, work_dir))
+    }
+
+    pub(super) fn open_with(git_dir: &Path, work_dir: &Path, settings: Settings) -> Result<Self> {
         let backend = backend::open(git_dir, work_dir, &settings)?;
-        Ok(Self { backend, settings, work_dir: work_dir.into(), control: None, disk: Disk::default() })
+        let is_partial = OnceCell::new();
+        Ok(Self { backend, settings, is_partial, work_dir: work_dir.into(), control: None, disk: Disk::default() })
     }
 
     /// Makes objects and Copyback's own refs go through `disk`.
@@ -184,12 +190,6 @@ impl Repo {
 
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
         RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
-    }
-
-    /// Whether some objects are only promised by a remote.
-    pub(super) fn is_partial(&self) -> bool {
-        let mut packs = fs::read_dir(self.common_dir().join("objects/pack")).into_iter().flatten().flatten();
-        packs.any(|file| file.file_name().as_bytes().ends_with(b".promisor"))
     }
 
     /// Whether a merge, rebase or the like is under way.

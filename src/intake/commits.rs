@@ -70,6 +70,10 @@ impl Intake<'_> {
                     }
                     outcome => outcome,
                 };
+                if outcome.as_ref().is_err_and(|error| is_out_of_reach(error, &found, self.staged(path))) && !is_given {
+                    saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
+                    return Ok(Imported::default());
+                }
                 let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
                 note_omissions(&found, saved);
                 let worktrees = found.worktrees.into_keys().collect();
@@ -109,6 +113,7 @@ impl Intake<'_> {
     fn check(&self, path: &RelPath, found: &Found, is_given: bool, saved: &mut Saved) -> Result<Vec<RelPath>> {
         let staged = self.staged(path).cloned().unwrap_or_default();
         let mut result = RepoResult { path: path.clone(), state: staged.clone(), ..RepoResult::default() };
+        result.has_reftable = found.has_reftable;
         result.state.head.branch = found.branch.clone();
         take_standing(&mut result.state, found);
         let Some(bundle) = &found.bundle else {
@@ -192,6 +197,16 @@ fn leave_out_other_format(path: &RelPath, format: ObjectFormat, is_given: bool, 
     }
     saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
     Ok(())
+}
+
+/// Whether commits cannot come back however often we try: they need objects that only a remote has, or they are
+/// in a new repository that the host has no Git for.
+fn is_out_of_reach(error: &Error, found: &Found, staged: Option<&RepoState>) -> bool {
+    match error.reason() {
+        Reason::MissingPrerequisite => found.is_partial,
+        Reason::UnsupportedRepository => staged.is_none(),
+        _ => false,
+    }
 }
 
 fn note_omissions(found: &Found, saved: &mut Saved) {

@@ -110,7 +110,9 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
     }
     let has_stranded_git_work = note_stranded_repositories(&mut baseline, saved);
     for (path, repo) in &mut baseline.details.repos {
-        if has_commits || has_stranded_git_work || unfinished.is_some() || is_repository_lost(saved, path) {
+        let has_reftable = saved.repos.iter().any(|result| result.path == *path && result.has_reftable);
+        let is_unlike_ours = has_reftable || is_repository_lost(saved, path);
+        if has_commits || has_stranded_git_work || unfinished.is_some() || is_unlike_ours {
             repo.is_seeded = false;
         }
     }

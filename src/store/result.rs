@@ -26,6 +26,8 @@ pub(crate) struct RepoResult {
     pub(crate) state: RepoState,
     /// As its bundle says, and so known only if it has one.
     pub(crate) format: ObjectFormat,
+    /// Whether the sandbox keeps its refs in a reftable, which a refresh cannot add to.
+    pub(crate) has_reftable: bool,
     /// The result's folder that holds the new objects, if there are any.
     pub(crate) objects: Option<String>,
     pub(crate) inspection: Inspection,

@@ -6,11 +6,15 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::reftable;
 use crate::control::{Control, random_name};
 use crate::disk::Root;
-use crate::error::{IoContext, Result};
-use crate::git::{Head, Repo, RepoState};
-use crate::tree::{FileType, RelPath, Stat};
+use crate::error::{IoContext, Reason, Result};
+use crate::git::backend::declared_formats;
+use crate::git::format::base_config;
+use crate::git::partial::is_promisor_mark;
+use crate::git::{Head, RefFormat, Repo, RepoState, Settings};
+use crate::tree::{FileType, ObjectFormat, RelPath, Stat};
 
 /// No list of refs and no index is larger.
 const LARGEST_FILE: u64 = 512 << 20;
@@ -40,11 +44,29 @@ impl LocalSandbox<'_> {
         Folder { root: self.root, path, control: self.control }
     }
 
-    /// Opens the objects of `git_dir`. libgit2 gets a Git folder of ours, and never sees the sandbox's settings.
+    /// Opens the objects of a repository. The back end gets a Git folder of ours, and never sees the sandbox's settings.
     ///
-    /// `None` if there is a link or a pipe among them, or if they cannot be listed.
-    pub(super) fn open_objects(&self, git_dir: &Folder, state: &RepoState) -> Result<Option<Repo>> {
-        let objects = git_dir.child("objects");
+    /// `None` if there is a link or a pipe among them, if they cannot be listed, or if no back end reads their format.
+    pub(super) fn open_objects(&self, stored: &Stored, state: &RepoState) -> Result<Option<Repo>> {
+        let Some(own) = self.lay_out(stored)? else { return Ok(None) };
+        fs::write(own.join("shallow"), state.shallow_file()).doing("create", &own)?;
+        let repo = self.open_own(&own)?;
+        Ok(repo.map(|repo| Repo { is_partial: stored.is_partial().into(), ..repo }))
+    }
+
+    /// Opens a copy of the reftable in `git_dir`, which is the repository's own Git folder or that of a worktree.
+    pub(super) fn open_tables(&self, stored: &Stored, git_dir: &Folder) -> Result<Option<Repo>> {
+        let Some(own) = self.lay_out(stored)? else { return Ok(None) };
+        let extension = "[core]\n\trepositoryformatversion = 1\n[extensions]\n\trefstorage = reftable\n";
+        fs::write(own.join("config"), base_config(stored.object_format) + extension).doing("create", &own)?;
+        fs::write(own.join("shallow"), stored.git_dir.read("shallow").unwrap_or_default()).doing("create", &own)?;
+        reftable::copy_tables(git_dir, &own).doing("copy the sandbox's refs to", &own)?;
+        self.open_own(&own)
+    }
+
+    /// Makes a Git folder of ours that has the repository's objects and nothing else.
+    fn lay_out(&self, stored: &Stored) -> Result<Option<PathBuf>> {
+        let objects = stored.git_dir.child("objects");
         if !objects.is_plain_folder() {
             return Ok(None);
         }
@@ -52,11 +74,38 @@ impl LocalSandbox<'_> {
         let lay_out = || {
             fs::create_dir_all(own.join("refs"))?;
             fs::write(own.join("HEAD"), Head::default().file())?;
-            fs::write(own.join("shallow"), state.shallow_file())?;
+            fs::write(own.join("config"), base_config(stored.object_format))?;
             lend_objects(&self.real_path.join(objects.path.as_path()), &own.join("objects"))
         };
         lay_out().doing("create", &own)?;
-        Ok(Some(Repo::open_at(&own, &own)?.with_settings(&crate::git::Settings::none(&own)).watched(self.control)))
+        Ok(Some(own))
+    }
+
+    fn open_own(&self, own: &Path) -> Result<Option<Repo>> {
+        match Repo::open_with(own, own, Settings::none(own)) {
+            Err(error) if error.reason() == Reason::UnsupportedRepository => Ok(None),
+            opened => Ok(Some(opened?.watched(self.control))),
+        }
+    }
+}
+
+/// A repository's Git folder, and the formats that it declares.
+pub(super) struct Stored<'a> {
+    pub(super) git_dir: &'a Folder<'a>,
+    pub(super) object_format: ObjectFormat,
+    pub(super) ref_format: RefFormat,
+}
+
+impl<'a> Stored<'a> {
+    /// `None` if the formats are unknown, or if it borrows objects, which may be anywhere on the host.
+    pub(super) fn find(git_dir: &'a Folder<'a>) -> Option<Self> {
+        let (object_format, ref_format) = declared_formats(&git_dir.read("config").unwrap_or_default())?;
+        (!git_dir.has("objects/info/alternates")).then_some(Self { git_dir, object_format, ref_format })
+    }
+
+    fn is_partial(&self) -> bool {
+        let packs = self.git_dir.child("objects/pack").entries().unwrap_or_default();
+        packs.iter().any(|(path, _)| is_promisor_mark(path.name()))
     }
 }
 

@@ -1,8 +1,9 @@
-//! Bundling a local sandbox's commits. Nothing of the sandbox's runs: no `git`, so none of its hooks or settings.
+//! Bundling a local sandbox's commits. No `git` runs in its Git folder, so none of its hooks or settings apply.
 
 mod folder;
 mod modules;
 mod refs;
+mod reftable;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,11 +12,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::plain_pack::plain_pack;
-use super::{RefName, Repo, RepoState};
+use super::{RefFormat, RefName, Repo, RepoState};
 use crate::error::{IoContext, Result};
 use crate::tree::{Digest, FileType, RelPath};
-use folder::Folder;
 pub(crate) use folder::LocalSandbox;
+use folder::{Folder, Stored};
 use refs::Refs;
 use worktrees::Worktrees;
 
@@ -55,6 +56,9 @@ pub(crate) struct Found {
     pub(crate) exclude: Vec<u8>,
     /// Whether one of its worktrees stopped in a rebase, merge or the like.
     pub(crate) is_mid_operation: bool,
+    /// Whether it is a partial clone, whose bundle leaves out what it lacks.
+    pub(crate) is_partial: bool,
+    pub(crate) has_reftable: bool,
     /// Its linked worktrees, by their paths in the sandbox.
     pub(crate) worktrees: BTreeMap<RelPath, Worktree>,
     /// The submodules' Git folders inside its own, each with every tip that their remotes lack.
@@ -110,16 +114,6 @@ fn locate<'a>(sandbox: &'a LocalSandbox, work_dir: &RelPath) -> Result<Folder<'a
     Ok(git_dir)
 }
 
-/// Whether the repository has other refs or ids than we read, or borrows objects, which may be anywhere on the host.
-fn is_foreign_format(git_dir: &Folder) -> bool {
-    let config = git_dir.read("config").unwrap_or_default().to_ascii_lowercase();
-    let is_foreign_setting = |line: &[u8]| {
-        let setting: Vec<_> = line.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
-        matches!(&setting[..], b"objectformat=sha256" | b"refstorage=reftable")
-    };
-    git_dir.has("objects/info/alternates") || config.split(|&byte| byte == b'\n').any(is_foreign_setting)
-}
-
 fn export_git_folder(
     sandbox: &LocalSandbox,
     work_dir: &RelPath,
@@ -127,16 +121,16 @@ fn export_git_folder(
     wanted: &Wanted,
     bundle: &Path,
 ) -> Result<Export> {
-    if is_foreign_format(git_dir) {
-        return Ok(Export::Unread);
-    }
-    let Ok(refs) = git_dir.read("config").and_then(|_| Refs::read(git_dir)) else { return Ok(Export::Unusable) };
+    let Some(stored) = &Stored::find(git_dir) else { return Ok(Export::Unread) };
+    let Ok(refs) = git_dir.read("config").and_then(|_| Refs::read(sandbox, stored, git_dir)) else {
+        return Ok(Export::Unusable);
+    };
     let Ok(mut state) = refs.state(git_dir) else { return Ok(Export::Unusable) };
-    let Some(repo) = sandbox.open_objects(git_dir, &state)? else { return Ok(Export::Unusable) };
+    let Some(repo) = sandbox.open_objects(stored, &state)? else { return Ok(Export::Unusable) };
     if state.head.commit.is_some_and(|tip| !repo.is_commit(tip)) {
         return Ok(Export::Unusable);
     }
-    let worktrees = Worktrees { sandbox, work_dir, git_dir, refs: &refs, repo: &repo };
+    let worktrees = Worktrees { sandbox, work_dir, stored, refs: &refs, repo: &repo };
     let Ok(found) = look_beyond_refs(&worktrees, &mut state) else { return Ok(Export::Unusable) };
     if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
         return Ok(Export::Found(Box::new(found)));
@@ -146,12 +140,15 @@ fn export_git_folder(
 
 /// Adds the commits that no ref leads to to `state`, and gives all else that is to be known of the repository.
 fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<Found> {
-    let Worktrees { sandbox, work_dir, git_dir, refs, repo } = *worktrees;
+    let Worktrees { sandbox, work_dir, stored, refs, repo } = *worktrees;
+    let git_dir = stored.git_dir;
     let mut found = Found {
         branch: state.head.branch.clone(),
         shallow: state.shallow.clone(),
         exclude: git_dir.read("info/exclude").unwrap_or_default(),
-        is_mid_operation: refs::is_mid_operation(git_dir),
+        is_mid_operation: refs.is_mid_operation(git_dir),
+        is_partial: repo.is_partial(),
+        has_reftable: stored.ref_format == RefFormat::Reftable,
         ..Found::default()
     };
     if !refs.broken.is_empty() {
@@ -161,7 +158,7 @@ fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<
     if git_dir.has("rebase-apply/applying") {
         found.left_behind.push(work_dir.join(".git/rebase-apply"));
     }
-    refs::add_operation_tips(git_dir, repo, state)?;
+    refs::add_operation_tips(git_dir, refs, repo, state)?;
     worktrees.read(state, &mut found)?;
     modules::read(sandbox, work_dir, git_dir, &mut found);
     Ok(found)

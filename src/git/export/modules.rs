@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::folder::{Folder, LocalSandbox};
+use super::Found;
+use super::folder::{Folder, LocalSandbox, Stored};
 use super::refs::Refs;
-use super::{Found, is_foreign_format};
 use crate::tree::{Digest, RelPath};
 
 /// Notes in `found` each submodule's Git folder below `git_dir`, which belongs to the repository in `work_dir`.
@@ -35,12 +35,10 @@ pub(super) fn read(sandbox: &LocalSandbox, work_dir: &RelPath, git_dir: &Folder,
 
 /// The tips that no remote-tracking branch leads to. `None` if the repository cannot be read.
 fn unpublished_tips(sandbox: &LocalSandbox, git_dir: &Folder) -> Option<BTreeSet<Digest>> {
-    if is_foreign_format(git_dir) {
-        return None;
-    }
-    let refs = Refs::read(git_dir).ok().filter(|refs| refs.broken.is_empty())?;
+    let stored = Stored::find(git_dir)?;
+    let refs = Refs::read(sandbox, &stored, git_dir).ok().filter(|refs| refs.broken.is_empty())?;
     let state = refs.state(git_dir).ok()?;
-    let repo = sandbox.open_objects(git_dir, &state).ok()??;
+    let repo = sandbox.open_objects(&stored, &state).ok()??;
     let remote = state.refs.iter().filter(|(name, _)| name.as_str().starts_with("refs/remotes/"));
     let published = repo.history_of(remote.map(|(_, id)| *id), &state.shallow).ok()?;
     let is_published = |tip: &Digest| repo.peel(*tip).is_ok_and(|(_, commit)| published.contains(&commit));

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
-use super::folder::Folder;
-use crate::git::{Head, RefName, Repo, RepoState};
+use super::folder::{Folder, LocalSandbox, Stored};
+use super::reftable;
+use crate::git::{Head, RefFormat, RefName, Repo, RepoState};
 use crate::tree::Digest;
 
 /// One of these exists while a rebase, `am`, merge, cherry-pick, revert or bisect is under way.
@@ -34,10 +35,33 @@ pub(super) struct Refs {
     symbolic: BTreeMap<Vec<u8>, Vec<u8>>,
     /// The loose refs that are no regular file, or that hold no id.
     pub(super) broken: Vec<Vec<u8>>,
+    /// What a reftable holds in place of files such as `HEAD`, as the text of those.
+    pub(super) in_tables: BTreeMap<&'static str, Vec<u8>>,
+    /// The stashes that a reftable holds.
+    pub(super) stashes: Vec<Digest>,
 }
 
 impl Refs {
-    pub(super) fn read(git_dir: &Folder) -> io::Result<Self> {
+    /// Reads the refs in `git_dir`, which is the repository's own Git folder or that of a worktree.
+    pub(super) fn read(sandbox: &LocalSandbox, stored: &Stored, git_dir: &Folder) -> io::Result<Self> {
+        if stored.ref_format == RefFormat::Files {
+            return Self::read_files(git_dir);
+        }
+        let copy = sandbox.open_tables(stored, git_dir).map_err(io::Error::other)?;
+        reftable::read(&copy.ok_or(ErrorKind::Unsupported)?).map_err(io::Error::other)
+    }
+
+    /// The text of a file in `git_dir`, whose refs these are, or of the ref that takes its place.
+    pub(super) fn text(&self, git_dir: &Folder, name: &str) -> io::Result<Vec<u8>> {
+        self.in_tables.get(name).map_or_else(|| git_dir.read(name), |text| Ok(text.clone()))
+    }
+
+    /// Whether the worktree whose refs these are, in `git_dir`, is in the middle of an operation.
+    pub(super) fn is_mid_operation(&self, git_dir: &Folder) -> bool {
+        has_operation_files(git_dir) || OPERATION_MARKS.iter().any(|mark| self.in_tables.contains_key(mark))
+    }
+
+    fn read_files(git_dir: &Folder) -> io::Result<Self> {
         let mut refs = Self::default();
         for line in lines(&git_dir.read("packed-refs")?).filter(|line| !matches!(line, [b'#' | b'^', ..])) {
             let (id, name) = memchr::memchr(b' ', line).map(|at| line.split_at(at)).ok_or(ErrorKind::InvalidData)?;
@@ -53,7 +77,7 @@ impl Refs {
         Ok(refs)
     }
 
-    fn add_loose(&mut self, name: Vec<u8>, text: &[u8]) {
+    pub(super) fn add_loose(&mut self, name: Vec<u8>, text: &[u8]) {
         self.direct.remove(&name);
         if let Some(target) = text.strip_prefix(b"ref:") {
             self.symbolic.insert(name, target.trim_ascii().to_vec());
@@ -64,9 +88,8 @@ impl Refs {
         }
     }
 
-    /// What the `HEAD` in `git_dir` has checked out. A branch whose name cannot be used counts as none.
-    pub(super) fn head(&self, git_dir: &Folder) -> io::Result<Head> {
-        let text = git_dir.read("HEAD")?;
+    /// What a `HEAD` with this text has checked out. A branch whose name cannot be used counts as none.
+    pub(super) fn head(&self, text: &[u8]) -> io::Result<Head> {
         let Some(mut name) = text.strip_prefix(b"ref:").map(<[u8]>::trim_ascii) else {
             let commit = Digest::from_hex(text.trim_ascii()).ok_or(ErrorKind::InvalidData)?;
             return Ok(Head { branch: None, commit: Some(commit) });
@@ -88,25 +111,25 @@ impl Refs {
             let id = words(line).nth(1).and_then(Digest::from_hex);
             refs.extend(id.map(|id| (RefName::stash(id), id)));
         }
+        refs.extend(self.stashes.iter().map(|id| (RefName::stash(*id), *id)));
         let shallow = RepoState::parse_shallow(&git_dir.read("shallow")?);
-        Ok(RepoState { head: self.head(git_dir)?, refs, shallow, ..RepoState::default() })
+        Ok(RepoState { head: self.head(&self.text(git_dir, "HEAD")?)?, refs, shallow, ..RepoState::default() })
     }
 }
 
-/// Whether the worktree whose `HEAD` is in `git_dir` is in the middle of an operation.
-pub(super) fn is_mid_operation(git_dir: &Folder) -> bool {
+pub(super) fn has_operation_files(git_dir: &Folder) -> bool {
     OPERATION_MARKS.iter().any(|mark| git_dir.has(mark))
 }
 
 /// Adds one worktree's autostashes, and the commits of its unfinished operation, to `state`.
-pub(super) fn add_operation_tips(git_dir: &Folder, repo: &Repo, state: &mut RepoState) -> io::Result<()> {
+pub(super) fn add_operation_tips(git_dir: &Folder, refs: &Refs, repo: &Repo, state: &mut RepoState) -> io::Result<()> {
     for file in AUTOSTASHES {
-        let stashes = commits_named_in(&git_dir.read(file)?, repo);
+        let stashes = commits_named_in(&refs.text(git_dir, file)?, repo);
         state.refs.extend(stashes.into_iter().map(|id| (RefName::stash(id), id)));
     }
-    if is_mid_operation(git_dir) {
+    if refs.is_mid_operation(git_dir) {
         for file in OPERATION_COMMITS {
-            for id in commits_named_in(&git_dir.read(file)?, repo) {
+            for id in commits_named_in(&refs.text(git_dir, file)?, repo) {
                 state.add_detached(id);
             }
         }

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::folder::{Folder, LocalSandbox, resolve};
-use super::refs::{Refs, add_operation_tips, is_mid_operation};
+use super::folder::{Folder, LocalSandbox, Stored, resolve};
+use super::refs::{Refs, add_operation_tips, has_operation_files};
 use super::{Found, Worktree};
 use crate::disk::{Disk, Root};
 use crate::error::{IoContext, Result};
@@ -18,7 +18,7 @@ pub(super) struct Worktrees<'a> {
     pub(super) sandbox: &'a LocalSandbox<'a>,
     /// The repository's own working folder.
     pub(super) work_dir: &'a RelPath,
-    pub(super) git_dir: &'a Folder<'a>,
+    pub(super) stored: &'a Stored<'a>,
     pub(super) refs: &'a Refs,
     pub(super) repo: &'a Repo,
 }
@@ -26,10 +26,13 @@ pub(super) struct Worktrees<'a> {
 impl Worktrees<'_> {
     /// Adds each worktree's commits to `state`, and the verdict on its files to `found`.
     pub(super) fn read(&self, state: &mut RepoState, found: &mut Found) -> io::Result<()> {
-        for (path, _) in self.git_dir.child("worktrees").entries()? {
+        for (path, _) in self.stored.git_dir.child("worktrees").entries()? {
             let record = self.sandbox.folder(path);
-            found.is_mid_operation |= is_mid_operation(&record);
-            let head = self.add_tips(&record, state).ok().filter(|_| !is_mid_operation(&record));
+            let own_refs = Refs::read(self.sandbox, self.stored, &record).ok();
+            let is_mid_operation =
+                own_refs.as_ref().map_or_else(|| has_operation_files(&record), |refs| refs.is_mid_operation(&record));
+            found.is_mid_operation |= is_mid_operation;
+            let head = own_refs.and_then(|refs| self.add_tips(&record, refs, state).ok()).filter(|_| !is_mid_operation);
             let is_clean = |root: &Root| {
                 head.as_ref().is_some_and(|head| self.is_clean(&record, head, root, &found.exclude).unwrap_or(false))
             };
@@ -53,10 +56,9 @@ impl Worktrees<'_> {
         Ok(())
     }
 
-    fn add_tips(&self, record: &Folder, state: &mut RepoState) -> io::Result<Head> {
-        add_operation_tips(record, self.repo, state)?;
-        let head = self.refs.head(record)?;
-        let own_refs = Refs::read(record)?;
+    fn add_tips(&self, record: &Folder, own_refs: Refs, state: &mut RepoState) -> io::Result<Head> {
+        add_operation_tips(record, &own_refs, self.repo, state)?;
+        let head = self.refs.head(&own_refs.text(record, "HEAD")?)?;
         for id in own_refs.direct.into_values().chain(head.commit) {
             if !self.repo.has(id) {
                 return Err(io::ErrorKind::InvalidData.into());

@@ -14,6 +14,8 @@ pub(super) fn parse(notes: &[u8]) -> Result<Found> {
         let path = RelPath::normalize(&path[1..]).map_err(|_| corrupt())?;
         match kind {
             b"operation" => found.is_mid_operation = true,
+            b"reftable" => found.has_reftable = true,
+            b"partial" => found.is_partial = true,
             _ if path.is_root() => return Err(corrupt()),
             b"clean" => _ = found.worktrees.entry(path).or_insert(Worktree::Clean),
             b"unproved" => _ = found.worktrees.insert(path, Worktree::Unproved),

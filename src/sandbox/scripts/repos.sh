@@ -43,6 +43,18 @@ bundle_opening() {
   esac
 }
 
+# Prints a pack of the revisions in `$tmp/revs`. That of a partial clone leaves out what the clone lacks.
+pack_revs() {
+  set -- "$git_dir"/objects/pack/*.promisor
+  if [ -e "$1" ]; then
+    note partial .
+    g rev-list --objects --missing=allow-any --stdin <"$tmp/revs" >"$tmp/objects" &&
+      g pack-objects -q --delta-base-offset --stdout <"$tmp/objects"
+  else
+    g pack-objects -q --revs --thin --delta-base-offset --stdout <"$tmp/revs"
+  fi
+}
+
 # Runs in the repository's folder, and prints what became of it.
 export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
@@ -62,12 +74,14 @@ export_repo() {
   g symbolic-ref -q HEAD >"$reply.branch" 2>/dev/null
   g for-each-ref --format='%(objectname) %(refname) %(symref)' >"$tmp/refs" 2>"$tmp/warnings" || { echo unusable; return; }
   if [ -s "$tmp/warnings" ] && grep broken "$tmp/warnings" | grep -qv '/HEAD$'; then note left "$folder/.git/refs"; fi
+  [ ! -d "$git_dir/reftable" ] || note reftable .
   [ ! -e "$git_dir/rebase-apply/applying" ] || note left "$folder/.git/rebase-apply"
   {
     # A symbolic ref is followed by its target, and is dropped by that.
     sed -e '/ $/!d' -e 's/ $//' -e 's#^\([0-9a-f]*\) refs/stash$#\1 refs/stashes/\1#' "$tmp/refs"
     [ -z "$tip" ] || echo "$tip HEAD"
     [ ! -f "$git_dir/logs/refs/stash" ] || sed 's#^[0-9a-f]* \([0-9a-f]*\) .*#\1 refs/stashes/\1#' "$git_dir/logs/refs/stash"
+    [ ! -d "$git_dir/reftable" ] || g rev-list --walk-reflogs refs/stash -- | sed 's#.*#& refs/stashes/&#'
     beyond_refs
   } 2>/dev/null | sort -u >"$tmp/lines"
   # A line that a filter dropped would read as "nothing new".
@@ -77,8 +91,7 @@ export_repo() {
 
   [ ! -f "$git_dir/shallow" ] || cat "$git_dir/shallow" >"$reply.shallow"
   { sed 's/ .*//' "$tmp/lines" && present "$ask.also" && present "$ask.have" '^'; } >"$tmp/revs"
-  if { bundle_opening && cat "$tmp/lines" && echo &&
-    g pack-objects -q --revs --thin --delta-base-offset --stdout <"$tmp/revs"; } >"$reply.bundle"; then
+  if { bundle_opening && cat "$tmp/lines" && echo && pack_revs; } >"$reply.bundle"; then
     echo found
   else
     rm -f "$reply.bundle"

@@ -4,9 +4,15 @@
 # Tells the host a fact about a path. The kinds are listed in `remote/repo_notes.rs`.
 note() { printf '%s %s\0' "$1" "$2" >>"$reply.notes"; }
 
+# Prints the commit of a ref such as CHERRY_PICK_HEAD, if the Git folder keeps it in a reftable and not in a file.
+in_reftable() {
+  [ -d "$1/reftable" ] || return
+  case $2 in CHERRY_PICK_HEAD | REVERT_HEAD | MERGE_AUTOSTASH) git --git-dir="$1" rev-parse -q --verify "$2" ;; *) return 1 ;; esac
+}
+
 is_mid_operation() {
   for sign in rebase-merge rebase-apply MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD sequencer BISECT_START; do
-    [ ! -e "$1/$sign" ] || return 0
+    if [ -e "$1/$sign" ] || in_reftable "$1" $sign >/dev/null; then return 0; fi
   done
   return 1
 }
@@ -16,6 +22,7 @@ commits_in() {
   within=$1
   shift
   for file; do
+    in_reftable "$within" "$file"
     [ ! -f "$within/$file" ] || sed -n -e 's/^pick //' -e 's/^revert //' -e 's/^\([0-9a-f]\{4,\}\)\( .*\)\{0,1\}$/\1/p' "$within/$file" |
       g cat-file --batch-check | sed -n 's/ commit .*//p'
   done
@@ -28,7 +35,7 @@ detached() {
 
 # Prints ref lines for one worktree's autostashes and unfinished operation.
 operation_tips() {
-  is_mid_operation "$1" || [ -f "$1/MERGE_AUTOSTASH" ] || return 0
+  is_mid_operation "$1" || [ -f "$1/MERGE_AUTOSTASH" ] || [ -d "$1/reftable" ] || return 0
   commits_in "$1" rebase-merge/autostash rebase-apply/autostash MERGE_AUTOSTASH | sed 's#.*#& refs/stashes/&#'
   is_mid_operation "$1" || return 0
   note operation .

@@ -46,6 +46,7 @@ mod v2 {
             path: Bytes,
             state: RepoState,
             format: ObjectFormat,
+            has_reftable: bool,
             objects: Option<String>,
             inspection: Inspection,
             lfs: Pairs<Pointer, Digest>,

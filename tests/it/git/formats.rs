@@ -1,7 +1,7 @@
 //! Line-ending conversion, Git LFS, and repositories in formats that libgit2 does not read.
 
 use crate::support::git::{PROJECT, warnings};
-use crate::support::{Way, World, both_ways};
+use crate::support::{RUN, Way, World, both_ways};
 
 const LOST_POINTER: &str = r"printf 'version https://git-lfs.github.com/spec/v1\noid sha256:%064d\nsize 5000\n' 7 >big";
 const PARTIAL: &str =
@@ -57,23 +57,109 @@ fn lfs_files_keep_their_bytes_and_every_version_arrives() {
 }
 
 #[test]
-fn unreadable_repositories_are_refused_at_stage_and_work_without_git() {
-    // Written by hand, since only a recent Git can make one.
-    let reftable = "git config core.repositoryFormatVersion 1; git config extensions.refStorage reftable";
-    for (cause, setup) in [
-        ("reftable", format!("{PROJECT}; {reftable}")),
-        ("SHA-256", "git init -q --object-format=sha256; fill a; commit".into()),
-        ("partial clone", format!("{PARTIAL} --sparse")),
-    ] {
-        let w = World::new(Way::Local);
-        w.on_host(&format!("{setup}; echo '*.log' >.gitignore; echo secret >>.git/info/exclude; fill secret x.log"));
-        let refused = w.cli(&["stage"]);
-        assert_eq!(refused.status, 1, "{cause}");
-        assert!(refused.stderr.contains(cause) && refused.stderr.contains("--no-git"), "{}", refused.stderr);
-        w.stage(&["--no-git"]);
-        w.in_sandbox("test ! -e .git; test ! -e secret; test ! -e x.log; edit a 1 box; fill y.log");
-        w.restore(0, &[]);
-        w.on_host("grep box a; test ! -e y.log");
+fn a_repository_that_no_back_end_reads_is_refused_at_stage_and_works_without_git() {
+    let w = World::new(Way::Local);
+    w.on_host(&format!("{PROJECT}; echo '*.log' >.gitignore; echo secret >>.git/info/exclude; fill secret x.log"));
+    w.on_host("git config core.repositoryFormatVersion 1; git config extensions.madeUp yes");
+    let refused = w.cli(&["stage"]);
+    assert_eq!(refused.status, 1);
+    assert!(refused.stderr.contains("madeup") && refused.stderr.contains("--no-git"), "{}", refused.stderr);
+    w.stage(&["--no-git"]);
+    w.in_sandbox("test ! -e .git; test ! -e secret; test ! -e x.log; edit a 1 box; fill y.log");
+    w.restore(0, &[]);
+    w.on_host("grep box a; test ! -e y.log");
+}
+
+#[test]
+fn a_format_that_takes_a_git_is_refused_where_there_is_none() {
+    let w = World::new(Way::Local);
+    w.on_host("git init -q --object-format=sha256; fill a; commit");
+    let refused = w.copyback(&["stage"]).env("PATH", w.path("empty")).output().unwrap();
+    let message = String::from_utf8_lossy(&refused.stderr);
+    assert!(message.contains("SHA-256") && message.contains("no `git`"), "{message}");
+}
+
+/// Makes a repository in the sandbox that has a stash, a detached worktree and a stopped cherry-pick.
+fn everything_in_a_new_repository_comes_back(options: &str, format: &str) {
+    both_ways(|w| {
+        let work = format!(
+            "git init -qb main {options} new; cd new; git config user.name A; git config user.email a@example.com
+            fill a; commit; for n in 1 2; do edit a $n stashed; git stash -q; done
+            git worktree add -q --detach ../tree; (cd ../tree; edit a 3 detached; commit)
+            git checkout -q --detach; edit a 5 picked; commit; picked=$(git rev-parse HEAD)
+            git checkout -q main; edit a 5 main; commit; git cherry-pick $picked || true"
+        );
+        w.diverge(PROJECT, "", &work);
+        w.restore(16, &[]);
+        w.json(0, &["accept", RUN]);
+        let count = |folder| format!("git for-each-ref refs/copyback/{folder} | grep -c .");
+        let facts = format!("cd new; git rev-parse --show-object-format; {}; {}", count("stashes"), count("detached"));
+        assert_eq!(w.on_host(&facts), format!("{format}\n2\n2"));
+        w.on_host("cd new; git fsck; git show main:a | grep main");
+    });
+}
+
+#[test]
+fn a_sha256_repository_made_in_the_sandbox_comes_back() {
+    everything_in_a_new_repository_comes_back("--object-format=sha256", "sha256");
+}
+
+/// This takes Git 2.45.
+#[cfg(feature = "system-tests")]
+#[test]
+fn a_reftable_repository_made_in_the_sandbox_comes_back() {
+    everything_in_a_new_repository_comes_back("--ref-format=reftable", "sha1");
+}
+
+#[cfg(feature = "system-tests")]
+#[test]
+fn a_reftable_tells_of_a_cherry_pick_and_of_other_worktrees() {
+    let setup = "git init -qb main --ref-format=reftable; fill a b; commit; git worktree add -q ../other -b side
+        (cd ../other; edit a 1 side; commit); edit a 1 main; commit
+        printf '#!/bin/sh\\ntouch \"$TOP/hooked\"' >.git/hooks/reference-transaction";
+    let w = World::new(Way::Local);
+    let sandbox = "git checkout -q side; edit b 9 box; commit; git checkout -q main; edit b 1 box; commit";
+    w.diverge(setup, "git cherry-pick side || true", sandbox);
+    w.assert_held(&[". host_busy"]);
+    w.on_host("git cherry-pick --abort; chmod +x .git/hooks/reference-transaction");
+    w.restore(0, &[]);
+    w.on_host(
+        "grep box b; test ! -e \"$TOP/hooked\"; cd ../other; clean; test -z \"$(git for-each-ref refs/copyback/pins)\"",
+    );
+}
+
+#[cfg(feature = "system-tests")]
+#[test]
+fn a_refresh_reaches_a_sandbox_that_moved_its_refs_to_a_reftable() {
+    both_ways(|w| {
+        w.diverge(PROJECT, "edit a 1 host; commit", "git refs migrate --ref-format=reftable");
+        w.json(0, &["refresh", RUN]);
+        assert_eq!(w.in_sandbox("clean; git rev-parse HEAD"), w.on_host("git rev-parse HEAD"));
+    });
+}
+
+#[test]
+fn partial_clones_keep_their_history_and_take_commits_without_a_fetch() {
+    for filter in ["blob:none", "tree:0"] {
+        both_ways(|w| {
+            w.on_host(&format!(
+                "(mkdir ../up; cd ../up; fill a b d/c e/f; repo; edit a 1 newer; edit d/c 1 newer; commit
+                git config uploadpack.allowFilter true)
+                git clone -q --sparse --filter={filter} \"file://$TOP/up\" .; git sparse-checkout set e; mv ../up ../gone"
+            ));
+            assert_eq!(warnings(&w.stage(&["--depth", "0"])), ["history_incomplete"]);
+            assert_eq!(w.in_sandbox("clean; git fsck; git rev-list --count HEAD"), "2");
+            // The moved entry names a blob that neither side has.
+            w.in_sandbox(
+                "edit a 9 box; git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:d/c),d/copy
+                git update-index --skip-worktree d/copy; git commit -qam box; git gc -q",
+            );
+            let before = w.on_host("edit a 3 host; git commit -qam host; git rev-parse HEAD");
+            w.restore(0, &[]);
+            w.on_host("git fsck; git show HEAD:a | grep box; grep host a; git rev-parse HEAD:d/copy");
+            w.json(0, &["undo", RUN]);
+            assert_eq!(w.on_host("clean; git rev-parse HEAD"), before);
+        });
     }
 }
 
