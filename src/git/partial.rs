@@ -1,13 +1,16 @@
 //! Partial clones, which lack trees and blobs that a remote has promised. Nothing is ever fetched.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use git2::ObjectType;
 
-use super::{Repo, RepoState};
+use super::history::Selection;
+use super::{Depth, Repo, RepoState};
 use crate::error::Result;
+use crate::report::{Warning, WarningKind};
 use crate::tree::{Digest, Entry};
 
 /// The ending of the file that marks a pack as one whose objects may name absent ones.
@@ -43,6 +46,33 @@ impl Repo {
     /// Whether `id` is missing for no worse reason than that this is a partial clone.
     pub(super) fn is_left_out(&self, id: Digest) -> bool {
         self.is_partial() && !self.has(id)
+    }
+
+    /// Says why `sent`, the history of `tips`, falls short of a depth that the user asked for.
+    pub(super) fn warn_of_depth(
+        &self,
+        tips: &BTreeSet<Digest>,
+        depth: Depth,
+        sent: &Selection,
+    ) -> Result<Option<Warning>> {
+        let Depth::Exactly(depth @ 2..) = depth else { return Ok(None) };
+        let shallow = self.shallow();
+        let ends_early =
+            !shallow.is_empty() && self.window(tips, depth - 1, &HashSet::new())?.iter().any(|id| shallow.contains(id));
+        let (cause, remedy) = if ends_early {
+            ("a shallow clone with less history than that", "git fetch --unshallow")
+        } else if sent.has_gaps {
+            (
+                "a partial clone, so the sandbox gets the commits without some of their files",
+                "git fetch --refetch --no-filter",
+            )
+        } else {
+            return Ok(None);
+        };
+        let folder: PathBuf = self.work_dir.components().collect();
+        let folder = folder.display();
+        let message = format!("The --depth cannot be honoured in full: {folder} is {cause}. `{remedy}` gets the rest.");
+        Ok(Some(Warning { kind: WarningKind::HistoryIncomplete, message }))
     }
 
     /// Fails unless the history in `staged` names each of `absent` too, so that the remote has promised it.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::format::base_config;
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
-use super::repo::unsupported;
+use super::partial::PROMISOR;
 use super::{RefName, Repo, RepoState};
 use crate::error::Result;
 use crate::report::Warning;
@@ -136,9 +136,6 @@ impl Repo {
         let new_branch = branch.filter(|branch| before.is_some_and(|before| !before.tracking.contains(*branch)));
         let settings_files = self.settings_files(new_branch, sandbox_has_lfs);
         let settings = fingerprints(&settings_files, &symbolic);
-        // A partial clone has the blobs of its checkout, and maybe no others.
-        let partial = self.is_partial();
-        let landmarks = if partial { BTreeMap::new() } else { landmarks };
         if let Some(before) = before
             && (&before.state.head, &before.staged) == (&head, &staged)
             && !before.state.is_mid_operation
@@ -153,9 +150,9 @@ impl Repo {
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
         let known: HashSet<_> = self.commits_from(old_tips, &old.shallow, |id| !self.has(id))?.into_iter().collect();
 
-        branches.retain(|name, tip| self.is_commit(*tip) && (!partial || Some(name) == head.branch.as_ref()));
+        branches.retain(|_, tip| self.is_commit(*tip));
         let tips: BTreeSet<_> = branches.values().chain(landmarks.values()).copied().chain(head.commit).collect();
-        let mut commits = self.window(&tips, if partial { 1 } else { depth.commits() }, &known)?;
+        let mut commits = self.window(&tips, depth.commits(), &known)?;
         if let Depth::AtLeast(_) = depth {
             let within: HashSet<_> = commits.iter().copied().collect();
             let ways = self.ways_to_merge_bases(head.commit, &landmarks)?;
@@ -197,9 +194,6 @@ impl Repo {
                 shallow.remove(id);
             }
         }
-        if partial && !objects.ids.iter().all(|id| self.has(*id)) {
-            return Err(unsupported(&self.work_dir, "is a partial clone that lacks files of its current commit"));
-        }
 
         let state = RepoState { head, refs, shallow, is_mid_operation: false, worktrees: old.worktrees };
         let mut files = state.files();
@@ -211,7 +205,8 @@ impl Repo {
         let is_sent = |name: &str| before.is_some_and(|before| before.settings.get(name) == settings.get(name));
         let to_send = settings_files.into_iter().filter(|(name, _)| *name == HOST_CONFIG || !is_sent(name));
         files.extend(to_send.map(|(name, content)| bytes(name, content)));
-        let warnings = Vec::from_iter(self.warn_of_merge_bases(&state, &landmarks, depth)?);
+        let mut warnings = Vec::from_iter(self.warn_of_merge_bases(&state, &landmarks, depth)?);
+        warnings.extend(self.warn_of_depth(&tips, depth, &objects)?);
         Ok(Seed {
             shipped: RepoBaseline {
                 state,
@@ -230,7 +225,11 @@ impl Repo {
 
     /// Packs a seed's history in the new folder `scratch`.
     pub(crate) fn seed_pack(&self, seed: &Seed, scratch: &Path) -> Result<Vec<GitFile>> {
-        Ok(self.write_pack(&seed.objects, scratch)?.into_iter().map(pack_file).collect())
+        let pack = self.write_pack(&seed.objects, scratch)?;
+        // The mark tells Git that what the pack's objects name may be absent.
+        let mark = pack.first().filter(|_| self.is_partial()).map(|file| file.with_extension(PROMISOR));
+        let mark = mark.map(|file| (pack_file(file).0, GitFileContent::Bytes(Vec::new())));
+        Ok(mark.into_iter().chain(pack.into_iter().map(pack_file)).collect())
     }
 
     /// The sandbox's index: the host's, with the `stat` of each sandbox file that holds exactly its entry.

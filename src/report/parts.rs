@@ -276,6 +276,8 @@ open_names! {
         FilterNotApplied,
         /// The depth that was asked for leaves the sandbox without a merge base.
         MergeBaseMissing,
+        /// The host lacks part of the history that the depth asks for, being a shallow or partial clone.
+        HistoryIncomplete,
     }
 }
 

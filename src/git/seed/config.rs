@@ -69,6 +69,12 @@ impl Repo {
             config.set_in("remote", "origin", "url", &url);
             config.set_in("remote", "origin", "fetch", "+refs/heads/*:refs/remotes/origin/*");
         }
+        // Git bears with absent objects only where a remote has promised them, be it one that stays behind.
+        if self.is_partial() && self.origin_url().is_some() {
+            config.set_in("remote", "origin", "promisor", "true");
+        } else if self.is_partial() {
+            config.set("extensions", "partialClone", "origin");
+        }
         for branch in tracking {
             self.add_upstream(&mut config, branch);
         }

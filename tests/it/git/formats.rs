@@ -123,6 +123,7 @@ fn a_reftable_tells_of_a_cherry_pick_and_of_other_worktrees() {
     w.assert_held(&[". host_busy"]);
     w.on_host("git cherry-pick --abort; chmod +x .git/hooks/reference-transaction");
     w.restore(0, &[]);
+    w.json(0, &["discard", RUN, "--force"]);
     w.on_host(
         "grep box b; test ! -e \"$TOP/hooked\"; cd ../other; clean; test -z \"$(git for-each-ref refs/copyback/pins)\"",
     );
@@ -154,7 +155,7 @@ fn partial_clones_keep_their_history_and_take_commits_without_a_fetch() {
                 "edit a 9 box; git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:d/c),d/copy
                 git update-index --skip-worktree d/copy; git commit -qam box; git gc -q",
             );
-            let before = w.on_host("edit a 3 host; git commit -qam host; git rev-parse HEAD");
+            let before = w.on_host("edit a 3 host; commit; git rev-parse HEAD");
             w.restore(0, &[]);
             w.on_host("git fsck; git show HEAD:a | grep box; grep host a; git rev-parse HEAD:d/copy");
             w.json(0, &["undo", RUN]);
