@@ -47,7 +47,8 @@ impl Integration<'_> {
             }
             uncommitted.push(change.path.clone());
             if self.choices.policy_for(&change.path) != Policy::Host {
-                changes.push(Change { old: committed, new, path: change.path });
+                let old = committed.map(|entry| self.contents.as_working(entry));
+                changes.push(Change { old, new, path: change.path });
             }
         }
         Ok(uncommitted)
@@ -107,7 +108,7 @@ impl Integration<'_> {
             None => None,
             Some(entry) if entry.content().is_none() => Some(Entry::Dir),
             Some(_) if self.conversion.is_checkout(path, committed.old, on_host) => on_host,
-            Some(_) => committed.old,
+            Some(entry) => Some(self.contents.as_working(entry)),
         };
         // The result holds no bytes for a file that is as in the baseline, so the apply needs them from elsewhere.
         if new == in_baseline

@@ -83,10 +83,7 @@ impl<'a> Conversion<'a> {
 
     /// Whether `blob` holds exactly the bytes of `content`.
     fn is_verbatim(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
-        if blob.format() == content.format() {
-            return blob == content;
-        }
-        self.read(path, content).is_some_and(|bytes| self.blob_id(&bytes) == blob)
+        self.contents.is_blob_of(path, blob, content)
     }
 
     fn read(&self, path: &RelPath, content: Digest) -> Option<Vec<u8>> {

@@ -14,3 +14,4 @@ mod reach;
 mod reflogs;
 mod reftable;
 mod settings;
+mod sha256;

@@ -84,7 +84,7 @@ fn working_removals(plan: &Plan, judges: &BTreeMap<RelPath, Judge>, sides: &dyn 
             && !arriving.contains(&content)
             && !overridden.contains(path)
             && let Some((_, judge)) = innermost(judges, path)
-            && judge.committed(path) != Some(content)
+            && !judge.committed(path).is_some_and(|blob| judge.contents.is_blob_of(path, blob, content))
         {
             removals.insert(path, Removal { path: path.clone(), version, successor: file(*new) });
         }
@@ -133,7 +133,7 @@ impl<'a> Judge<'a> {
             let path = self.folder.join(&change.path);
             let Some(version) = change.old else { continue };
             // The empty blob is also what `git add -N` leaves.
-            let Some(content) = version.content().filter(|content| *content != Digest::of(b"")) else { continue };
+            let Some(content) = version.content().filter(|blob| *blob != blob.format().blob_id(b"")) else { continue };
             if self.committed(&path) == Some(content) {
                 continue;
             }
@@ -144,7 +144,7 @@ impl<'a> Judge<'a> {
             {
                 let planned = plan.changes.binary_search_by(|change| change.path.cmp(&path));
                 let successor = planned.map_or(working, |at| file(plan.changes[at].new));
-                removals.push(Removal { path, version, successor });
+                removals.push(Removal { path, version: self.contents.as_working(version), successor });
             }
         }
         Ok(removals)
@@ -174,7 +174,10 @@ impl<'a> Judge<'a> {
         if committed.into_iter().chain(self.staged(path)).any(|blob| self.conversion.has_content_of(path, blob, new)) {
             return Ok(true);
         }
-        if self.repo.has(new) && self.holds(self.staged_history(), path, |blob| blob == new) {
+        if let Some(new) = self.blob_id(path, new)
+            && self.repo.has(new)
+            && self.holds(self.staged_history(), path, |blob| blob == new)
+        {
             return Ok(true);
         }
         let Some(committed) = committed else { return Ok(false) };
@@ -214,8 +217,13 @@ impl<'a> Judge<'a> {
             return true;
         }
         let normalized = self.conversion.stored_form(path, content).map(|bytes| self.conversion.blob_id(&bytes));
-        let blobs: Vec<_> = normalized.into_iter().chain([content]).filter(|blob| self.repo.has(*blob)).collect();
+        let blobs: Vec<_> =
+            normalized.into_iter().chain(self.blob_id(path, content)).filter(|blob| self.repo.has(*blob)).collect();
         !blobs.is_empty() && self.holds(self.staying_history(), path, |blob| blobs.contains(&blob))
+    }
+
+    fn blob_id(&self, path: &RelPath, content: Digest) -> Option<Digest> {
+        self.contents.blob_id(path, content, self.repo.object_format())
     }
 
     /// Text with plain line ends, from wherever it is stored, the files that earlier restores displaced included.

@@ -102,7 +102,7 @@ fn a_shallow_clone_and_an_empty_repository_arrive() {
 #[test]
 fn a_new_repository_that_cannot_be_read_gives_its_files_and_a_warning() {
     both_ways(|w| {
-        w.diverge(PROJECT, "", "git init -q --object-format=sha256 app; cd app; fill n; commit");
+        w.diverge(PROJECT, "", "mkdir app; cd app; fill n; repo; git config core.repositoryFormatVersion 1; git config extensions.objectFormat sha512");
         assert_eq!(warnings(&w.restore(0, &[])), ["commits_not_restored"]);
         assert_eq!(contents(&w.host), contents(&w.sandbox));
     });
