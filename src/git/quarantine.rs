@@ -157,7 +157,9 @@ impl Repo {
     /// Stores what `tips` lead to and the repository lacks on disk: merges made in memory, or borrowed objects.
     pub(crate) fn persist(&self, tips: &BTreeSet<Digest>, scratch: &Path) -> Result<()> {
         let disk = Self::open_at(self.git_dir(), &self.work_dir)?.with_settings(&self.settings);
-        let mut ids = self.select_from(tips.iter().copied(), |id| disk.has(id))?.ids;
+        // The index of a partial clone may name a blob that is only promised.
+        let tips = tips.iter().copied().filter(|id| !self.is_left_out(*id));
+        let mut ids = self.select_from(tips, |id| disk.has(id))?.ids;
         ids.retain(|id| !disk.has(*id));
         let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
         self.install(&self.write_pack(&ids, folder.path())?)
