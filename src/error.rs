@@ -118,6 +118,11 @@ impl Error {
         self.0.report = Some(Report { code, reason, message, ..report });
         self
     }
+
+    pub(crate) fn map_report(mut self, change: impl FnOnce(Report) -> Report) -> Self {
+        self.0.report = self.0.report.take().map(change);
+        self
+    }
 }
 
 // Lets an `Error` cross a `Read` or `Write`; `Error::io` takes it out again.

@@ -14,25 +14,13 @@ pub(super) async fn settle(job: Job, command: ExecOptions, request: Request) -> 
     let record = job.blocking(|job| job.dir.read()).await?;
     let is_just_staged = record.state() == State::Staged;
     let of_staging = if is_just_staged { record.outcome.summary.warnings } else { Vec::new() };
-    match run_and_restore(job.clone(), command, request).await {
-        Ok(mut report) => {
-            put_first(of_staging, &mut report.warnings);
-            Ok(report)
-        }
-        Err(error) if of_staging.is_empty() => Err(error),
-        Err(error) => {
-            // The report of a failure is made from the record.
-            let note =
-                move |job: &Job| job.dir.change(|record| put_first(of_staging, &mut record.outcome.summary.warnings));
-            let _ = job.uncancellable().blocking(note).await;
-            Err(error)
-        }
-    }
-}
-
-fn put_first(earlier: Vec<Warning>, warnings: &mut Vec<Warning>) {
-    warnings.retain(|warning| !earlier.contains(warning));
-    warnings.splice(..0, earlier);
+    let with_those = |mut report: Report| {
+        report.warnings.retain(|warning| !of_staging.contains(warning));
+        report.warnings.splice(..0, of_staging.iter().cloned());
+        report
+    };
+    let settled = run_and_restore(job.clone(), command, request).await;
+    settled.map(with_those).map_err(|error| job.explain(error).map_report(with_those))
 }
 
 async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
