@@ -34,7 +34,9 @@ fn commits_merge_over_two_turns_and_are_undone() {
 
         let before = w.on_host("commit; git rev-parse HEAD");
         w.json(0, &["refresh", RUN]);
-        w.in_sandbox("clean; grep host a; git rm -q b bin; git checkout -q HEAD~ -- d/c; commit");
+        w.in_sandbox(
+            "git worktree remove tree; clean; grep host a; git rm -q b bin; git checkout -q HEAD~ -- d/c; commit",
+        );
         assert_quiet_restore(w);
         assert_eq!(w.on_host("clean; test ! -e b; git rev-parse HEAD~"), before);
         w.json(0, &["undo", RUN]);
