@@ -11,8 +11,8 @@ use crate::git::{Repo, Signed};
 use crate::report::{Warning, WarningKind};
 use crate::tree::Digest;
 
-/// The hooks that `git commit` and `git merge` run for each commit.
-const COMMIT_HOOKS: [&str; 5] = ["pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+/// The hooks that can refuse a commit. `post-commit` cannot, and Git LFS installs one in every repository.
+const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg"];
 
 /// Signs the commits of a plan that is about to be applied.
 pub(super) struct Signer<'a> {
