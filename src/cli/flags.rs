@@ -63,7 +63,7 @@ pub(crate) struct Staging {
     /// From a subfolder, stage the whole repository, and start commands in that subfolder
     #[arg(long)]
     whole_repo: bool,
-    /// How many commits of history the sandbox gets; 0 for all [default: 20, or down to the merge bases]
+    /// How many commits of history the sandbox gets; 0 for all. Left out, it reaches the merge bases too [default: 20]
     #[arg(long, value_name = "N")]
     depth: Option<u32>,
     /// Copy files only; ignore rules still hold
