@@ -1,10 +1,6 @@
 //! The host's commits that a restore leaves unreachable, and that no new commit is a rewrite of.
 
-use std::collections::HashMap;
-
-use bstr::ByteSlice;
-
-use super::{commit_of, new_tips, staying_tips};
+use super::{commit_of, lines, new_tips, staying_tips};
 use crate::apply::RepoEdit;
 use crate::error::Result;
 use crate::git::{Authorship, Repo};
@@ -109,18 +105,30 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// Two commits have one author and time. Unless that time was carried over, only their changes can relate them.
+    /// Two commits have one author and time. That can be chance, and an amend can drop all, so their changes decide.
     fn is_amended(&self, before: &(Digest, Authorship), after: &(Digest, Authorship)) -> Result<bool> {
-        if after.1.is_recommitted {
-            return Ok(true);
-        }
         let changes = self.changes(before.0, &before.1)?;
         if changes.is_empty() || self.survival(&changes, after.0)?.kept > 0 {
             return Ok(true);
         }
         let new_changes = self.changes(after.0, &after.1)?;
+        if after.1.is_recommitted {
+            return Ok(!self.is_undone(&changes, after.0, &new_changes)?);
+        }
         let shares_a_path = changes.iter().any(|change| new_changes.iter().any(|new| new.path == change.path));
         Ok(shares_a_path && before.1.subject == after.1.subject)
+    }
+
+    /// Whether `commit` has each path of `changes` as it was before them, and their content at no other path.
+    fn is_undone(&self, changes: &[Change], commit: Digest, its_changes: &[Change]) -> Result<bool> {
+        let tree = TreeReader::new(self.repo, self.repo.tree_of(Some(commit))?);
+        for change in changes {
+            let has_moved = change.new.is_some() && its_changes.iter().any(|other| other.new == change.new);
+            if has_moved || file(tree.entry(&change.path)?) != file(change.old) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether a new commit holds all of `changes`, as a squash does.
@@ -179,13 +187,7 @@ impl Rewrite<'_> {
 
 /// Notes each line that a commit added or removed. The texts are those before it, after it, at the old tip and now.
 fn note_lines(texts: [&[u8]; 4], survival: &mut Survival) {
-    let mut counts: HashMap<&[u8], [usize; 4]> = HashMap::new();
-    for (version, text) in texts.into_iter().enumerate() {
-        for line in text.lines().filter(|line| !line.trim_ascii().is_empty()) {
-            counts.entry(line).or_default()[version] += 1;
-        }
-    }
-    for [before, after, at_old_tip, now] in counts.into_values() {
+    for [before, after, at_old_tip, now] in lines::counts(texts) {
         if after > before && at_old_tip > before {
             survival.note(now > before);
         } else if after < before && at_old_tip < before && now >= before {

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 
-use super::staying_tips;
+use super::{lines, staying_tips};
 use crate::apply::{Displaced, RepoEdit};
 use crate::error::{IoContext, Result};
 use crate::git::Repo;
-use crate::merge::text::{self, Overlap};
-use crate::merge::{self, Plan, Policy, Sides, file};
+use crate::merge::{self, Plan, Policy, Sides, file, text};
 use crate::plan::conversion::Conversion;
 use crate::plan::integrate::RepoPlan;
 use crate::plan::trees::TreeReader;
@@ -171,6 +170,10 @@ impl<'a> Judge<'a> {
         if new == content {
             return Ok(false);
         }
+        let is_emptied = new == new.format().blob_id(b"");
+        if is_emptied {
+            return Ok(true);
+        }
         if committed.into_iter().chain(self.staged(path)).any(|blob| self.conversion.has_content_of(path, blob, new)) {
             return Ok(true);
         }
@@ -185,8 +188,7 @@ impl<'a> Judge<'a> {
         else {
             return Ok(false);
         };
-        // Merging the host's edits in once more changes the new text only where it has the committed lines back.
-        Ok(text::merge(&base, &host, &new, Overlap::Sandbox).bytes != new)
+        Ok(lines::reverts(&base, &host, &new))
     }
 
     /// Follows `content` back through the run's earlier restores, to the host's own version that it grew from.

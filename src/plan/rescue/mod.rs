@@ -2,6 +2,7 @@
 
 mod commits;
 mod files;
+mod lines;
 
 use std::collections::BTreeMap;
 use std::io::Cursor;

@@ -72,6 +72,15 @@ fn ordinary_work_on_a_dirty_checkout_is_quiet() {
 }
 
 #[test]
+fn an_emptied_file_and_a_revert_beside_an_edit_are_rescued() {
+    let w = staged("fill a b c; repo; edit a 5 WIP; sed -i '5a WIP' b c; fill notes");
+    w.in_sandbox(": >notes; git checkout -q a b; edit a 6 BOX; edit b 6 BOX; edit c 6 BOX; edit c 7 BOX");
+    assert_eq!(warnings(&w.restore(0, &[])), RESCUED);
+    let files = json!([{ "path": "a" }, { "path": "b" }, { "path": "notes" }]);
+    assert_eq!(w.json(0, &["rescued"])["rescued"][0]["files"], files);
+}
+
+#[test]
 fn a_reused_id_loses_no_version_and_force_drops_only_its_own() {
     let w = World::new(Way::Local);
     w.on_host("fill a b c; repo");
@@ -93,6 +102,8 @@ fn dropped_commits_are_kept_and_rewritten_ones_are_not() {
         ("branched", "git branch saved; git reset -q --hard HEAD~", false),
         ("reset", "git reset -q --hard HEAD~", true),
         ("redone", "git reset -q --hard HEAD~; echo other >>a; commit other", true),
+        ("emptied", "git checkout -q HEAD~ a; fill z; git add z; GIT_COMMITTER_DATE= git commit -q --amend -m z", true),
+        ("replaced", "sed -i s/MINE/BOX/ a; GIT_COMMITTER_DATE= git commit -qa --amend -m better", false),
         ("skipped", "git rebase -q --onto HEAD~2 HEAD~", true),
     ];
     let history = "fill a b; repo; edit b 5 MINE; commit one; echo MINE >>a; commit two";
@@ -107,7 +118,7 @@ fn dropped_commits_are_kept_and_rewritten_ones_are_not() {
 
     let listed = w.json(0, &["rescued", RUN]);
     let repositories = listed["rescued"][0]["refs"].as_array().unwrap().iter().map(|kept| &kept["repository"]);
-    assert_eq!(Vec::from_iter(repositories), ["redone", "reset", "skipped"]);
+    assert_eq!(Vec::from_iter(repositories), ["emptied", "redone", "reset", "skipped"]);
     for (name, ..) in cases.iter().filter(|(.., is_lost)| *is_lost) {
         w.on_host(&format!("cd {name}; git reflog expire --expire=now --all; git gc -q --prune=now; git show {tip}"));
     }
