@@ -113,12 +113,14 @@ stream() {
   else
     encoded >"$tmp/spool" && $sum <"$tmp/spool" >"$tmp/sum" && cat "$tmp/spool"
   fi
-  if [ -f "$tmp/complete" ]; then finish ok "$(cat "$tmp/sum")"; else finish failed tar; fi
+  read -r total <"$tmp/sum"
+  if [ -f "$tmp/complete" ]; then finish ok "$total"; else finish failed tar; fi
   exit 0
 }
 
 # Prints a tar of the files in a list that exist and can be read, and lists the others in `out`.
 pack_files() {
+  [ -s "$1" ] || return 0
   each "$1" sh -c 'for f; do
     if [ -L "$f" ] || { [ -f "$f" ] && [ -r "$f" ]; }; then printf "%s\0" "$f"
     elif [ -f "$f" ]; then printf "%s\0" "$f" >&3; fi || exit

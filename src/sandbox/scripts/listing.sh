@@ -2,11 +2,12 @@
 #
 # No path holds `//`, so a line that does not start with it continues a name. Such lines are joined with `//n`.
 need find sort sed grep tr
+is_gnu=
 
 if find . -maxdepth 0 -printf '' 2>/dev/null; then
   describe="-printf '//%y%m|%s|%i|%U|%G|%T@|%C@|%p\\n'"
   find_flags=-ignore_readdir_race
-  jobs="-P $(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2) -n 600"
+  is_gnu=yes
 elif stat -c %i . >/dev/null 2>&1; then
   describe="-exec stat -c '//x%f|%s|%i|%u|%g|%Y %y|%Z %z|%n' {} +"
 else
@@ -17,6 +18,8 @@ fi
 # Prints the sorted lines for the paths in a list: for themselves at depth 0, for their entries at depth 1.
 lines() {
   mkdir "$tmp/parts" && : >"$tmp/parts/none" || return
+  jobs=
+  if [ -n "$is_gnu" ] && [ "$2" = 1 ]; then jobs="-P $(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2) -n 600"; fi
   # Each batch has its own file, since parallel writes to one pipe would mix.
   each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0/\$\$\"" "$tmp/parts"
   listed=$?
@@ -54,6 +57,7 @@ paths_of() {
 # Adds the rule files among some lines to those that the reply carries.
 note_rule_files() {
   grep -e '/\.gitignore$' -e '/\.copybackignore$' "$1" >"$tmp/named"
+  [ -s "$tmp/named" ] || return 0
   { paths_of "$tmp/named" '//f[0-7]*|' && paths_of "$tmp/named" '//x8'; } | tr '\n' '\000' >>"$tmp/in/rules"
 }
 

@@ -17,7 +17,8 @@ present() {
 # Prints the number and total length of the branches and tags among some lines, but for symbolic ones.
 measure_refs() (
   set -f
-  IFS=$(printf '\n.') && IFS=${IFS%.}
+  IFS='
+'
   count=0 length=0
   for line in $(cat "$1"); do
     line=${line% }
