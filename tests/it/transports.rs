@@ -170,10 +170,10 @@ fn a_sandbox_without_git_or_optional_utilities_works() {
          done",
     );
     let via = via(&world, "PATH=$TOP/tools exec \"$@\"");
-    world.on_host("fill a gone dir/b; repo");
+    world.on_host("fill a gone dir/b; repo; git symbolic-ref refs/heads/alias refs/heads/main");
     world.stage(&["--via", &via]);
     world.in_sandbox(WORK);
-    world.restore(0, &[]);
+    assert_eq!(crate::support::git::warnings(&world.restore(0, &[])), [""; 0]);
     assert_eq!(contents(&world.host), contents(&world.sandbox));
     world.on_host("rm ../tools/tar");
     assert_eq!(world.restore(10, &[])["reason"], "tool_missing");

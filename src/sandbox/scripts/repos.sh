@@ -61,8 +61,9 @@ export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
   [ -e .git ] || [ -L .git ] || { echo missing; return; }
   if ! has git; then
-    # Staging writes no loose ref and no reflog, so without either nothing was committed.
-    if [ -f "$ask.known" ] && [ -f .git/HEAD ] && [ ! -e .git/logs ] && [ ! -e .git/worktrees ] && [ -z "$(find .git/refs -type f)" ]; then
+    # Staging writes no reflog, and no loose ref but symbolic ones, so without either nothing was committed.
+    if [ -f "$ask.known" ] && [ -f .git/HEAD ] && [ ! -e .git/logs ] && [ ! -e .git/worktrees ] &&
+      [ -z "$(find .git/refs -type f -exec grep -v '^ref: ' {} +)" ]; then
       sed -n 's/^ref: //p' .git/HEAD >"$reply.branch" && echo found
     else
       echo unread
