@@ -64,6 +64,32 @@ fn the_formats_nest_and_are_made_in_the_sandbox() {
     });
 }
 
+/// This takes Git 2.45.
+#[cfg(feature = "system-tests")]
+#[test]
+fn with_a_reftable_commits_merge_and_are_undone_and_a_refresh_follows() {
+    both_ways(|w| {
+        let init = "git init -qb main --object-format=sha256 --ref-format=reftable";
+        let work = format!("edit a 1 box; commit; git branch side; mkdir new; cd new; {init}; fill n; repo");
+        w.diverge(&format!("{init}; {PROJECT}"), "edit a 20 host; commit", &work);
+        let state = "git fsck >&2; git status -s; git rev-parse HEAD --branches";
+        let before = w.on_host(state);
+        assert_quiet_restore(w);
+        assert_eq!(w.on_host("git show HEAD:a | grep -c 'box\\|host'"), "2");
+        assert_eq!(
+            w.on_host("git rev-parse HEAD^2; git -C new rev-parse HEAD"),
+            w.in_sandbox("git rev-parse side; git -C new rev-parse HEAD")
+        );
+        w.json(0, &["undo", RUN]);
+        assert_eq!(w.on_host(state), before);
+        w.json(0, &["refresh", RUN, "--force"]);
+        w.in_sandbox("clean; grep host a; git switch -qc next; edit b 1 box; commit");
+        assert_quiet_restore(w);
+        w.assert_followed();
+        assert_eq!(w.on_host("git rev-parse --show-object-format --show-ref-format"), "sha256\nreftable");
+    });
+}
+
 #[test]
 fn a_repository_made_anew_in_the_other_format_gives_its_files() {
     both_ways(|w| {
