@@ -46,6 +46,7 @@ stored_as! {
 
 pub(crate) mod v2 {
     use crate::apply::{journal, transaction};
+    use crate::git;
     use crate::tree::stored::v2::{Change, Digest, Entry};
     use crate::tree::stored::{Bytes, current_types};
 
@@ -61,8 +62,14 @@ pub(crate) mod v2 {
             git_dir: Bytes,
             common_dir: Bytes,
             identity: String,
+            new_reflogs: NewReflogs,
             refs: Vec<RefEdit>,
             index: Vec<Change>,
+        }
+        enum NewReflogs for git::NewReflogs {
+            Never,
+            Usual,
+            Always,
         }
         struct RefEdit for transaction::RefEdit {
             name: Bytes,

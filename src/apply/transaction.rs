@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::git::NewReflogs;
 use crate::tree::{Change, Digest, RelPath};
 
 /// Files, refs and index entries that change together or not at all.
@@ -31,6 +32,7 @@ pub(crate) struct RepoEdit {
     pub(crate) common_dir: PathBuf,
     /// `Name <email>`, for reflogs.
     pub(crate) identity: String,
+    pub(crate) new_reflogs: NewReflogs,
     pub(crate) refs: Vec<RefEdit>,
     /// Paths are relative to `work_dir`.
     pub(crate) index: Vec<Change>,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use git2::ObjectType;
 
 use super::Repo;
+use super::partial::PROMISOR;
 use crate::error::{IoContext, Result};
 use crate::tree::{Digest, Entry};
 
@@ -139,9 +140,9 @@ impl Repo {
     }
 }
 
-/// The packs in `folder`, then their indexes: Git takes a pack for whole once it has an index.
+/// The packs in `folder` after their marks, and then their indexes: Git takes a pack for whole once it has an index.
 pub(super) fn pack_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let files: Vec<_> = fs::read_dir(folder).doing("list", folder)?.flatten().map(|entry| entry.path()).collect();
     let with = |extension| files.iter().filter(move |file| file.extension().is_some_and(|e| e == extension)).cloned();
-    Ok(with("pack").chain(with("idx")).collect())
+    Ok(with(PROMISOR).chain(with("pack")).chain(with("idx")).collect())
 }

@@ -32,6 +32,13 @@ pub(super) fn malformed(id: Digest) -> Error {
     Error::new(Reason::Git, format!("the Git object {id} is malformed"))
 }
 
+/// The present time and the local zone, as a commit or a reflog has them.
+pub(crate) fn timestamp() -> Result<String> {
+    let now = git2::Signature::now("any", "any").git("read the time")?.when();
+    let offset = now.offset_minutes().abs();
+    Ok(format!("{} {}{:02}{:02}", now.seconds(), now.sign(), offset / 60, offset % 60))
+}
+
 impl Repo {
     pub(crate) fn has(&self, id: Digest) -> bool {
         self.beat();
@@ -58,7 +65,10 @@ impl Repo {
 
     pub(super) fn read(&self, id: Digest) -> Result<Vec<u8>> {
         self.check()?;
-        Ok(self.backend.read(id)?.1)
+        match self.backend.read(id) {
+            Err(error) if error.reason() == Reason::Git && self.is_left_out(id) => Err(self.not_fetched(id)),
+            outcome => Ok(outcome?.1),
+        }
     }
 
     pub(super) fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Digest> {
@@ -90,10 +100,8 @@ impl Repo {
 
     pub(crate) fn write_commit(&self, tree: Digest, parents: &[Digest], message: &str) -> Result<Digest> {
         let (name, email) = self.user();
-        let now = git2::Signature::now(&name, &email).git("sign a commit")?.when();
-        let offset = now.offset_minutes().abs();
         let (author, author_email) = self.settings.person(super::settings::Role::Author);
-        let time = format!("{} {}{:02}{:02}", now.seconds(), now.sign(), offset / 60, offset % 60);
+        let time = timestamp()?;
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
         let people = format!("author {author} <{author_email}> {time}\ncommitter {name} <{email}> {time}");
         let text = format!("tree {tree}\n{parents}{people}\n\n{message}\n");

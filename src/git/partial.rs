@@ -3,18 +3,30 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use git2::ObjectType;
 
-use super::history::Selection;
+use super::history::{Selection, pack_files};
 use super::{Depth, Repo, RepoState};
-use crate::error::Result;
+use crate::error::{Error, IoContext, Reason, Result};
 use crate::report::{Warning, WarningKind};
 use crate::tree::{Digest, Entry};
 
 /// The ending of the file that marks a pack as one whose objects may name absent ones.
 pub(super) const PROMISOR: &str = "promisor";
+
+/// The setting that lets a repository fetch absent objects from `origin`, once it has such a remote.
+pub(super) const PROMISED_BY_ORIGIN: &str = "[extensions]\n\tpartialclone = origin\n";
+
+/// Which trees and blobs a sandbox's pack may leave out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Promised {
+    /// Those that the staged history names too, if the host is a partial clone.
+    AsStaged,
+    /// Any, since it is of a partial clone that the sandbox made.
+    Anything,
+}
 
 /// The trees and blobs that some objects name, and the repository lacks.
 #[derive(Default)]
@@ -29,7 +41,7 @@ impl Absent {
         of_kind.insert(id);
     }
 
-    fn any(&self) -> Option<Digest> {
+    pub(super) fn any(&self) -> Option<Digest> {
         self.trees.iter().chain(&self.blobs).next().copied()
     }
 }
@@ -37,10 +49,30 @@ impl Absent {
 impl Repo {
     /// Whether some objects may be only promised.
     pub(super) fn is_partial(&self) -> bool {
-        *self.is_partial.get_or_init(|| {
-            let mut packs = fs::read_dir(self.common_dir().join("objects/pack")).into_iter().flatten().flatten();
-            packs.any(|file| is_promisor_mark(file.file_name().as_bytes()))
-        })
+        let is_partial = self.is_partial.get().unwrap_or_else(|| has_promises(&self.common_dir().join("objects")));
+        self.is_partial.set(Some(is_partial));
+        is_partial
+    }
+
+    /// The error for an object that is left out, and that is needed after all.
+    pub(super) fn not_fetched(&self, id: Digest) -> Error {
+        let folder: PathBuf = self.work_dir.components().collect();
+        let cause = format!("{} is a partial clone that lacks the object {id}", folder.display());
+        Error::new(Reason::Git, format!("{cause}; `git fetch --refetch --no-filter` there gets it"))
+    }
+
+    /// Makes a failure to read the sandbox's trees a missing prerequisite, where the host may never have fetched them.
+    pub(crate) fn as_missing_prerequisite(&self, error: Error) -> Error {
+        if self.is_partial() && error.reason() == Reason::Git {
+            Error::new(Reason::MissingPrerequisite, &error).caused_by(error)
+        } else {
+            error
+        }
+    }
+
+    /// Whether `commit` is here, and its top tree too.
+    pub(super) fn has_tree_of(&self, commit: Digest) -> bool {
+        self.has(commit) && !(self.is_partial() && self.commit(commit).is_ok_and(|commit| !self.has(commit.tree)))
     }
 
     /// Whether `id` is missing for no worse reason than that this is a partial clone.
@@ -102,4 +134,19 @@ impl Repo {
 
 pub(super) fn is_promisor_mark(file_name: &[u8]) -> bool {
     file_name.strip_suffix(PROMISOR.as_bytes()).is_some_and(|stem| stem.ends_with(b"."))
+}
+
+/// Whether the object folder `objects` has a pack whose objects may name absent ones.
+pub(crate) fn has_promises(objects: &Path) -> bool {
+    let mut files = fs::read_dir(objects.join("pack")).into_iter().flatten().flatten();
+    files.any(|file| is_promisor_mark(file.file_name().as_bytes()))
+}
+
+/// Marks the packs in `folder` so. Git takes an absent object for damage otherwise.
+pub(super) fn mark_packs(folder: &Path) -> Result<()> {
+    for file in pack_files(folder)? {
+        let mark = file.with_extension(PROMISOR);
+        fs::write(&mark, "").doing("create", &mark)?;
+    }
+    Ok(())
 }

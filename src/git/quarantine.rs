@@ -10,7 +10,7 @@ use git2::ObjectType;
 use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
 use super::objects::{Commit, tag_target};
-use super::partial::Absent;
+use super::partial::{Absent, Promised, has_promises, mark_packs};
 use super::{Repo, RepoState, trees};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, Entry, ObjectFormat, is_git_alias, printable};
@@ -36,6 +36,7 @@ impl Repo {
         quarantine: &Path,
         shallow: &BTreeSet<Digest>,
         staged: &RepoState,
+        promised: Promised,
     ) -> Result<Inspection> {
         let folder = quarantine.join("pack");
         fs::create_dir_all(&folder).doing("create", &folder)?;
@@ -49,10 +50,18 @@ impl Repo {
         // It fails where the host has pruned part of them, and the checks below then tell what is missing.
         ids.extend(self.imported_before(&had, staged).unwrap_or_default());
         self.borrow_objects(quarantine)?;
+        if promised == Promised::Anything {
+            self.is_partial.set(Some(true));
+        }
         let mut inspection = Inspection::default();
         let mut absent = Absent::default();
         ids.iter().try_for_each(|id| self.inspect(*id, shallow, &mut inspection, &mut absent))?;
-        self.require_promised(absent, staged)?;
+        if absent.any().is_some() {
+            mark_packs(&folder)?;
+        }
+        if promised == Promised::AsStaged {
+            self.require_promised(absent, staged)?;
+        }
         inspection.prerequisites.retain(|id| !ids.contains(id));
         Ok(inspection)
     }
@@ -72,6 +81,9 @@ impl Repo {
 
     /// Lets this handle, and nothing else, read the objects in `quarantine`.
     pub(crate) fn borrow_objects(&self, quarantine: &Path) -> Result<()> {
+        if has_promises(quarantine) {
+            self.is_partial.set(Some(true));
+        }
         self.backend.borrow_objects(quarantine)
     }
 

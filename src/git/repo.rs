@@ -1,6 +1,6 @@
 //! Opening a repository, and its refs.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
@@ -24,7 +24,7 @@ pub(crate) struct Repo {
     pub(super) control: Option<Control>,
     pub(super) disk: Disk,
     pub(super) settings: Settings,
-    pub(super) is_partial: OnceCell<bool>,
+    pub(super) is_partial: Cell<Option<bool>>,
 }
 
 impl Repo {
@@ -79,7 +79,7 @@ impl Repo {
 
     pub(super) fn open_with(git_dir: &Path, work_dir: &Path, settings: Settings) -> Result<Self> {
         let backend = backend::open(git_dir, work_dir, &settings)?;
-        let is_partial = OnceCell::new();
+        let is_partial = Cell::new(None);
         Ok(Self { backend, settings, is_partial, work_dir: work_dir.into(), control: None, disk: Disk::default() })
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::format::base_config;
 use super::history::Selection;
 use super::index::{Index, IndexEntry, State};
-use super::partial::PROMISOR;
+use super::partial::{PROMISED_BY_ORIGIN, PROMISOR};
 use super::{RefName, Repo, RepoState};
 use crate::error::Result;
 use crate::report::Warning;
@@ -292,8 +292,9 @@ impl Repo {
         let files =
             committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
         let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
+        let promise = if self.is_partial() { PROMISED_BY_ORIGIN } else { "" };
         let own = [
-            bytes("config", base_config(self.object_format())),
+            bytes("config", base_config(self.object_format()) + promise),
             bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())),
         ];
         let rename = |(name, id): (&RefName, &Digest)| Some((name.in_new_repository()?, *id));

@@ -78,7 +78,10 @@ impl Repo {
     /// The files that `commit` has and its first parent lacks.
     pub(crate) fn added_by(&self, commit: Digest, limits: &Limits) -> Result<Vec<RelPath>> {
         let commit = self.commit(commit)?;
-        let parent = commit.parents.first().copied().filter(|parent| self.has(*parent));
+        if self.is_left_out(commit.tree) {
+            return Ok(Vec::new());
+        }
+        let parent = commit.parents.first().copied().filter(|parent| self.has_tree_of(*parent));
         let changes = self.diff(self.tree_of(parent)?, Some(commit.tree), limits)?;
         let is_file = |entry: Option<Entry>| entry.is_some_and(|entry| entry != Entry::Dir);
         let added = changes.into_iter().filter(|change| is_file(change.new) && !is_file(change.old));
@@ -88,7 +91,7 @@ impl Repo {
     /// Where `commit` differs from every one of its parents.
     pub(crate) fn changed_by(&self, commit: Digest, limits: &Limits) -> Result<Vec<Change>> {
         let commit = self.commit(commit)?;
-        let mut parents = commit.parents.into_iter().filter(|parent| self.has(*parent));
+        let mut parents = commit.parents.into_iter().filter(|parent| self.has_tree_of(*parent));
         let mut changes = self.diff(self.tree_of(parents.next())?, Some(commit.tree), limits)?;
         for parent in parents {
             let others = self.diff(self.tree_of(Some(parent))?, Some(commit.tree), limits)?;

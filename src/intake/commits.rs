@@ -9,7 +9,7 @@ use super::bundle::{BundleHeader, read_header};
 use super::pack::check_pack;
 use super::{Ask, Intake, Source, Want};
 use crate::error::{Error, IoContext, Reason, Result, Step};
-use crate::git::{Export, Found, Inspection, RefName, Repo, RepoState, Wanted, Worktree};
+use crate::git::{Export, Found, Inspection, Promised, RefName, Repo, RepoState, Wanted, Worktree};
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, SkipReason, printable};
@@ -135,7 +135,9 @@ impl Intake<'_> {
         take_standing(&mut result.state, found);
 
         let name = format!("git-{}", crate::control::random_name(8));
-        let repo = match Repo::open_in(self.workspace, path)? {
+        let on_host = Repo::open_in(self.workspace, path)?;
+        let promised = if on_host.is_none() && found.is_partial { Promised::Anything } else { Promised::AsStaged };
+        let repo = match on_host {
             Some(repo) => repo,
             None => Repo::create(&self.scratch.path().join(&name), header.format)?,
         };
@@ -150,7 +152,7 @@ impl Intake<'_> {
             ensure_room(&self.folder(), size.doing("read", bundle)?, self.limits)?;
             let quarantine = self.folder().join(&name);
             result.inspection =
-                repo.receive(&mut input, &quarantine, &result.state.shallow, &staged).inspect_err(|_| {
+                repo.receive(&mut input, &quarantine, &result.state.shallow, &staged, promised).inspect_err(|_| {
                     let _ = std::fs::remove_dir_all(&quarantine);
                 })?;
             result.objects = Some(name);
@@ -162,11 +164,9 @@ impl Intake<'_> {
         }
         check_tips(&repo, &result.state, &staged, &mut result.inspection)?;
         let before = staged.head.commit.filter(|commit| repo.has(*commit));
-        let changes = repo.diff(
-            repo.tree_of(before)?,
-            repo.tree_of(result.state.head.commit.filter(|c| repo.has(*c)))?,
-            self.limits,
-        )?;
+        let after = result.state.head.commit.filter(|commit| repo.has(*commit));
+        let changes = repo.diff(repo.tree_of(before)?, repo.tree_of(after)?, self.limits);
+        let changes = changes.map_err(|error| repo.as_missing_prerequisite(error))?;
         self.control.check()?;
         saved.repos.push(result);
         Ok(changes.iter().filter(|change| file(change.new).is_some()).map(|change| path.join(&change.path)).collect())

@@ -89,6 +89,7 @@ impl Integration<'_> {
         // Only a reflog needs a name, and reading the settings starts a process.
         if !plan.edit.refs.is_empty() {
             plan.edit.identity = self.repo.identity();
+            plan.edit.new_reflogs = self.repo.new_reflogs();
         }
 
         let resets = self.index_resets(&plan)?;

@@ -135,6 +135,7 @@ impl<'a> Planning<'a> {
         summary.warnings.extend(self.unfiltered_warning(contents)?);
         summary.warnings.extend(self.swept_in_warning(contents)?);
         summary.warnings.extend(self.hooks_warning(contents));
+        summary.warnings.extend(self.partial_clone_warning(contents));
         summary.warnings.extend(signer.and_then(Signer::warning));
         Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue })
     }

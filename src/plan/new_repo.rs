@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{Contents, Planning, innermost};
 use crate::control::random_name;
 use crate::error::Result;
-use crate::git::{GitFile, GitFileContent, Repo, add_origin};
+use crate::git::{GitFile, GitFileContent, Repo, add_origin, has_promises};
+use crate::report::{Warning, WarningKind, some_of};
 use crate::store::RepoResult;
 use crate::tree::{Change, Entry, Mode, RelPath};
 
@@ -30,6 +31,23 @@ impl Planning<'_> {
         let git_dir = result.path.join(".git");
         let creation = |(path, entry)| Change { path: git_dir.join(path), old: None, new: Some(entry) };
         Ok(entries.into_iter().map(creation).collect())
+    }
+
+    /// Names the partial clones that arrive without the remote that has the rest of their history.
+    pub(super) fn partial_clone_warning(&self, contents: &Contents) -> Option<Warning> {
+        let is_partial = |result: &&RepoResult| result.objects.iter().any(|name| has_promises(&self.folder.join(name)));
+        let new = self.saved.repos.iter().filter(|result| !contents.repos.contains_key(&result.path));
+        let folders = new.filter(is_partial).map(|result| result.path.clone());
+        let folders: Vec<_> = folders.filter(|folder| submodule_url(folder, contents).is_none()).collect();
+        if folders.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "The partial clone at {} came back with its commits, but without the old files that only its remote has. \
+             Git fetches them as needed after `git remote add origin URL` there.",
+            some_of(&folders)
+        );
+        Some(Warning { kind: WarningKind::HistoryIncomplete, message })
     }
 
     fn lay_out_git_files(&self, result: &RepoResult) -> Result<Vec<GitFile>> {

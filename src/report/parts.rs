@@ -276,7 +276,7 @@ open_names! {
         FilterNotApplied,
         /// The depth that was asked for leaves the sandbox without a merge base.
         MergeBaseMissing,
-        /// The host lacks part of the history that the depth asks for, being a shallow or partial clone.
+        /// A shallow or partial clone lacks history that the depth asks for, or arrives without its remote.
         HistoryIncomplete,
     }
 }

@@ -43,7 +43,7 @@ impl RefStore for FileStore<'_> {
     }
 
     fn stage(&self, batch: &mut Batch, record: &RepoRecord) -> Result<()> {
-        reflog::append(batch, &record.logs)?;
+        reflog::append(batch, &record.logs, record.edit.new_reflogs)?;
         RefFiles::read(self.layout)?.stage(batch, &record.edit.refs)
     }
 

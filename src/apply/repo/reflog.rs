@@ -1,13 +1,12 @@
 //! Reflog lines. A log is replaced whole, so that no crash can tear a line.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use super::batch::Batch;
 use super::store::Refs;
 use super::{HEAD, symbolic};
 use crate::apply::journal::LogLine;
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::Result;
+use crate::git::{NewReflogs, timestamp};
 
 /// Words a change of branch as Git does, since `git switch -` and `@{-1}` read it from the log.
 pub(super) fn word_checkout(edits: &mut [RefEdit]) {
@@ -23,15 +22,15 @@ pub(super) fn word_checkout(edits: &mut [RefEdit]) {
     }
 }
 
-/// The lines that `edit` adds.
+/// The lines that `edit` adds to each log that is kept.
 pub(super) fn lines(refs: &dyn Refs, edit: &RepoEdit) -> Result<Vec<LogLine>> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let now = timestamp()?;
     let one_line = |text: &str| text.replace(char::is_control, " ");
     let mut lines = Vec::new();
     for one in edit.refs.iter().filter(|one| one.moves()) {
         let Some(new) = refs.resolve(one.new.as_ref(), &edit.refs, |edit| &edit.new)? else { continue };
         let old = refs.resolve(one.old.as_ref(), &edit.refs, |edit| &edit.old)?.unwrap_or(new.format().zero());
-        let line = format!("{old} {new} {} {now} +0000\t{}\n", one_line(&edit.identity), one_line(&one.message));
+        let line = format!("{old} {new} {} {now}\t{}\n", one_line(&edit.identity), one_line(&one.message));
         for name in symbolic::leading_to(&one.name, &edit.refs).into_iter().chain([&one.name[..]]) {
             lines.push(LogLine { name: name.to_vec(), line: line.clone().into_bytes() });
         }
@@ -39,10 +38,14 @@ pub(super) fn lines(refs: &dyn Refs, edit: &RepoEdit) -> Result<Vec<LogLine>> {
     Ok(lines)
 }
 
-pub(super) fn append(batch: &mut Batch, lines: &[LogLine]) -> Result<()> {
+pub(super) fn append(batch: &mut Batch, lines: &[LogLine], new_logs: NewReflogs) -> Result<()> {
     for LogLine { name, line } in lines {
         let path = batch.layout.log(name);
-        let (mut log, _) = batch.layout.read(&path)?.unwrap_or_default();
+        let existing = batch.layout.read(&path)?;
+        if existing.is_none() && !new_logs.cover(name) {
+            continue;
+        }
+        let (mut log, _) = existing.unwrap_or_default();
         if log.last().is_some_and(|&last| last != b'\n') {
             log.push(b'\n');
         }

@@ -105,7 +105,15 @@ pub(super) fn ref_edit(name: &str, old: Option<&RefTarget>, new: Option<&RefTarg
 
 fn repo_edit(work_dir: &str, refs: Vec<RefEdit>, index: Vec<Change>) -> RepoEdit {
     let (git_dir, identity) = (Path::new(work_dir).join(".git"), "Ada <ada@example.com>".into());
-    RepoEdit { work_dir: RelPath::new(work_dir).unwrap(), common_dir: git_dir.clone(), git_dir, identity, refs, index }
+    RepoEdit {
+        work_dir: RelPath::new(work_dir).unwrap(),
+        common_dir: git_dir.clone(),
+        git_dir,
+        identity,
+        refs,
+        index,
+        ..RepoEdit::default()
+    }
 }
 
 /// Runs a script where no configuration of the machine reaches Git, and returns its output.

@@ -36,6 +36,7 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
         git_dir: repo.git_dir().into(),
         common_dir: repo.common_dir().into(),
         identity: repo.identity(),
+        new_reflogs: repo.new_reflogs(),
         refs,
         index: if is_checkout_still { reverse_index(repo, &done.index)? } else { Vec::new() },
     })

@@ -51,7 +51,7 @@ impl LocalSandbox<'_> {
         let Some(own) = self.lay_out(stored)? else { return Ok(None) };
         fs::write(own.join("shallow"), state.shallow_file()).doing("create", &own)?;
         let repo = self.open_own(&own)?;
-        Ok(repo.map(|repo| Repo { is_partial: stored.is_partial().into(), ..repo }))
+        Ok(repo.map(|repo| Repo { is_partial: Some(stored.is_partial()).into(), ..repo }))
     }
 
     /// Opens a copy of the reftable in `git_dir`, which is the repository's own Git folder or that of a worktree.

@@ -6,6 +6,7 @@ use std::fmt::Write as _;
 use super::quoted;
 use crate::git::format::base_config;
 use crate::git::outside::read_small;
+use crate::git::partial::PROMISED_BY_ORIGIN;
 use crate::git::settings::{Role, without_byte_order_mark};
 use crate::git::{Repo, RepoState};
 
@@ -73,7 +74,7 @@ impl Repo {
         if self.is_partial() && self.origin_url().is_some() {
             config.set_in("remote", "origin", "promisor", "true");
         } else if self.is_partial() {
-            config.set("extensions", "partialClone", "origin");
+            config.0.push_str(PROMISED_BY_ORIGIN);
         }
         for branch in tracking {
             self.add_upstream(&mut config, branch);

@@ -164,6 +164,41 @@ fn partial_clones_keep_their_history_and_take_commits_without_a_fetch() {
     }
 }
 
+/// Makes `../up` with a branch `far`, whose files and trees no clone of `main` needs.
+const UPSTREAM: &str = "(mkdir ../up; cd ../up; fill a d/c; repo; edit d/c 1 newer; commit; git switch -qc far
+    fill d/far; commit; git switch -q main; edit d/c 1 newest; commit; git config uploadpack.allowFilter true)";
+
+#[test]
+fn a_treeless_clone_follows_the_sandbox_to_trees_that_only_it_fetched() {
+    both_ways(|w| {
+        let setup =
+            format!("{UPSTREAM}; git clone -q --filter=tree:0 \"file://$TOP/up\" .; git branch -q far origin/far");
+        // The log fetches trees without their files.
+        let work = "git config remote.origin.url \"file://$TOP/up\"; git switch -q far; git log --raw --no-renames
+            mv ../up ../gone";
+        w.diverge(&setup, "", work);
+        assert_eq!(warnings(&w.restore(0, &[])), [""; 0]);
+        w.assert_followed();
+        w.on_host("git gc -q");
+    });
+}
+
+#[test]
+fn a_partial_clone_made_in_the_sandbox_arrives_as_one() {
+    for (filter, way, hash) in [("blob:none", Way::Local, "sha256"), ("tree:0", Way::Shell, "sha1")] {
+        let w = World::new(way);
+        let commit = "git -c user.name=A -c user.email=a@example.com commit -qam box";
+        let work = format!("git clone -q --filter={filter} \"file://$TOP/up\" new; cd new; edit a 1 box; {commit}");
+        w.diverge(&format!("{PROJECT}; export GIT_DEFAULT_HASH={hash}; {UPSTREAM}"), "", &work);
+        assert_eq!(warnings(&w.restore(0, &[])), ["history_incomplete"]);
+        w.in_sandbox(&format!("cd new; edit a 2 again; {commit}"));
+        assert_eq!(warnings(&w.restore(0, &[])), [""; 0]);
+        let tip = "cd new; clean; git fsck >&2; git gc -q; git rev-parse HEAD";
+        assert_eq!(w.on_host(tip), w.in_sandbox(tip));
+        w.on_host("cd new; git remote add origin \"file://$TOP/up\"; git show HEAD~3:d/c | grep newer");
+    }
+}
+
 #[test]
 fn a_sparse_checkout_and_a_partial_clone_take_commits() {
     for setup in [&format!("{PROJECT}; git sparse-checkout set --cone --no-sparse-index e"), PARTIAL] {

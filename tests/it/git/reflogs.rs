@@ -40,3 +40,25 @@ fn a_symbolic_branch_stays_one_and_each_ref_on_the_way_logs_the_move() {
         assert_eq!(w.on_host(state), before);
     }
 }
+
+#[test]
+fn only_the_refs_that_git_would_log_are_logged() {
+    let kept_tag = format!("refs/copyback/runs/{RUN}/tags/v1");
+    let everything = format!("HEAD refs/heads/main refs/heads/side {kept_tag}");
+    for format in ref_formats() {
+        for (setup, logged) in [
+            ("git config core.logAllRefUpdates false; repo".into(), ""),
+            (format!("{PROJECT}; git config core.logAllRefUpdates false"), "HEAD refs/heads/main"),
+            (PROJECT.into(), "HEAD refs/heads/main refs/heads/side"),
+            (format!("{PROJECT}; git config core.logAllRefUpdates always"), &everything),
+        ] {
+            let w = World::new(Way::Local);
+            let work = "edit a 1 box; commit; git branch side; git tag v1";
+            w.diverge(&format!("git init -qb main {format}; fill a; {setup}"), "", work);
+            w.on_host(&format!("TZ=JST-9 copyback restore {RUN}"));
+            let is_logged = "git log -g -1 --date=raw --format='%gd %gs' $name | grep -q '+0900} copyback'";
+            let list = format!("for name in {everything}; do if {is_logged}; then echo $name; fi; done | xargs");
+            assert_eq!(w.on_host(&list), logged, "{format} {setup}");
+        }
+    }
+}

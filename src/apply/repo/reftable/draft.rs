@@ -13,7 +13,7 @@ use super::git::run;
 use super::stack::{LIST, Stack};
 use crate::apply::repo::layout::GitFolders;
 use crate::apply::repo::{HEAD, symbolic};
-use crate::apply::{RefEdit, RefTarget};
+use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::{IoContext, Result};
 use crate::git::host_git;
 
@@ -26,12 +26,13 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// `stacks` must be locked. The folder is named after `token`, so that it is swept with the temporary files.
-    pub(super) fn create(layout: &GitFolders, stacks: &[Stack], token: &str, identity: &'a str) -> Result<Self> {
+    pub(super) fn create(layout: &GitFolders, stacks: &[Stack], token: &str, edit: &'a RepoEdit) -> Result<Self> {
         let top = layout.git_dir.join(format!("{token}-refs"));
         let format = run(host_git(&layout.git_dir).args(["rev-parse", "--show-object-format"]), b"")?;
         let config = format!(
-            "[core]\nrepositoryFormatVersion = 1\nlogAllRefUpdates = always\nfsync = none\n\
+            "[core]\nrepositoryFormatVersion = 1\nlogAllRefUpdates = {}\nfsync = none\n\
              [extensions]\nrefStorage = reftable\nobjectFormat = {}",
+            edit.new_reflogs.as_str(),
             format.as_bstr()
         );
         let git_dirs: Vec<_> = [top.clone(), top.join("worktrees/own")].into_iter().take(stacks.len()).collect();
@@ -45,7 +46,7 @@ impl<'a> Draft<'a> {
             fs::write(top.join("config"), config)
         };
         furnish().doing("write", &top)?;
-        Ok(Self { objects: layout.common_dir.join("objects"), identity, git_dirs })
+        Ok(Self { objects: layout.common_dir.join("objects"), identity: &edit.identity, git_dirs })
     }
 
     /// The folder of tables that stands in for each of the host's stacks.

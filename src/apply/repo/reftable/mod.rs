@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use super::batch::Batch;
 use super::layout::GitFolders;
 use super::store::{RefStore, Refs};
-use crate::apply::RefEdit;
 use crate::apply::journal::RepoRecord;
+use crate::apply::{RefEdit, RepoEdit};
 use crate::disk::{SyncRound, if_present};
 use crate::error::{IoContext, Result};
 use draft::Draft;
@@ -42,12 +42,12 @@ impl TableStore<'_> {
         self.stack_folders().into_iter().map(|folder| Stack::read(self.layout, folder)).collect()
     }
 
-    fn stage_edits(&self, batch: &mut Batch, edits: &[RefEdit], identity: &str) -> Result<()> {
+    fn stage_edits(&self, batch: &mut Batch, edits: &[RefEdit], repo: &RepoEdit) -> Result<()> {
         if !edits.iter().any(RefEdit::moves) {
             return Ok(());
         }
         let stacks = self.stacks()?;
-        let draft = Draft::create(self.layout, &stacks, batch.token, identity)?;
+        let draft = Draft::create(self.layout, &stacks, batch.token, repo)?;
         draft.make(edits)?;
         let mut tables = Batch::new(self.layout, batch.token);
         let mut grown = Vec::new();
@@ -115,7 +115,7 @@ impl RefStore for TableStore<'_> {
     }
 
     fn stage(&self, batch: &mut Batch, record: &RepoRecord) -> Result<()> {
-        self.stage_edits(batch, &record.edit.refs, &record.edit.identity)
+        self.stage_edits(batch, &record.edit.refs, &record.edit)
     }
 
     fn stage_rollback(&self, batch: &mut Batch, record: &RepoRecord) -> Result<()> {
@@ -128,7 +128,7 @@ impl RefStore for TableStore<'_> {
         for edit in &mut left {
             edit.message = "copyback: roll back".into();
         }
-        self.stage_edits(batch, &left, &record.edit.identity)
+        self.stage_edits(batch, &left, &record.edit)
     }
 
     /// A deleted ref's log goes with the table that deletes it.
