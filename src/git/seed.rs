@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::format::base_config;
 use super::history::Selection;
-use super::index::{Index, IndexEntry, State};
+use super::index::{Index, IndexEntry, SparseCheckout, SparseSetup, State};
 use super::partial::{PROMISED_BY_ORIGIN, PROMISOR};
 use super::{RefName, Repo, RepoState};
 use crate::error::Result;
@@ -286,21 +286,41 @@ impl Repo {
         &self,
         state: &RepoState,
         quarantine: Option<&Path>,
+        sparse: Option<&SparseSetup>,
+        is_checked_out: impl Fn(&RelPath) -> bool,
         limits: &crate::limits::Limits,
     ) -> Result<Vec<GitFile>> {
+        let checkout = sparse.map(|sparse| SparseCheckout::parse(&sparse.patterns));
         let committed = self.diff(None, self.tree_of(state.head.commit)?, limits)?;
-        let files =
-            committed.iter().filter_map(|change| Some((change.path.as_bytes(), crate::merge::file(change.new)?)));
-        let entries = files.map(|(path, entry)| (IndexEntry { path, entry, state: State::Normal }, None)).collect();
-        let promise = if self.is_partial() { PROMISED_BY_ORIGIN } else { "" };
-        let own = [
-            bytes("config", base_config(self.object_format()) + promise),
-            bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())),
-        ];
+        let mut entries = Vec::new();
+        for change in &committed {
+            let Some(entry) = crate::merge::file(change.new) else { continue };
+            let is_outside = checkout.as_ref().is_some_and(|checkout| checkout.leaves_out(&change.path));
+            let state = if is_outside && !is_checked_out(&change.path) { State::SkipWorktree } else { State::Normal };
+            entries.push((IndexEntry { path: change.path.as_bytes(), entry, state }, None));
+        }
+        let mut own = self.new_repository_settings(sparse);
+        own.push(bytes("index", Index::build(entries, &BTreeMap::new(), self.object_format())));
         let rename = |(name, id): (&RefName, &Digest)| Some((name.in_new_repository()?, *id));
         let state = RepoState { refs: state.refs.iter().filter_map(rename).collect(), ..state.clone() };
         let packs = quarantine.map(|folder| super::history::pack_files(&folder.join("pack"))).transpose()?;
         Ok(state.files().into_iter().chain(own).chain(packs.into_iter().flatten().map(pack_file)).collect())
+    }
+
+    /// Only what keeps absent objects and files from passing for damage and deletions.
+    fn new_repository_settings(&self, sparse: Option<&SparseSetup>) -> Vec<GitFile> {
+        let mut config = base_config(self.object_format());
+        let mut files = Vec::new();
+        if self.is_partial() {
+            config.push_str(PROMISED_BY_ORIGIN);
+        }
+        if let Some(sparse) = sparse {
+            config.push_str(&sparse.config());
+            files.push((RelPath::ROOT.join("info"), GitFileContent::Folder));
+            files.push(bytes("info/sparse-checkout", sparse.patterns.clone()));
+        }
+        files.push(bytes("config", config));
+        files
     }
 }
 

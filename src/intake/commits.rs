@@ -114,6 +114,7 @@ impl Intake<'_> {
         let staged = self.staged(path).cloned().unwrap_or_default();
         let mut result = RepoResult { path: path.clone(), state: staged.clone(), ..RepoResult::default() };
         result.has_reftable = found.has_reftable;
+        result.sparse = found.sparse.clone();
         result.state.head.branch = found.branch.clone();
         take_standing(&mut result.state, found);
         let Some(bundle) = &found.bundle else {

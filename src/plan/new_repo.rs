@@ -56,7 +56,16 @@ impl Planning<'_> {
         if let Some(quarantine) = &quarantine {
             repo.borrow_objects(quarantine)?;
         }
-        repo.new_repository_files(&result.state, quarantine.as_deref(), &self.record.settings.limits)
+        let is_checked_out = |path: &RelPath| self.is_in_sandbox(&result.path.join(path));
+        let limits = &self.record.settings.limits;
+        repo.new_repository_files(&result.state, quarantine.as_deref(), result.sparse.as_ref(), is_checked_out, limits)
+    }
+
+    fn is_in_sandbox(&self, path: &RelPath) -> bool {
+        match self.saved.changes.binary_search_by(|change| change.path.cmp(path)) {
+            Ok(at) => self.saved.changes[at].new.is_some(),
+            Err(_) => self.baseline.tree.entry(path).is_some(),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Listing, Volume};
 use crate::apply::Transaction;
+use crate::git::index::SparseSetup;
 use crate::git::lfs::Pointer;
 use crate::git::{Inspection, RepoState};
 use crate::merge::file;
@@ -28,6 +29,8 @@ pub(crate) struct RepoResult {
     pub(crate) format: ObjectFormat,
     /// Whether the sandbox keeps its refs in a reftable, which a refresh cannot add to.
     pub(crate) has_reftable: bool,
+    /// Known only of a repository that the sandbox made.
+    pub(crate) sparse: Option<SparseSetup>,
     /// The result's folder that holds the new objects, if there are any.
     pub(crate) objects: Option<String>,
     pub(crate) inspection: Inspection,

@@ -130,21 +130,32 @@ fn describe(git_dir: &Path, refusal: &git2::Error) -> String {
 /// The formats that the text of a repository's `config` names. `None` if one of them is unknown.
 pub(super) fn declared_formats(config: &[u8]) -> Option<(ObjectFormat, RefFormat)> {
     let mut formats = (ObjectFormat::Sha1, RefFormat::Files);
-    let mut is_in_extensions = false;
-    for line in String::from_utf8_lossy(config).to_ascii_lowercase().lines() {
-        let line = line.split(['#', ';']).next().unwrap_or_default().replace([' ', '\t', '"'], "");
-        let mut setting = line.as_str();
-        if let Some((section, rest)) = line.split_once(']').filter(|_| line.starts_with('[')) {
-            is_in_extensions = section == "[extensions";
-            setting = rest;
-        }
-        match setting.split_once('=').filter(|_| is_in_extensions) {
-            Some(("objectformat", name)) => formats.0 = ObjectFormat::from_name(name.as_bytes())?,
-            Some(("refstorage", "reftable")) => formats.1 = RefFormat::Reftable,
-            Some(("refstorage", "files")) => formats.1 = RefFormat::Files,
-            Some(("refstorage", _)) => return None,
+    for (key, value) in declared_in("extensions", config) {
+        match (key.as_str(), value.as_str()) {
+            ("objectformat", name) => formats.0 = ObjectFormat::from_name(name.as_bytes())?,
+            ("refstorage", "reftable") => formats.1 = RefFormat::Reftable,
+            ("refstorage", "files") => formats.1 = RefFormat::Files,
+            ("refstorage", _) => return None,
             _ => {}
         }
     }
     Some(formats)
+}
+
+/// The one-word settings of `section` in the text of a `config`, in lower case. No include is followed.
+pub(super) fn declared_in(section: &str, config: &[u8]) -> Vec<(String, String)> {
+    let mut settings = Vec::new();
+    let mut is_in_section = false;
+    for line in String::from_utf8_lossy(config).to_ascii_lowercase().lines() {
+        let line = line.split(['#', ';']).next().unwrap_or_default().replace([' ', '\t', '"'], "");
+        let mut setting = line.as_str();
+        if let Some((name, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+            is_in_section = name == section;
+            setting = rest;
+        }
+        if let Some((key, value)) = setting.split_once('=').filter(|_| is_in_section) {
+            settings.push((key.into(), value.into()));
+        }
+    }
+    settings
 }

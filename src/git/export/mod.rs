@@ -11,6 +11,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use super::backend::declared_in;
+use super::index::SparseSetup;
 use super::plain_pack::plain_pack;
 use super::{RefFormat, RefName, Repo, RepoState};
 use crate::error::{IoContext, Result};
@@ -59,6 +61,8 @@ pub(crate) struct Found {
     /// Whether it is a partial clone, whose bundle leaves out what it lacks.
     pub(crate) is_partial: bool,
     pub(crate) has_reftable: bool,
+    /// Looked for only in a repository that the sandbox made.
+    pub(crate) sparse: Option<SparseSetup>,
     /// Its linked worktrees, by their paths in the sandbox.
     pub(crate) worktrees: BTreeMap<RelPath, Worktree>,
     /// The submodules' Git folders inside its own, each with every tip that their remotes lack.
@@ -131,7 +135,10 @@ fn export_git_folder(
         return Ok(Export::Unusable);
     }
     let worktrees = Worktrees { sandbox, work_dir, stored, refs: &refs, repo: &repo };
-    let Ok(found) = look_beyond_refs(&worktrees, &mut state) else { return Ok(Export::Unusable) };
+    let Ok(mut found) = look_beyond_refs(&worktrees, &mut state) else { return Ok(Export::Unusable) };
+    if wanted.known.is_none() {
+        found.sparse = sparse_setup(git_dir);
+    }
     if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
         return Ok(Export::Found(Box::new(found)));
     }
@@ -162,6 +169,17 @@ fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<
     worktrees.read(state, &mut found)?;
     modules::read(sandbox, work_dir, git_dir, &mut found);
     Ok(found)
+}
+
+/// `None` unless the checkout is sparse. `git sparse-checkout disable` leaves the patterns in place.
+fn sparse_setup(git_dir: &Folder) -> Option<SparseSetup> {
+    let configs = ["config", "config.worktree"].map(|name| git_dir.read(name).unwrap_or_default());
+    let settings: BTreeMap<_, _> = configs.iter().flat_map(|config| declared_in("core", config)).collect();
+    let is_on = |key: &str| settings.get(key).is_some_and(|value| git2::Config::parse_bool(value.as_str()) == Ok(true));
+    if !is_on("sparsecheckout") || !git_dir.has("info/sparse-checkout") {
+        return None;
+    }
+    Some(SparseSetup { patterns: git_dir.read("info/sparse-checkout").ok()?, is_cone: is_on("sparsecheckoutcone") })
 }
 
 fn write_bundle(repo: &Repo, state: &RepoState, wanted: &Wanted, bundle: &Path, mut found: Found) -> Result<Export> {

@@ -19,6 +19,7 @@ use std::ops::Range;
 
 use self::cache_tree::CacheTree;
 use self::record::{Fixed, Version};
+pub(crate) use self::sparse::{SparseCheckout, SparseSetup};
 use self::split::Shared;
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat};
 

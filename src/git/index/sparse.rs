@@ -17,7 +17,25 @@ use crate::tree::{Entry, RelPath};
 /// The patterns of `info/sparse-checkout`. Those of cone mode mean the same when they are read like any others.
 pub(crate) struct SparseCheckout(Vec<Pattern>);
 
+/// What makes a checkout sparse.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SparseSetup {
+    pub(crate) patterns: Vec<u8>,
+    pub(crate) is_cone: bool,
+}
+
+impl SparseSetup {
+    /// Its part of a `config`.
+    pub(crate) fn config(&self) -> String {
+        format!("[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = {}\n", self.is_cone)
+    }
+}
+
 impl SparseCheckout {
+    pub(crate) fn parse(patterns: &[u8]) -> Self {
+        Self(gix_ignore::parse(patterns, false).map(|(pattern, ..)| pattern).collect())
+    }
+
     /// The last pattern that matches the file decides, or else the last that matches the nearest folder.
     pub(crate) fn leaves_out(&self, file: &RelPath) -> bool {
         let file = file.as_bytes();
@@ -37,7 +55,7 @@ impl Repo {
     pub(crate) fn sparse_checkout(&self) -> Option<SparseCheckout> {
         let is_on = self.settings().flag("core.sparseCheckout")?;
         let text = outside::read_small(&self.git_dir().join("info/sparse-checkout"));
-        is_on.then(|| SparseCheckout(gix_ignore::parse(&text, false).map(|(pattern, ..)| pattern).collect()))
+        is_on.then(|| SparseCheckout::parse(&text))
     }
 
     /// The bytes of `sparse` with a record for every file. Only trees are read, so the blobs may be missing.

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader};
 use super::repo_notes;
 use super::witness::Witness;
 use crate::error::{Error, IoContext, Reason, Result, Step};
+use crate::git::index::SparseSetup;
 use crate::git::{Export, Found, RefName, RepoState};
 use crate::intake::tar::{Framing, Member, MemberKind, TarReader};
 use crate::intake::{Ask, Findings, Health, IdentityEvidence, Tally};
@@ -117,8 +118,8 @@ impl<'a> Parts<'a> {
                 Ok(())
             }),
             "named" | "names" => self.seen_by_shell(name, body),
-            // Each repository has six parts at most.
-            _ if self.facts.len() + self.bundles.len() > 12 + 6 * self.ask.repos.len() => Err(corrupt()),
+            // Each repository has seven parts at most.
+            _ if self.facts.len() + self.bundles.len() > 12 + 7 * self.ask.repos.len() => Err(corrupt()),
             _ if name.ends_with(".bundle") => {
                 let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
                 ensure_room(self.scratch.path(), size, limits)?;
@@ -214,6 +215,10 @@ impl<'a> Parts<'a> {
         self.facts.get(name).map_or(&[], Vec::as_slice)
     }
 
+    fn sparse_setup(&self, name: &str, is_cone: bool) -> Option<SparseSetup> {
+        Some(SparseSetup { patterns: self.facts.get(name)?.clone(), is_cone })
+    }
+
     /// The name under which the sandbox keeps this survey's listing.
     pub(super) fn kept(&self) -> Option<String> {
         let name = self.fact("kept");
@@ -254,6 +259,7 @@ impl<'a> Parts<'a> {
                     bundle: self.bundles.get(&name("bundle")).cloned(),
                     shallow: RepoState::parse_shallow(self.fact(&name("shallow"))),
                     exclude: self.fact(&name("exclude")).into(),
+                    sparse: self.sparse_setup(&name("cone"), true).or(self.sparse_setup(&name("sparse"), false)),
                     ..repo_notes::parse(self.fact(&name("notes")))?
                 })),
                 b"missing" => Export::Missing,

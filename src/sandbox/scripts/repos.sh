@@ -56,6 +56,13 @@ pack_revs() {
   fi
 }
 
+# Sends the patterns of a sparse checkout, under the name of its mode.
+send_sparse_setup() {
+  [ -f "$git_dir/info/sparse-checkout" ] && [ "$(g config --bool core.sparseCheckout)" = true ] || return 0
+  if [ "$(g config --bool core.sparseCheckoutCone)" = true ]; then mode=cone; else mode=sparse; fi
+  cat "$git_dir/info/sparse-checkout" >"$reply.$mode"
+}
+
 # Runs in the repository's folder, and prints what became of it.
 export_repo() {
   ask=$tmp/in/repo-$1 reply=$out/repo-$1
@@ -89,6 +96,7 @@ export_repo() {
   # A line that a filter dropped would read as "nothing new".
   [ "$(measure_refs "$tmp/refs")" = "$(measure_refs "$tmp/lines")" ] || { echo garbled; return; }
   [ ! -f "$git_dir/info/exclude" ] || cat "$git_dir/info/exclude" >"$reply.exclude"
+  [ -f "$ask.known" ] || send_sparse_setup
   if [ -f "$ask.known" ] && [ "$(cat "$ask.known")" = "$(cat "$tmp/lines")" ]; then echo found; return; fi
 
   [ ! -f "$git_dir/shallow" ] || cat "$git_dir/shallow" >"$reply.shallow"

@@ -47,10 +47,15 @@ mod v2 {
             state: RepoState,
             format: ObjectFormat,
             has_reftable: bool,
+            sparse: Option<SparseSetup>,
             objects: Option<String>,
             inspection: Inspection,
             lfs: Pairs<Pointer, Digest>,
             restaged: Pairs<Bytes, Option<Entry>>,
+        }
+        struct SparseSetup for git::index::SparseSetup {
+            patterns: Bytes,
+            is_cone: bool,
         }
         struct Inspection for git::Inspection {
             commits: Vec<Digest>,

@@ -200,6 +200,21 @@ fn a_partial_clone_made_in_the_sandbox_arrives_as_one() {
 }
 
 #[test]
+fn a_sparse_checkout_made_in_the_sandbox_arrives_as_one() {
+    both_ways(|w| {
+        let work = "for name in cone plain off; do (mkdir $name; cd $name; fill a d/c e/f e/g; repo); done
+            git -C cone sparse-checkout set --cone --sparse-index d; rm cone/d/c
+            git -C plain sparse-checkout set --no-cone /a; fill plain/e/g; edit plain/e/g 1 box
+            git -C off sparse-checkout set --cone d; git -C off sparse-checkout disable; rm off/e/f";
+        w.diverge(PROJECT, "", work);
+        w.restore(0, &[]);
+        let status = w.on_host("for name in cone plain off; do git -C $name status --porcelain; done");
+        assert_eq!(status, " D d/c\n M e/g\n D e/f");
+        assert_eq!(w.on_host("cd cone; git sparse-checkout add e; test -f e/f; git sparse-checkout list"), "d\ne");
+    });
+}
+
+#[test]
 fn a_sparse_checkout_and_a_partial_clone_take_commits() {
     for setup in [&format!("{PROJECT}; git sparse-checkout set --cone --no-sparse-index e"), PARTIAL] {
         both_ways(|w| {
