@@ -51,7 +51,7 @@ async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Re
 fn release(job: &Job, _: &Owner, source: Option<WorkSource>) -> Result<()> {
     let record = job.dir.read()?;
     let clearance = match Clearance::by_restore(&record) {
-        Some(verdict) if source != Some(WorkSource::Saved) => verdict?,
+        Some(verdict) if source != Some(WorkSource::Saved) => stage::clear_after_restore(job, &record, verdict?)?,
         // What landed was not a look at the sandbox as it is.
         _ => stage::clear_sandbox(job, &record, Unrestored::Protect)?,
     };

@@ -27,7 +27,7 @@ mod trees;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
-pub(crate) use export::{Export, Found, LocalSandbox, Wanted, Worktree, export};
+pub(crate) use export::{Export, Found, LocalSandbox, Staged, Wanted, Worktree, clones_with_work, export};
 pub(crate) use format::is_too_old_for_sha256;
 pub(crate) use objects::timestamp;
 pub(crate) use outside::{git as host_git, tracked_by_git};

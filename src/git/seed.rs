@@ -19,6 +19,10 @@ use crate::tree::{Digest, Entry, RelPath, Stat};
 pub(crate) use config::HOST_CONFIG;
 pub(crate) use merge_bases::Depth;
 
+/// The file beside a staged index that repeats its last bytes, which are its checksum or the end of that.
+pub(super) const INDEX_SEAL: &str = "copyback-index";
+pub(super) const SEAL_LENGTH: usize = 20;
+
 /// What the baseline remembers of one repository in the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RepoBaseline {
@@ -39,6 +43,8 @@ pub(crate) struct RepoBaseline {
     pub(crate) settings: BTreeMap<String, Digest>,
     /// The branches whose upstream the first staging wrote into its `config`.
     pub(crate) tracking: BTreeSet<String>,
+    /// The staged blobs whose working files held them, or a further edit, when they came back.
+    pub(crate) followed_blobs: BTreeSet<Digest>,
 }
 
 /// How the commits that the sandbox has checked out last reached the host.
@@ -278,7 +284,9 @@ impl Repo {
         }
         let folders: Vec<_> = files.keys().flat_map(RelPath::ancestors).collect();
         files.extend(folders.into_iter().map(|folder| (folder, GitFileContent::Folder)));
-        Ok(files.into_iter().chain([bytes("index", Index::build(entries, &trees, self.object_format()))]).collect())
+        let index = Index::build(entries, &trees, self.object_format());
+        let seal = bytes(INDEX_SEAL, &index[index.len().saturating_sub(SEAL_LENGTH)..]);
+        Ok(files.into_iter().chain([bytes("index", index), seal]).collect())
     }
 
     /// The files of a repository that the sandbox created, whose objects are in `quarantine`.

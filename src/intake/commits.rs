@@ -9,7 +9,7 @@ use super::bundle::{BundleHeader, read_header};
 use super::pack::check_pack;
 use super::{Ask, Intake, Source, Want};
 use crate::error::{Error, IoContext, Reason, Result, Step};
-use crate::git::{Export, Found, Inspection, Promised, RefName, Repo, RepoState, Wanted, Worktree};
+use crate::git::{Export, Found, Inspection, Promised, RefName, Repo, RepoState, Staged, Wanted, Worktree};
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, SkipReason, printable};
@@ -23,6 +23,8 @@ pub(super) struct Imported {
     pub(super) worktrees: Vec<RelPath>,
     /// As in [`Found`], to be judged once every repository is known.
     pub(super) modules: Vec<(RelPath, Digest)>,
+    /// As in [`Found`], to be judged once the working files are known.
+    pub(super) staged: Vec<Staged>,
 }
 
 impl Intake<'_> {
@@ -78,7 +80,7 @@ impl Intake<'_> {
                 note_omissions(&found, saved);
                 let worktrees = found.worktrees.into_keys().collect();
                 let exclude = (!is_given).then_some(found.exclude);
-                return Ok(Imported { committed, exclude, worktrees, modules: found.modules });
+                return Ok(Imported { committed, exclude, worktrees, modules: found.modules, staged: found.staged });
             }
             Export::Missing => SkipReason::RepositoryRemoved,
             Export::Hollow if self.staged(path).is_none() => SkipReason::ReservedName,

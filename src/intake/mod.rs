@@ -7,6 +7,7 @@ pub(crate) mod bundle;
 mod commits;
 mod damage;
 mod download;
+mod index_only;
 mod modes;
 mod pack;
 mod restaged;
@@ -69,7 +70,7 @@ impl Intake<'_> {
 
     /// Lists the sandbox, and takes the content and commits that differ from the baseline.
     pub(crate) fn export(&self, source: &mut dyn Source) -> Result<Saved> {
-        let Sifted { mut saved, files, folders, removed, start, evidence, health, .. } = self.sift(source)?;
+        let Sifted { mut saved, files, folders, removed, start, evidence, health, staged, .. } = self.sift(source)?;
         self.check_room(&files).map_err(|error| error.at(Step::WorkspaceExtract))?;
 
         let mut pack = PackWriter::new(self.workspace.disk(), self.folder().join(RESULT_BLOBS));
@@ -88,6 +89,7 @@ impl Intake<'_> {
         }
 
         saved.changes = self.changes_from_baseline(entries);
+        self.note_index_only(staged, &mut saved);
         saved.listed_at = start;
         saved.proof = self.proof(evidence, &saved);
         let condition = self.set_damage_aside(&health, &files, &mut saved)?;

@@ -6,6 +6,7 @@ use std::mem::take;
 use super::commits::Imported;
 use super::{Ask, Findings, Health, IdentityEvidence, Intake, OnChangingFile, Source, Survey};
 use crate::error::{Error, Reason, Result, Step};
+use crate::git::Staged;
 use crate::scan::{CACHE_TAG, Outer, Rules, Standing, is_rule_file};
 use crate::store::{Foreign, History, Saved};
 use crate::tree::{Digest, Entry, FileType, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time, beneath, is_reserved};
@@ -20,6 +21,8 @@ pub(crate) struct Sifted {
     pub(super) start: Time,
     pub(crate) evidence: IdentityEvidence,
     pub(super) health: Health,
+    /// What each repository has staged, by its folder.
+    pub(super) staged: BTreeMap<RelPath, Vec<Staged>>,
     /// Every path met that is not staged, in scope or not.
     pub(crate) unstaged: BTreeMap<RelPath, Foreign>,
 }
@@ -121,6 +124,7 @@ impl<'a> ScopeFilter<'a> {
             start: survey.start,
             evidence: survey.evidence,
             health: survey.health,
+            staged: BTreeMap::new(),
             unstaged: BTreeMap::new(),
         };
         let mut asked: BTreeSet<_> = intake.baseline.details.repos.keys().map(|path| path.join(".git")).collect();
@@ -169,6 +173,9 @@ impl<'a> ScopeFilter<'a> {
         self.closed.extend(imported.worktrees.iter().cloned());
         self.worktrees.extend(imported.worktrees);
         self.modules.extend(imported.modules);
+        if !imported.staged.is_empty() {
+            self.out.staged.insert(folder.clone(), imported.staged);
+        }
         if let Some(text) = imported.exclude {
             let outer = vec![Outer { way_down: RelPath::ROOT, text }];
             self.change_present_rules(|rules| rules.add_outer(folder.clone(), outer.clone()));

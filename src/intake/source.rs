@@ -99,7 +99,11 @@ impl Tally {
     /// Counts a path, and a long one as several.
     pub(crate) fn count(&mut self, path: &RelPath) -> Result<()> {
         self.limits.check_path(path)?;
-        self.entries += 1 + path.as_bytes().len() as u64 / 128;
+        self.count_item(path.as_bytes())
+    }
+
+    pub(crate) fn count_item(&mut self, item: &[u8]) -> Result<()> {
+        self.entries += 1 + item.len() as u64 / 128;
         self.limits.check(Limit::Entries, self.entries.saturating_sub(self.free))
     }
 

@@ -152,6 +152,10 @@ fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning
                 "The worktree at {path} may hold uncommitted work, which stays in the sandbox. Commit it there, and restore again."
             )
         }
+        SkipReason::LeftInGitFolder if path.as_bytes().ends_with(b".git/index") => {
+            let next = "See it there with `git diff --cached`, commit or unstage it, and restore again.";
+            format!("The sandbox's {path} has staged content that is in no commit and no restored file. {next}")
+        }
         SkipReason::LeftInGitFolder => format!("The sandbox's {path} may hold work that could not come back."),
         _ => return None,
     };

@@ -13,13 +13,14 @@ mod shell;
 mod terminal;
 mod transport;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
 
 use crate::error::{Error, Reason, Result};
 use crate::intake::{Source, Survey};
 use crate::store::{Baseline, Claim, Marker, Scratch};
-use crate::tree::RelPath;
+use crate::tree::{Digest, RelPath};
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
 pub use launch::CommandTransport;
@@ -93,6 +94,8 @@ pub(crate) trait Sandbox: Source {
     /// As [`Self::sink`], for a sandbox that is in use. Nothing there changes before the sink is finished.
     fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>>;
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey>;
+    /// The repositories at or below `paths` that have work or cannot be judged. The host has the commits in `have`.
+    fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>>;
 }
 
 impl Shell {

@@ -1,5 +1,6 @@
 //! Finding out what a sandbox holds, before it is overwritten or removed.
 
+use super::clones;
 use super::unfinished::{Extent, Remainder, Unfinished};
 use crate::choices::{OutsideLinks, Unrestored};
 use crate::error::{Reason, Result};
@@ -19,6 +20,8 @@ pub(crate) struct Inspected {
     pub(crate) proof: Proof,
     /// When the look began, on the sandbox's clock.
     pub(super) listed_at: Time,
+    /// The paths that were left out without a look inside. A refresh leaves them, and a clean-up does not.
+    unopened: Vec<RelPath>,
     /// What the gate says of it.
     pub(crate) clearance: Result<Clearance<OfSandbox>>,
 }
@@ -85,7 +88,9 @@ pub(crate) fn clear_sandbox_as_of(
         return Ok((clearance, None));
     }
     match inspect(job, record) {
-        Ok(contents) => Ok((contents.clearance?, Some(contents.listed_at))),
+        Ok(Inspected { baseline, unopened, clearance, listed_at, .. }) => {
+            Ok((clones::clear(job, record, &baseline, &unopened, clearance?)?, Some(listed_at)))
+        }
         Err(error) if matches!(error.reason(), Reason::SandboxVanished | Reason::ForeignSandbox) => {
             Ok((Clearance::as_gone(record)?, None))
         }
@@ -127,7 +132,9 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
             Clearance::by_export(record, old, saved, &work)
         }
     };
-    Ok(Inspected { baseline, proof: saved.proof, listed_at: saved.listed_at, clearance })
+    let unopened = saved.left_out.iter().filter(|(_, reason)| clones::is_unopened(**reason));
+    let unopened = unopened.map(|(path, _)| path.clone()).collect();
+    Ok(Inspected { baseline, unopened, proof: saved.proof, listed_at: saved.listed_at, clearance })
 }
 
 /// Enters in `baseline` the worktrees and `.git` folders that could not come back, so that a refresh removes them.

@@ -2,6 +2,7 @@
 
 mod barrier;
 mod clean;
+mod clones;
 mod difference;
 mod history;
 mod inspect;
@@ -24,6 +25,7 @@ use crate::sandbox::Claiming;
 use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 use crate::tree::SkipReason;
 pub(crate) use clean::{CleanUp, clean, clean_unless_written};
+pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
 pub(crate) use repos::enclosing_repository;
 use ship::{SandboxContents, Shipped};

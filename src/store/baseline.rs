@@ -156,7 +156,9 @@ impl Baseline {
             }
         }
         for repo in saved.repos.iter().filter(|repo| !skipped(&repo.path)) {
-            self.details.repos.entry(repo.path.clone()).or_default().state = repo.state.clone();
+            let known = self.details.repos.entry(repo.path.clone()).or_default();
+            known.state = repo.state.clone();
+            known.followed_blobs = repo.followed_blobs.clone();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What came out of a sandbox, and what an apply made of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Listing, Volume};
 use crate::apply::Transaction;
@@ -38,6 +38,8 @@ pub(crate) struct RepoResult {
     pub(crate) lfs: BTreeMap<Pointer, Digest>,
     /// What its index holds now, at the paths where that is no longer what the host had staged.
     pub(crate) restaged: BTreeMap<RelPath, Option<Entry>>,
+    /// The staged blobs whose working files hold them, or a further edit.
+    pub(crate) followed_blobs: BTreeSet<Digest>,
 }
 
 /// A checked export. Once it is in the state folder it never changes.

@@ -1,9 +1,12 @@
 //! Bundling a local sandbox's commits. No `git` runs in its Git folder, so none of its hooks or settings apply.
 
+mod clones;
 mod folder;
 mod modules;
+mod reflog;
 mod refs;
 mod reftable;
+mod staged;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +20,7 @@ use super::plain_pack::plain_pack;
 use super::{RefFormat, RefName, Repo, RepoState};
 use crate::error::{IoContext, Result};
 use crate::tree::{Digest, FileType, RelPath};
+pub(crate) use clones::clones_with_work;
 pub(crate) use folder::LocalSandbox;
 use folder::{Folder, Stored};
 use refs::Refs;
@@ -69,6 +73,19 @@ pub(crate) struct Found {
     pub(crate) modules: Vec<(RelPath, Digest)>,
     /// Parts of its Git folder that may hold work which no bundle carries.
     pub(crate) left_behind: Vec<RelPath>,
+    pub(crate) staged: Vec<Staged>,
+}
+
+/// A file or link of the index that differs from `HEAD`'s.
+#[derive(Debug)]
+pub(crate) struct Staged {
+    /// Its path in the repository.
+    pub(crate) path: RelPath,
+    pub(crate) blob: Digest,
+    /// What `HEAD` has there.
+    pub(crate) committed: Option<Digest>,
+    /// Whether the working file is known to hold it, maybe through a filter.
+    pub(crate) is_in_file: bool,
 }
 
 /// The verdict on a linked worktree's files.
@@ -139,6 +156,10 @@ fn export_git_folder(
     if wanted.known.is_none() {
         found.sparse = sparse_setup(git_dir);
     }
+    match staged::read(sandbox, work_dir, git_dir, &repo, &state.head) {
+        Ok(staged) => found.staged = staged,
+        Err(_) => found.left_behind.push(work_dir.join(".git/index")),
+    }
     if wanted.known.as_ref().is_some_and(|known| (&known.head, &known.refs) == (&state.head, &state.refs)) {
         return Ok(Export::Found(Box::new(found)));
     }
@@ -167,6 +188,7 @@ fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<
     }
     refs::add_operation_tips(git_dir, refs, repo, state)?;
     worktrees.read(state, &mut found)?;
+    reflog::add_abandoned(git_dir, repo, state)?;
     modules::read(sandbox, work_dir, git_dir, &mut found);
     Ok(found)
 }

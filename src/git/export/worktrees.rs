@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, LocalSandbox, Stored, resolve};
+use super::reflog::add_abandoned;
 use super::refs::{Refs, add_operation_tips, has_operation_files};
 use super::{Found, Worktree};
 use crate::disk::{Disk, Root};
@@ -23,6 +24,14 @@ pub(super) struct Worktrees<'a> {
     pub(super) repo: &'a Repo,
 }
 
+/// What a submodule that is checked out means for the folder around it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Submodules {
+    /// Nobody looks into it, so the folder is not known to be clean.
+    Unseen,
+    JudgedApart,
+}
+
 impl Worktrees<'_> {
     /// Adds each worktree's commits to `state`, and the verdict on its files to `found`.
     pub(super) fn read(&self, state: &mut RepoState, found: &mut Found) -> io::Result<()> {
@@ -34,7 +43,8 @@ impl Worktrees<'_> {
             found.is_mid_operation |= is_mid_operation;
             let head = own_refs.and_then(|refs| self.add_tips(&record, refs, state).ok()).filter(|_| !is_mid_operation);
             let is_clean = |root: &Root| {
-                head.as_ref().is_some_and(|head| self.is_clean(&record, head, root, &found.exclude).unwrap_or(false))
+                let judge = |head| self.is_clean(&record, head, root, &found.exclude, Submodules::Unseen);
+                head.as_ref().is_some_and(|head| judge(head).unwrap_or(false))
             };
             // A worktree that has no path in the sandbox goes by that of its record.
             let stand_in = self.work_dir.join(".git/worktrees").join(record.path.name());
@@ -65,6 +75,7 @@ impl Worktrees<'_> {
             }
             state.add_detached(id);
         }
+        add_abandoned(record, self.repo, state)?;
         Ok(head)
     }
 
@@ -110,7 +121,14 @@ impl Worktrees<'_> {
     }
 
     /// Whether the index and the files in `root` are those of `head`, apart from ignored ones.
-    fn is_clean(&self, record: &Folder, head: &Head, root: &Root, exclude: &[u8]) -> Result<bool> {
+    pub(super) fn is_clean(
+        &self,
+        record: &Folder,
+        head: &Head,
+        root: &Root,
+        exclude: &[u8],
+        submodules: Submodules,
+    ) -> Result<bool> {
         let Some(written) = record.stat("index").doing("read", root.path())? else { return Ok(false) };
         let Ok(index) = Index::parse(record.read("index").doing("read", root.path())?, self.repo.object_format())
         else {
@@ -119,22 +137,26 @@ impl Worktrees<'_> {
         if !self.repo.staged(&index, self.repo.tree_of(head.commit)?)?.is_empty() {
             return Ok(false);
         }
+        let mut apart = Vec::new();
         for item in index.iter() {
             self.repo.check()?;
-            if !is_unchanged(root, &index, item, written.mtime).doing("read", root.path())? {
+            if submodules == Submodules::JudgedApart && matches!(item.entry, Entry::Submodule(_)) {
+                apart.extend(RelPath::new(item.path).ok());
+            } else if !is_unchanged(root, &index, item, written.mtime).doing("read", root.path())? {
                 return Ok(false);
             }
         }
         let mut rules = Rules::new(RuleTexts::default());
         rules.add_outer(RelPath::ROOT, vec![Outer { way_down: RelPath::ROOT, text: exclude.into() }]);
         let walk = scan::walk(root, &RelPath::ROOT, &mut rules, &mut NothingTracked, Some(self.sandbox.control))?;
-        let is_known = walk.entries.iter().all(|(path, stat)| stat.is_dir() || index.find(path).is_some());
+        let is_tracked = |path: &RelPath| index.find(path).is_some() || apart.iter().any(|top| path.starts_with(top));
+        let is_known = walk.entries.iter().all(|(path, stat)| stat.is_dir() || is_tracked(path));
         Ok(is_known && !walk.left_out.iter().any(|(_, reason)| reason.strands_work()))
     }
 }
 
 /// Whether the working file holds what the index does. No filter is applied, so a converted file passes by its stat only.
-fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Time) -> io::Result<bool> {
+pub(super) fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Time) -> io::Result<bool> {
     let Ok(path) = RelPath::new(item.path) else { return Ok(false) };
     let Some(stat) = root.stat(&path)? else { return Ok(item.state == State::SkipWorktree) };
     if item.state == State::Unmerged {
@@ -150,7 +172,7 @@ fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Tim
 }
 
 /// Opens a folder unless the way to it leads through a link.
-fn open_unlinked(path: &Path) -> Option<Root> {
+pub(super) fn open_unlinked(path: &Path) -> Option<Root> {
     path.canonicalize().ok().filter(|real| real == path).and_then(|_| Disk::default().root(path).ok())
 }
 

@@ -4,7 +4,7 @@ mod delivery;
 mod health;
 mod replace;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
@@ -20,7 +20,7 @@ use crate::intake::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Ta
 use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
 use crate::store::{Age, Baseline, PackWriter, Scratch};
-use crate::tree::{Entry, FileType, Mode, Record, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+use crate::tree::{Digest, Entry, FileType, Mode, Record, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
 
 pub(super) struct Local<'a> {
     shell: &'a Shell,
@@ -231,6 +231,16 @@ impl Source for Local<'_> {
 }
 
 impl Sandbox for Local<'_> {
+    fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>> {
+        let channel = &self.shell.channel;
+        channel.waiting(|| {
+            let root = &self.root()?;
+            let real_path = &root.path().canonicalize().doing("find", root.path())?;
+            let sandbox = LocalSandbox { root, real_path, scratch: self.scratch.path(), control: &channel.control };
+            crate::git::clones_with_work(&sandbox, paths, have)
+        })
+    }
+
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
         let root = self.shell.channel.waiting(|| self.root())?;
         Ok(Box::new(delivery::Delivery::new(root, self.shell, &removal)?))

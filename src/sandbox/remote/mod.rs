@@ -5,6 +5,7 @@ mod parts;
 mod replace;
 mod repo_notes;
 mod request;
+mod staged;
 mod upload;
 mod witness;
 
@@ -12,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::BufRead;
 
 use super::script;
-use super::shell::Coding;
+use super::shell::{Coding, short};
 use super::{Purpose, Removal, Replacement, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result, Step};
@@ -20,7 +21,7 @@ use crate::intake::tar::{Member, MemberKind};
 use crate::intake::{Ask, CANARY, Fetched, Findings, Source, Survey, Tally, Want};
 use crate::report::Phase;
 use crate::store::{Baseline, Listing, PackWriter, Scratch, ensure_room};
-use crate::tree::{Entry, Mode, RelPath, SkipReason};
+use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason};
 use parts::{Comparison, Parts};
 use request::Request;
 
@@ -208,6 +209,14 @@ impl Source for Remote<'_> {
 }
 
 impl Sandbox for Remote<'_> {
+    fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>> {
+        let request = Request::default().paths("paths", paths).ids("have", have).finish()?;
+        let script = self.shell.script(script::CLONES);
+        let reply = self.shell.run(script, (Purpose::Control, Coding::Plain), &request[..], |reply| short(reply))?;
+        let lines = reply.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        lines.map(|line| RelPath::normalize(line).map_err(|_| super::reply::corrupt())).collect()
+    }
+
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>> {
         Ok(Box::new(delivery::Delivery::new(self.shell, self.scratch, removal)?))
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use super::repo_notes;
 use super::witness::Witness;
+use super::{repo_notes, staged};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::index::SparseSetup;
 use crate::git::{Export, Found, RefName, RepoState};
@@ -38,6 +38,9 @@ pub(super) struct Parts<'a> {
     findings: Findings,
     facts: BTreeMap<String, Vec<u8>>,
     bundles: BTreeMap<String, std::path::PathBuf>,
+    /// The parts that tell of indexes, which may be long, and what bounds them.
+    lists: BTreeMap<String, Vec<Vec<u8>>>,
+    list_tally: Tally,
     has_listing: bool,
     witness: Witness,
 }
@@ -54,6 +57,8 @@ impl<'a> Parts<'a> {
             findings,
             facts,
             bundles,
+            lists: BTreeMap::new(),
+            list_tally: Tally::new(&shell.channel.limits),
             has_listing: false,
             witness: Witness::default(),
         }
@@ -118,6 +123,7 @@ impl<'a> Parts<'a> {
                 Ok(())
             }),
             "named" | "names" => self.seen_by_shell(name, body),
+            _ if name.ends_with(".staged") || name.ends_with(".edited") => self.read_list(name, body),
             // Each repository has seven parts at most.
             _ if self.facts.len() + self.bundles.len() > 12 + 7 * self.ask.repos.len() => Err(corrupt()),
             _ if name.ends_with(".bundle") => {
@@ -129,6 +135,24 @@ impl<'a> Parts<'a> {
             }
             _ => short(body).map(|text| _ = self.facts.insert(name.into(), text)),
         }
+    }
+
+    fn read_list(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {
+        if self.lists.len() >= 2 * self.ask.repos.len() {
+            return Err(corrupt());
+        }
+        let mut list = Vec::new();
+        items(body, 0, &self.shell.channel.limits, |item| {
+            self.list_tally.count_item(item)?;
+            list.push(item.to_vec());
+            Ok(())
+        })?;
+        self.lists.insert(part.into(), list);
+        Ok(())
+    }
+
+    fn list(&self, name: &str) -> &[Vec<u8>] {
+        self.lists.get(name).map_or(&[], Vec::as_slice)
     }
 
     fn seen_by_shell(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {
@@ -260,6 +284,7 @@ impl<'a> Parts<'a> {
                     shallow: RepoState::parse_shallow(self.fact(&name("shallow"))),
                     exclude: self.fact(&name("exclude")).into(),
                     sparse: self.sparse_setup(&name("cone"), true).or(self.sparse_setup(&name("sparse"), false)),
+                    staged: staged::parse(self.list(&name("staged")), self.list(&name("edited")))?,
                     ..repo_notes::parse(self.fact(&name("notes")))?
                 })),
                 b"missing" => Export::Missing,

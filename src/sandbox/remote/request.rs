@@ -1,10 +1,11 @@
 //! A script's input: a small tar of lists. Names reach the shell as data only.
 
+use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read};
 
 use crate::error::{Error, Result};
 use crate::intake::Ask;
-use crate::tree::RelPath;
+use crate::tree::{Digest, RelPath};
 
 #[derive(Default)]
 pub(super) struct Request(Vec<(String, Vec<u8>)>);
@@ -22,6 +23,10 @@ impl Request {
 
     pub(super) fn paths(self, name: &str, paths: &[RelPath]) -> Self {
         self.add(name, paths.iter().flat_map(|path| dotted(path).into_iter().chain([0])).collect::<Vec<_>>())
+    }
+
+    pub(super) fn ids(self, name: &str, ids: &BTreeSet<Digest>) -> Self {
+        self.add(name, ids.iter().map(|id| format!("{id}\n")).collect::<String>())
     }
 
     pub(super) fn path(self, name: &str, path: &RelPath) -> Self {
@@ -46,7 +51,7 @@ impl Request {
         for (number, (path, wanted)) in ask.repos.iter().enumerate() {
             let name = |part| format!("repo-{number}.{part}");
             self = self.add(name("path"), dotted(path));
-            self = self.add(name("have"), wanted.have.iter().map(|tip| format!("{tip}\n")).collect::<String>());
+            self = self.ids(&name("have"), &wanted.have);
             if let Some(known) = &wanted.known {
                 self = self.add(name("known"), known.ref_lines());
                 self =

@@ -95,6 +95,7 @@ export_repo() {
   } 2>/dev/null | sort -u >"$tmp/lines"
   # A line that a filter dropped would read as "nothing new".
   [ "$(measure_refs "$tmp/refs")" = "$(measure_refs "$tmp/lines")" ] || { echo garbled; return; }
+  read_index 2>/dev/null
   [ ! -f "$git_dir/info/exclude" ] || cat "$git_dir/info/exclude" >"$reply.exclude"
   [ -f "$ask.known" ] || send_sparse_setup
   if [ -f "$ask.known" ] && [ "$(cat "$ask.known")" = "$(cat "$tmp/lines")" ]; then echo found; return; fi

@@ -43,20 +43,44 @@ operation_tips() {
     CHERRY_PICK_HEAD REVERT_HEAD sequencer/head sequencer/todo BISECT_START | detached
 }
 
-# Whether the index of `record` and the files in a folder are those of the commit `head`, apart from ignored ones.
-# Git gets a Git folder of ours, so that it runs no filter that the repository names.
-is_clean() (
-  [ -n "$head" ] && [ -f "$record/index" ] && ! is_mid_operation "$record" || exit
+# Prints ref lines for the commits that one worktree made on a detached HEAD and then left, unless a ref leads to them.
+abandoned_tips() {
+  [ -f "$1/logs/HEAD" ] || return 0
+  # Git names the commit where there is no branch to name.
+  set -- $(awk '{ old = $1 ""; new = $2 "" }
+    NR == 1 { arrived = old }
+    index($0, "\tcheckout: moving from ") {
+      was_detached = index($0, "\tcheckout: moving from " old " ")
+      if (was_detached && old == new) next
+      if (was_detached && old != arrived && old ~ /^[0-9a-f]+$/) print old
+      arrived = new
+    }' "$1/logs/HEAD")
+  [ $# != 0 ] || return 0
+  g rev-list --ignore-missing "$@" --not --all >"$tmp/unreached"
+  for id; do grep -x "$id" "$tmp/unreached"; done | detached
+}
+
+# Gives Git the index of `record` and the commit `head` in a Git folder of ours, so that it runs no filter that the
+# repository names.
+become_judge() {
   export GIT_DIR="$tmp/judge" GIT_WORK_TREE=. GIT_INDEX_FILE="$record/index" GIT_OBJECT_DIRECTORY="$common/objects"
-  mkdir -p "$GIT_DIR/refs" "$GIT_DIR/info" && echo "$head" >"$GIT_DIR/HEAD" && cd "$1" || exit
+  mkdir -p "$GIT_DIR/refs" "$GIT_DIR/info" && echo "${head:-ref: refs/heads/main}" >"$GIT_DIR/HEAD" || return
   # The length of an id tells the repository's format.
   if [ ${#head} = 64 ]; then printf '[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n'; fi >"$GIT_DIR/config"
+}
+
+# Whether the index of `record` and the files in a folder are those of the commit `head`, apart from ignored ones.
+submodules=unseen
+is_clean() (
+  [ -n "$head" ] && [ -f "$record/index" ] && ! is_mid_operation "$record" || exit
+  become_judge && cd "$1" || exit
   cat "$common/info/exclude" >"$GIT_DIR/info/exclude"
   git -c core.fsmonitor=false status --porcelain -unormal --ignore-submodules=dirty >"$tmp/status" 2>&1 || exit
   [ ! -s "$tmp/status" ] && git -c core.fsmonitor=false -c core.quotePath=false ls-files -v -s >"$tmp/tracked" || exit
   # Git has looked neither into submodules nor at the files that it was told to assume unchanged.
   grep -e '^[^H]' -e '^H 160000' "$tmp/tracked" | while read -r _ _ _ _ path; do
     case $path in \"*) exit 1 ;; esac
+    [ $submodules = judged_apart ] && [ -e "$path/.git" ] && continue
     [ ! -e "$path" ] || { [ -d "$path" ] && [ -z "$(ls -A "./$path")" ]; } || exit
   done
 )
@@ -75,6 +99,7 @@ judge_worktree() {
 read_worktree() {
   stand_in=$folder/.git/worktrees/${record##*/}
   operation_tips "$record"
+  abandoned_tips "$record"
   head=$(git --git-dir="$record" rev-parse -q --verify 'HEAD^{commit}') && echo "$head" | detached
   git --git-dir="$record" for-each-ref --format='%(objectname)' refs/worktree refs/bisect refs/rewritten | detached
   written=$(cat "$record/gitdir")
@@ -115,6 +140,7 @@ read_modules() {
 # Prints ref lines for the commits that no ref leads to, and notes what no bundle carries.
 beyond_refs() {
   operation_tips "$git_dir"
+  abandoned_tips "$git_dir"
   [ -d "$git_dir/worktrees" ] || [ -d "$git_dir/modules" ] || return 0
   common=$(cd "$git_dir" && pwd -P) real_top=$(cd "$top" && pwd -P)
   for record in "$common"/worktrees/*; do

@@ -105,6 +105,7 @@ mod v2 {
             filters: FilterTexts,
             settings: Pairs<String, Digest>,
             tracking: Vec<String>,
+            followed_blobs: Vec<Digest>,
         }
         struct FilterTexts for scan::FilterTexts {
             drivers: Vec<String>,

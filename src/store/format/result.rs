@@ -52,6 +52,7 @@ mod v2 {
             inspection: Inspection,
             lfs: Pairs<Pointer, Digest>,
             restaged: Pairs<Bytes, Option<Entry>>,
+            followed_blobs: Vec<Digest>,
         }
         struct SparseSetup for git::index::SparseSetup {
             patterns: Bytes,

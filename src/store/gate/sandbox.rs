@@ -4,7 +4,7 @@ use super::{Basis, Clearance, OfSandbox, unrestored};
 use crate::error::Result;
 use crate::report::State;
 use crate::store::{Baseline, Claim, Proof, RepoResult, RunRecord, Saved};
-use crate::tree::{Change, SkipReason};
+use crate::tree::{Change, RelPath, SkipReason};
 
 impl Clearance<OfSandbox> {
     /// The folder was cleaned up, or holds nothing of the run's yet, so no command's work is in it.
@@ -60,6 +60,16 @@ impl Clearance<OfSandbox> {
             Some(skipped) => Err(stranded(record, &skipped.path, skipped.reason)),
             None => Ok(Self::new(Basis::Comparison)),
         })
+    }
+
+    /// A search of the folders that the export did not open found only these repositories with work.
+    pub(crate) fn by_search(self, record: &RunRecord, clones: &[RelPath]) -> Result<Self> {
+        let Some(clone) = clones.iter().min() else { return Ok(self) };
+        let what = format!("commits or uncommitted work in its sandbox's ignored repository at {clone}");
+        Err(unrestored(
+            record,
+            &format!("{what}, which no restore brings back (commit and push it there, or remove it)"),
+        ))
     }
 }
 

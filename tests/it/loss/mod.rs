@@ -3,6 +3,7 @@
 mod damage;
 mod gate;
 mod git_folders;
+mod hidden_work;
 mod host;
 mod refresh;
 mod rescue;

@@ -97,7 +97,7 @@ fn the_sandbox_gets_the_hosts_index_and_only_when_they_differ() {
     both_ways(|world| {
         world.stage_repo(&[]);
         let index = "git ls-files -s -v";
-        for staging in ["echo x >junk; git add junk; rm junk", "git rm -q --cached a", "rm .git/index"] {
+        for staging in [": >junk; git add junk; rm junk", "git rm -q --cached a", "rm .git/index"] {
             world.in_sandbox(staging);
             world.json(0, &["refresh", RUN]);
             assert_eq!(world.in_sandbox(index), world.on_host(index), "{staging}");
