@@ -1,7 +1,9 @@
 //! Finding the linked worktrees of a local sandbox's repository, and judging whether they hold uncommitted work.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
 
 use super::folder::{Folder, LocalSandbox, Stored, resolve};
 use super::reflog::add_abandoned;
@@ -13,6 +15,9 @@ use crate::git::index::{Index, IndexEntry, State};
 use crate::git::{Head, Repo, RepoState};
 use crate::scan::{self, Outer, RuleTexts, Rules, Tracked};
 use crate::tree::{Entry, RelPath, Time};
+
+/// A larger file is not read to compare its lines.
+const LARGEST_TEXT: u64 = 16 << 20;
 
 /// One repository's linked worktrees.
 pub(super) struct Worktrees<'a> {
@@ -155,7 +160,7 @@ impl Worktrees<'_> {
     }
 }
 
-/// Whether the working file holds what the index does. No filter is applied, so a converted file passes by its stat only.
+/// Whether the working file holds what the index does. No filter is applied, so a filtered file passes by its stat only.
 pub(super) fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_written: Time) -> io::Result<bool> {
     let Ok(path) = RelPath::new(item.path) else { return Ok(false) };
     let Some(stat) = root.stat(&path)? else { return Ok(item.state == State::SkipWorktree) };
@@ -165,10 +170,19 @@ pub(super) fn is_unchanged(root: &Root, index: &Index, item: IndexEntry, index_w
     if let Entry::Submodule(_) = item.entry {
         return Ok(root.list(&path)?.is_empty());
     }
-    if stat.mtime < index_written && index.has_stat(&path, &stat) {
+    let has_stat = index.has_stat(&path, &stat);
+    if has_stat && stat.mtime < index_written {
         return Ok(true);
     }
-    root.holds(&path, &stat, item.entry)
+    Ok(root.holds(&path, &stat, item.entry)? || (has_stat && holds_with_crlf(root, &path, item.entry)?))
+}
+
+/// Whether the file is `entry` as Git checks it out with `eol=crlf`.
+fn holds_with_crlf(root: &Root, path: &RelPath, entry: Entry) -> io::Result<bool> {
+    let Entry::File(blob, _) = entry else { return Ok(false) };
+    let mut bytes = Vec::new();
+    root.open(path)?.0.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64) < LARGEST_TEXT && blob.format().blob_id(&bytes.replace("\r\n", "\n")) == blob)
 }
 
 /// Opens a folder unless the way to it leads through a link.

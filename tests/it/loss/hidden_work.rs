@@ -15,7 +15,7 @@ fn refusal(w: &World, command: &[&str]) -> String {
 fn a_clone_with_work_under_an_ignored_folder_keeps_the_sandbox() {
     both_ways(|w| {
         w.diverge(
-            &format!("echo build >.gitignore; {PROJECT}; mkdir ../lib; cd ../lib; fill l; repo; git tag v1"),
+            &format!("echo build >.gitignore; {PROJECT}; mkdir ../lib; cd ../lib; fill l; echo 'l eol=crlf' >.gitattributes; repo; git tag v1"),
             "",
             "",
         );
@@ -37,6 +37,7 @@ fn a_clone_with_work_under_an_ignored_folder_keeps_the_sandbox() {
         w.json(0, &["refresh", RUN]);
         w.in_sandbox(
             r#"rm -r build; git clone -q . build/same; git clone -q --depth 1 -b v1 "file://$TOP/lib" build/tagged 2>&1
+            touch -t 200001010000 build/tagged/.git/index
             git clone -q "$TOP/lib" build/parent; cd build/parent
             git -c protocol.file.allow=always submodule -q add "$TOP/lib" inner; commit; git push -q origin HEAD:other
             mkdir ../fixture; cd ../fixture; fill f; repo; fill dirty; mkdir -p ../broken/.git"#,
