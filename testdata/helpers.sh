@@ -23,7 +23,8 @@ commit() {
 
 # Makes the current folder a repository with one commit on main.
 repo() {
-  git init -q -b main
+  # A second `git init` makes Git 2.56 forget that a repository has a reftable.
+  [ -d .git/reftable ] || git init -q -b main
   commit first
 }
 
