@@ -34,7 +34,8 @@ pub(super) fn dropped(
         }
         let new_commits = repo.commits_beyond(&tips, &[old_tip])?;
         let rewrite = Rewrite { repo, limits, text_cap: contents.text_cap, old_tip, tips: &tips, new_commits };
-        let count = rewrite.count_without_counterpart(&unreachable)?;
+        // Commits that cannot be compared, as where a partial clone lacks their trees, are kept.
+        let count = rewrite.count_without_counterpart(&unreachable).unwrap_or(unreachable.len() as u64);
         if count > 0 {
             let name = String::from_utf8_lossy(&moved.name).into();
             dropped.push(RescuedCommits { repository: edit.work_dir.clone(), name, tip: old_tip, count });
