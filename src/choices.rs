@@ -45,6 +45,32 @@ open_names! {
 }
 
 open_names! {
+    /// How the sandbox's commits join a branch.
+    #[derive(Default)]
+    pub enum HistoryStyle {
+        /// They keep their ids. If the branch has moved, a merge commit joins the two.
+        #[default]
+        Merge,
+        /// If the branch has moved, they are replayed on it, with their authors and messages.
+        Rebase,
+        /// They become one commit.
+        Squash,
+    }
+}
+
+open_names! {
+    /// What becomes of the work of a command that failed or was stopped.
+    #[derive(Default)]
+    pub enum OnFailure {
+        /// It is restored like any other.
+        #[default]
+        Restore,
+        /// It waits for review.
+        Review,
+    }
+}
+
+open_names! {
     /// One side of a conflict.
     pub enum Side {
         /// The workspace.

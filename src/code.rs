@@ -126,6 +126,8 @@ open_names! {
         NoReceipt,
         /// The caller asked for a review.
         ReviewRequested,
+        /// The command failed or was stopped, and the caller asked for a review of such work.
+        CommandFailed,
         /// The result deletes most of the staged files.
         MassDeletion,
         /// The sandbox could not show that it is the one staged.
@@ -181,7 +183,7 @@ impl Reason {
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
             Self::UnprovedWorkspace | Self::DamagedSandbox | Self::UnfinishedOperation => Code::ReviewRequired,
-            Self::FilterNotApplied => Code::ReviewRequired,
+            Self::FilterNotApplied | Self::CommandFailed => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
             Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
             Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,

@@ -56,7 +56,7 @@ mod tree;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-pub use choices::{Existing, OutsideLinks, Policy, Side, Unrestored, WorkSource};
+pub use choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, Unrestored, WorkSource};
 pub use code::{Code, Reason, Step};
 pub use control::Cancel;
 pub use engine::{
@@ -67,7 +67,7 @@ pub use limits::Limit;
 pub use report::{
     Action, Attempt, CommandEnding, CommandOutcome, Conflict, ConflictKind, Effect, Event, FileChange, HistoryKind,
     HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone,
-    Warning, WarningKind, WorkspacePath,
+    WaitingWork, Warning, WarningKind, WorkspacePath,
 };
 pub use restore::{HookContext, HookError};
 pub use sandbox::{Call, CommandTransport, Ending, Purpose, Transport};

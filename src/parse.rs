@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::choices::{Existing, OutsideLinks, Policy, Side, Unrestored, WorkSource};
+use crate::choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, Unrestored, WorkSource};
 use crate::code::{Code, Reason, Step};
 use crate::error::Error;
 use crate::limits::Limit;
@@ -33,7 +33,7 @@ macro_rules! parse_by_name {
     )+};
 }
 
-parse_by_name!(Existing, OutsideLinks, Policy, Side, Unrestored, WorkSource);
+parse_by_name!(Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, Unrestored, WorkSource);
 parse_by_name!(Code, Reason, Step);
 parse_by_name!(Limit);
 parse_by_name!(

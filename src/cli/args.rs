@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use copyback::{Side, WorkSource};
 
-use crate::flags::{Contact, Download, Restoring, Staging, Waits, duration, named, take};
+use crate::flags::{Contact, Destination, Download, Restoring, Staging, duration, named, take};
 use crate::schema::Document;
 
 /// Run a program on a copy of a folder, then merge its files and commits back.
@@ -69,6 +69,8 @@ pub(crate) struct Replay {
     #[command(flatten)]
     pub(crate) target: Target,
     #[command(flatten)]
+    pub(crate) destination: Destination,
+    #[command(flatten)]
     pub(crate) restoring: Restoring,
     #[command(flatten)]
     pub(crate) download: Download,
@@ -93,19 +95,24 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
         #[command(flatten)]
         staging: Staging,
         #[command(flatten)]
+        destination: Destination,
+        #[command(flatten)]
         restoring: Restoring,
         #[command(flatten)]
         download: Download,
     },
     /// Record the baseline, fill the sandbox, and print the run's id
     #[command(
-        after_help = "Example:\n  run=$(copyback stage -C project --via 'kubectl exec -i pod --' --sandbox /work)"
+        after_help = "Example:\n  run=$(copyback stage -C project --via 'kubectl exec -i pod --' --sandbox /work)\n\nThe restoring flags become the run's defaults for every later restore.",
+        mut_arg("dry_run", |flag| flag.hide(true))
     )]
     Stage {
         #[command(flatten)]
-        waits: Waits,
-        #[command(flatten)]
         staging: Staging,
+        #[command(flatten)]
+        destination: Destination,
+        #[command(flatten)]
+        restoring: Restoring,
     },
     /// Run a command in the sandbox, and record how it stopped
     #[command(after_help = "Example:\n  copyback exec k3x --timeout 30m -- my-agent 'add tests'")]
@@ -169,7 +176,7 @@ Examples:
         #[arg(long, value_parser = named::<WorkSource>(&["saved", "sandbox"]))]
         from: Option<WorkSource>,
         /// Write nothing, and record that the work was merged by hand
-        #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run", "on_conflict", "review", "archive", "bundle"])]
+        #[arg(long, value_name = "NOTE", conflicts_with_all = ["take", "skip", "from", "dry_run", "on_conflict", "branch", "message", "history", "review", "archive", "bundle"])]
         resolved: Option<String>,
         #[command(flatten)]
         replay: Replay,

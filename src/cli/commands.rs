@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use copyback::{
-    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, Rescued, RestoreOptions, Run, State, Unrestored,
+    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, Rescued, RestoreOptions, Run, StageOptions, State,
+    Unrestored,
 };
 
 use crate::args::{Cli, Command, Program, Replay, Target};
@@ -66,9 +67,10 @@ impl Session<'_> {
             matches!(report.state, State::Held | State::Waiting | State::Escalated | State::Undone | State::Restoring)
         };
         match command {
-            Command::Run { staging, restoring, download, keep, program } => {
+            Command::Run { staging, destination, restoring, download, keep, program } => {
                 let staging = staging.options(self.workspace(), restoring.waits);
-                let options = download.add_to(restoring.options());
+                let staging = staging.with(destination.branch.clone(), StageOptions::branch);
+                let options = download.add_to(destination.add_to(restoring.options()));
                 options.check()?;
                 let run = engine.stage(staging).await?;
                 let staged = run.status().await?;
@@ -77,8 +79,10 @@ impl Session<'_> {
                 output.settled(&staged, &report);
                 return Ok(command_status(&report));
             }
-            Command::Stage { staging, waits } => {
-                let report = engine.stage(staging.options(self.workspace(), waits)).await?.status().await?;
+            Command::Stage { staging, destination, restoring } => {
+                let staging = staging.options(self.workspace(), restoring.waits);
+                let staging = staging.restoring(destination.add_to(restoring.options()));
+                let report = engine.stage(staging).await?.status().await?;
                 output.staged(&report);
                 output.value(&report, None, &report.run);
             }
@@ -197,7 +201,7 @@ impl Session<'_> {
     }
 
     async fn replay(&self, replay: Replay, fits: impl Fn(&Report) -> bool) -> Result<(Run, RestoreOptions), Failure> {
-        let options = replay.download.add_to(replay.restoring.options());
+        let options = replay.download.add_to(replay.destination.add_to(replay.restoring.options()));
         options.check()?;
         Ok((self.target(replay.target, fits).await?, options))
     }

@@ -10,7 +10,8 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use copyback::{
-    CommandTransport, Existing, HookKind, Limit, OutsideLinks, Policy, Reach, RestoreOptions, Side, StageOptions,
+    CommandTransport, Existing, HistoryStyle, HookKind, Limit, OnFailure, OutsideLinks, Policy, Reach, RestoreOptions,
+    Side, StageOptions,
 };
 
 pub(crate) use values::duration;
@@ -48,6 +49,9 @@ pub(crate) struct Staging {
     /// Your own name for the run; repeating the call resumes or returns it
     #[arg(long)]
     id: Option<String>,
+    /// Stage this commit in place of the working files
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
     /// What to do if the sandbox's folder holds files [default: refuse]
     #[arg(long, value_name = "CHOICE", value_parser = named::<Existing>(&["refuse", "keep", "replace"]))]
     existing: Option<Existing>,
@@ -79,6 +83,12 @@ pub(crate) struct Restoring {
     /// What to do where both sides changed the same thing [default: hold]
     #[arg(long, value_name = "POLICY", value_parser = named::<Policy>(&["hold", "markers", "host", "sandbox"]))]
     on_conflict: Option<Policy>,
+    /// How the sandbox's commits join a branch [default: merge]
+    #[arg(long, value_name = "STYLE", value_parser = named::<HistoryStyle>(&["merge", "rebase", "squash"]))]
+    history: Option<HistoryStyle>,
+    /// What becomes of the work of a command that failed or was stopped [default: restore]
+    #[arg(long, value_name = "CHOICE", value_parser = named::<OnFailure>(&["restore", "review"]))]
+    on_failure: Option<OnFailure>,
     /// The waits between attempts, or `none` for one attempt [default: 2s,5s]
     #[arg(long, value_name = "T,T", value_parser = delays)]
     retry_delays: Option<Delays>,
@@ -108,6 +118,18 @@ pub(crate) struct Restoring {
     events: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) waits: Waits,
+}
+
+/// Where one run's work lands.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Restoring")]
+pub(crate) struct Destination {
+    /// Land on this branch, and leave the checkout alone; at staging it implies --base
+    #[arg(long, value_name = "NAME")]
+    pub(crate) branch: Option<String>,
+    /// The message of a commit that Copyback makes
+    #[arg(long, value_name = "TEXT")]
+    message: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Args)]
@@ -171,6 +193,7 @@ impl Staging {
             .with(waits.lock_timeout, StageOptions::lock_timeout)
             .with(waits.idle_timeout, StageOptions::idle_timeout)
             .with(self.id, StageOptions::id)
+            .with(self.base, StageOptions::base)
             .with(self.existing, StageOptions::existing)
             .with(self.exclude, StageOptions::exclude)
             .with(self.include, StageOptions::include)
@@ -190,6 +213,8 @@ impl Restoring {
         ];
         RestoreOptions::new()
             .with(self.on_conflict, RestoreOptions::on_conflict)
+            .with(self.history, RestoreOptions::history)
+            .with(self.on_failure, RestoreOptions::on_failure)
             .with(self.retry_delays, |options, delays| options.retry_delays(delays.0))
             .with(self.waits.lock_timeout, RestoreOptions::lock_timeout)
             .with(self.waits.idle_timeout, RestoreOptions::idle_timeout)
@@ -201,6 +226,12 @@ impl Restoring {
             .with(self.outside_links, RestoreOptions::outside_links)
             .with(self.limit, |options, (limit, value)| options.limit(limit, value))
             .with(self.events, RestoreOptions::events_file)
+    }
+}
+
+impl Destination {
+    pub(crate) fn add_to(self, options: RestoreOptions) -> RestoreOptions {
+        options.with(self.branch, RestoreOptions::branch).with(self.message, RestoreOptions::message)
     }
 }
 

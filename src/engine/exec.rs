@@ -1,5 +1,6 @@
 //! `exec` and `begin`: starting a turn, and running its command to a recorded stop.
 
+use std::ffi::OsString;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::store::{Invocation, Owner, RunRecord, Settings, Starter};
 
 /// How long a stopped command's output gets to drain.
 const DRAIN: Duration = Duration::from_secs(3);
+/// How many bytes of a command its run keeps.
+const COMMAND_SHOWN: usize = 400;
 /// What a shell reports for a program that it cannot start.
 const NOT_STARTED: CommandOutcome = CommandOutcome { ending: CommandEnding::Exited, exit: Some(127) };
 
@@ -23,7 +26,8 @@ const NOT_STARTED: CommandOutcome = CommandOutcome { ending: CommandEnding::Exit
 pub(super) fn begin(job: &Job) -> Result<String> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let token = random_name(16);
-    begin_turn(job, &record, Invocation { token: token.clone(), starter: Starter::Caller, receipt: None }, None)?;
+    let invocation = Invocation { token: token.clone(), starter: Starter::Caller, words: Vec::new(), receipt: None };
+    begin_turn(job, &record, invocation, None)?;
     Ok(token)
 }
 
@@ -37,16 +41,33 @@ pub(super) async fn start(
     if command.words.is_empty() || has_nul {
         return Err(Error::new(Reason::BadOption, "the command is empty, or holds a NUL byte"));
     }
+    let words = start_of(&command.words);
     job.blocking(move |job| {
         if let Some(settings) = &settings {
             // A bad events file must show before the command has run.
             job.logging(settings)?;
         }
         let (owner, record) = job.take_over(Duration::ZERO)?;
-        let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, receipt: None };
+        let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, words, receipt: None };
         Ok((Arc::new(owner), begin_turn(job, &record, invocation, settings)?))
     })
     .await
+}
+
+/// The first words of a command, cut short where they grow long, as a prompt does.
+fn start_of(words: &[OsString]) -> Vec<String> {
+    let mut room = COMMAND_SHOWN;
+    let mut start = Vec::new();
+    for word in words {
+        let word = word.to_string_lossy();
+        if word.len() >= room {
+            start.push(format!("{}…", &word[..word.floor_char_boundary(room)]));
+            break;
+        }
+        room -= word.len() + 1;
+        start.push(word.into());
+    }
+    start
 }
 
 fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: Option<Settings>) -> Result<RunRecord> {
@@ -60,7 +81,7 @@ fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: O
     job.dir.change(|record| {
         lifecycle::begin_turn(record, &permit, invocation);
         if let Some(settings) = settings {
-            record.settings = settings;
+            record.settings = settings.over(&record.defaults);
             lifecycle::limit_choices_to_turn(record);
         }
     })

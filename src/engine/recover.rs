@@ -22,7 +22,12 @@ pub(super) fn check_options(request: &Request) -> Result<()> {
         let message = "--assume-stopped, --archive and --bundle are about one run; use `copyback repair`";
         return Err(Error::new(Reason::BadOption, message));
     }
-    request.settings.check()
+    let settings = &request.settings;
+    if settings.branch.is_some() || settings.message.is_some() || !settings.only.is_empty() {
+        let message = "a branch, a message and a choice of paths are about one run; use `copyback repair`";
+        return Err(Error::new(Reason::BadOption, message));
+    }
+    settings.check()
 }
 
 /// Takes up one run if it is stranded. `None` if it was left alone.

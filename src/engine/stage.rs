@@ -19,6 +19,7 @@ use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, St
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
+    options.check()?;
     let workspace = options.workspace.canonicalize().ok().filter(|path| path.is_dir());
     let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
     let (workspace, options) = &widen_to_repository(workspace, options)?;
@@ -127,10 +128,20 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
         record.sandbox.remains = None;
     }
     options.scope.apply_to(&mut record.scope);
-    record.settings = options.settings.over(&record.settings);
+    take_defaults(&mut record, options);
     job.dir.write(&record)?;
     check_readable(&record)?;
     stage::fill(job, permit, &stage::clear_sandbox(job, &record, Unrestored::Protect)?)
+}
+
+/// Adds this call's restoring options to the run's defaults, and puts them in force.
+fn take_defaults(record: &mut RunRecord, options: &StageOptions) {
+    let given = &options.defaults.settings;
+    record.defaults = given.over(&record.defaults);
+    record.settings = given.over(&record.settings);
+    if let Some(lasting) = &mut record.settings_before_replay {
+        *lasting = given.over(lasting);
+    }
 }
 
 /// Refuses a repository that cannot be restored into, before the sandbox is touched.
@@ -149,15 +160,20 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     if let Some(flag) = options.scope.flag_that_changes(&record.scope) {
         return Err(staged_otherwise(record, flag));
     }
+    let branch = &options.defaults.settings.branch;
+    if branch.is_some() && *branch != record.defaults.branch {
+        return Err(staged_otherwise(record, "--branch"));
+    }
     let place = locate_sandbox(job, record)?;
     let take_on = |record: &mut RunRecord| {
         place.apply_to(record);
         options.scope.apply_to(&mut record.scope);
-        record.settings = options.settings.over(&record.settings);
+        take_defaults(record, options);
     };
     let mut changed = record.clone();
     take_on(&mut changed);
-    let is_same = changed.sandbox == record.sandbox && changed.settings == record.settings;
+    let is_same =
+        changed.sandbox == record.sandbox && changed.settings == record.settings && changed.defaults == record.defaults;
     if is_same && changed.scope.existing == record.scope.existing && changed.scope.subfolder == record.scope.subfolder {
         return Ok(changed);
     }

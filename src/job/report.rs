@@ -1,6 +1,8 @@
 //! A record as its caller sees it.
 
-use crate::report::{CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop, Warning, WarningKind};
+use crate::report::{
+    CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop, WaitingWork, Warning, WarningKind,
+};
 use crate::store::{Invocation, Outcome, RunRecord, Starter};
 use crate::tree::printable;
 
@@ -34,6 +36,10 @@ impl RunRecord {
             refs: summary.refs,
             commits: summary.commits,
             command: self.invocation.as_ref().map(command_outcome),
+            command_line: self.invocation.as_ref().map(|invocation| invocation.words.clone()).unwrap_or_default(),
+            waiting: self.waiting_result().map(|result| WaitingWork { files: result.files, commits: result.commits }),
+            base: self.scope.base.clone(),
+            branch: self.settings.branch.clone(),
             hooks: self.collected.iter().cloned().chain(hooks).collect(),
             warnings: summary.warnings.into_iter().chain(self.kept_file_warnings()).collect(),
             bytes_received,
@@ -78,7 +84,7 @@ impl RunRecord {
 
     fn stop(&self) -> Stop<'_> {
         match &self.invocation {
-            Some(Invocation { receipt: None, starter: Starter::Caller, token }) => Stop::CallerOwes(token),
+            Some(Invocation { receipt: None, starter: Starter::Caller, token, .. }) => Stop::CallerOwes(token),
             Some(Invocation { receipt: None, .. }) => Stop::Unverified,
             _ => Stop::Verified,
         }

@@ -44,7 +44,8 @@ fn forget_result_settings(record: &mut RunRecord) {
 
 /// Lets the present options decide conflicts and links in this turn only, as those of `run` do.
 pub(crate) fn limit_choices_to_turn(record: &mut RunRecord) {
-    let lasting = Settings { on_conflict: None, outside_links: None, ..record.settings.clone() };
+    let Settings { on_conflict, outside_links, .. } = record.defaults;
+    let lasting = Settings { on_conflict, outside_links, ..record.settings.clone() };
     record.settings_before_replay = Some(lasting);
 }
 

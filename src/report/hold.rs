@@ -105,6 +105,7 @@ impl HoldDetails<'_> {
             }
             Reason::HostChanged => again("a file was edited while it was being restored", "You can merge it in again."),
             Reason::ReviewRequested => review("this restore waits for the review that was asked for"),
+            Reason::CommandFailed => review("the command failed or was stopped, so its work waits for review"),
             Reason::MassDeletion => review("the sandbox deleted more than half of the files"),
             Reason::UnprovedSandbox => {
                 review("the sandbox cannot show that it is the one staged, and may have been reset")

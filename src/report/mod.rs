@@ -114,6 +114,18 @@ pub struct Report {
     pub commits: u64,
     /// How the last command ended.
     pub command: Option<CommandOutcome>,
+    /// The first 400 bytes of that command's words. It is empty if the runtime ran the command itself.
+    #[serde(default)]
+    pub command_line: Vec<String>,
+    /// The size of the saved result that has not landed, if there is one.
+    #[serde(default)]
+    pub waiting: Option<WaitingWork>,
+    /// The revision that was staged; `None` for the working files.
+    #[serde(default)]
+    pub base: Option<String>,
+    /// The branch that the work lands on; `None` for the working files.
+    #[serde(default)]
+    pub branch: Option<String>,
     /// The hooks that ran.
     pub hooks: Vec<HookOutcome>,
     /// What went wrong without failing the call.
@@ -128,6 +140,17 @@ pub struct Report {
     pub sandbox: Option<String>,
     /// Everything that happened to the run, oldest first. Rows are only ever added.
     pub history: Vec<HistoryRow>,
+}
+
+/// How much work a saved result holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WaitingWork {
+    /// How many files the sandbox changed.
+    pub files: u64,
+    /// How many commits it made.
+    pub commits: u64,
 }
 
 impl Report {

@@ -48,7 +48,7 @@ impl Request {
             record.settings.download = Download::default();
         }
         record.settings = match kind {
-            RestoreKind::Restore => self.settings.clone(),
+            RestoreKind::Restore => self.settings.over(&record.defaults),
             _ => self.settings.over(&record.settings),
         };
         let download = &record.settings.download;

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use super::workspace_proof::{OTHER_PROJECT, is_same_project};
+use crate::choices::OnFailure;
 use crate::error::{Error, Reason, Result};
 use crate::merge::file;
 use crate::plan::{Contents, Planning};
+use crate::report::{CommandEnding, CommandOutcome};
 use crate::store::{Baseline, Proof, Saved};
 use crate::tree::Entry;
 
@@ -44,10 +46,21 @@ fn find_cause(planning: &Planning, has_unfiltered_commits: bool) -> Option<(Reas
     if is_mass_deletion(planning.baseline, planning.saved) {
         return Some((Reason::MassDeletion, "the result deletes more than half of the staged files"));
     }
+    if planning.record.settings.on_failure == Some(OnFailure::Review) && is_work_of_failed_command(planning) {
+        return Some((Reason::CommandFailed, "the command failed or was stopped"));
+    }
     if planning.record.settings.review == Some(true) {
         return Some((Reason::ReviewRequested, "a review was asked for"));
     }
     None
+}
+
+/// A command without a receipt is not known to have succeeded. One that left nothing leaves nothing to review.
+fn is_work_of_failed_command(Planning { record, baseline, saved, .. }: &Planning) -> bool {
+    let Some(invocation) = &record.invocation else { return false };
+    let succeeded = |receipt: &CommandOutcome| receipt.ending == CommandEnding::Exited && receipt.exit == Some(0);
+    let has_work = !saved.changes.is_empty() || saved.repos.iter().any(|repo| repo.has_moved_from(baseline));
+    has_work && !invocation.receipt.as_ref().is_some_and(succeeded)
 }
 
 /// An operation that was accepted as it stood does not wait again, unless the sandbox has changed since.

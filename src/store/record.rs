@@ -79,6 +79,8 @@ impl History {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
+    /// The revision that is staged in place of the working files, as the caller wrote it.
+    pub(crate) base: Option<String>,
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
     pub(crate) unignore: Vec<String>,
@@ -91,6 +93,7 @@ pub(crate) struct Scope {
 impl Default for Scope {
     fn default() -> Self {
         Self {
+            base: None,
             exclude: Vec::new(),
             include: Vec::new(),
             unignore: Vec::new(),
@@ -114,6 +117,8 @@ pub(crate) enum Starter {
 pub(crate) struct Invocation {
     pub(crate) token: String,
     pub(crate) starter: Starter,
+    /// The start of the command, for a person to know it by. It is empty if the caller ran the command.
+    pub(crate) words: Vec<String>,
     pub(crate) receipt: Option<CommandOutcome>,
 }
 
@@ -227,6 +232,8 @@ pub(crate) struct RunRecord {
     pub(crate) invocation: Option<Invocation>,
     /// How `collect` went, once it has begun in this turn.
     pub(crate) collected: Option<HookOutcome>,
+    /// The restoring options from staging, which hold wherever a restore sets none.
+    pub(crate) defaults: Settings,
     /// The options in force: those of the last restore, with what a replay of it added.
     pub(crate) settings: Settings,
     /// The options without what `repair`, `accept` or `recover` added. The next turn goes back to them.
@@ -272,6 +279,7 @@ impl RunRecord {
             baseline: None,
             invocation: None,
             collected: None,
+            defaults: Settings::default(),
             settings: Settings::default(),
             settings_before_replay: None,
             outcome: Outcome::default(),

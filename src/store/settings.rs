@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{RunId, StoredPath};
-use crate::choices::{OutsideLinks, Policy};
+use crate::choices::{HistoryStyle, OnFailure, OutsideLinks, Policy};
 use crate::error::{Error, Reason, Result};
 use crate::limits::Limits;
 use crate::merge::Choices;
@@ -36,7 +36,14 @@ pub(crate) struct Settings {
     pub(crate) hooks: BTreeMap<HookKind, StoredHook>,
     pub(crate) take: Vec<(StoredPath, Policy)>,
     pub(crate) skip: Vec<StoredPath>,
+    /// If there are any, the changes elsewhere are left out.
+    pub(crate) only: Vec<StoredPath>,
     pub(crate) events: Option<StoredPath>,
+    /// The branch to land on, in place of the working files.
+    pub(crate) branch: Option<String>,
+    pub(crate) message: Option<String>,
+    pub(crate) history: Option<HistoryStyle>,
+    pub(crate) on_failure: Option<OnFailure>,
 }
 
 /// Files that stand in for the transport.
@@ -70,6 +77,16 @@ impl Settings {
         self.choices(&RunId::new("run")?).map(drop)
     }
 
+    /// Fails if they are about one result, and so cannot be a run's defaults.
+    pub(crate) fn check_as_defaults(&self) -> Result<()> {
+        let names_paths = !self.take.is_empty() || !self.skip.is_empty() || !self.only.is_empty();
+        if names_paths || self.download != Download::default() {
+            let message = "an archive, a bundle or a choice of paths is about one result; give it to the restore";
+            return Err(Error::new(Reason::BadOption, message));
+        }
+        self.check()
+    }
+
     /// These, with `stored` for what is not set.
     pub(crate) fn over(&self, stored: &Self) -> Self {
         let mut all = stored.clone();
@@ -81,6 +98,13 @@ impl Settings {
         all.review = new.review.or(all.review);
         all.outside_links = new.outside_links.or(all.outside_links);
         all.events = new.events.or(all.events);
+        all.branch = new.branch.or(all.branch);
+        all.message = new.message.or(all.message);
+        all.history = new.history.or(all.history);
+        all.on_failure = new.on_failure.or(all.on_failure);
+        if !new.only.is_empty() {
+            all.only = new.only;
+        }
         // What the caller said of one archive does not hold for another.
         all.download.complete = new.download.complete || (new.download.archive.is_none() && all.download.complete);
         all.download.archive = new.download.archive.or(all.download.archive);
@@ -98,6 +122,7 @@ impl Settings {
         self.download = Download::default();
         self.take.clear();
         self.skip.clear();
+        self.only.clear();
     }
 
     pub(crate) fn delays(&self) -> &[Duration] {

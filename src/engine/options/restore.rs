@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::choices::{OutsideLinks, Policy, Side, WorkSource};
+use crate::choices::{HistoryStyle, OnFailure, OutsideLinks, Policy, Side, WorkSource};
 use crate::error::Result;
 use crate::limits::Limit;
 use crate::report::HookKind;
@@ -11,7 +11,9 @@ use crate::restore::Request;
 use crate::restore::hooks::{Function, HookContext, HookError};
 use crate::store::{StoredHook, StoredPath};
 
-/// How to restore. A restore stores its options; `repair`, `accept` and `recover` inherit those that they do not set.
+/// How to restore. What is not set comes from [`StageOptions::restoring`](crate::StageOptions::restoring).
+///
+/// A restore stores its options; `repair`, `accept` and `recover` inherit those that they do not set.
 ///
 /// What is given to those three decides that one result, and is forgotten when the next turn begins.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +34,30 @@ impl RestoreOptions {
     /// What to do where both sides changed the same thing.
     pub fn on_conflict(mut self, policy: Policy) -> Self {
         self.0.settings.on_conflict = Some(policy);
+        self
+    }
+
+    /// Lands the work on this branch, and leaves the checkout alone.
+    pub fn branch(mut self, name: impl Into<String>) -> Self {
+        self.0.settings.branch = Some(name.into());
+        self
+    }
+
+    /// The message of a commit that Copyback makes.
+    pub fn message(mut self, text: impl Into<String>) -> Self {
+        self.0.settings.message = Some(text.into());
+        self
+    }
+
+    /// How the sandbox's commits join a branch.
+    pub fn history(mut self, style: HistoryStyle) -> Self {
+        self.0.settings.history = Some(style);
+        self
+    }
+
+    /// What becomes of the work of a command that failed or was stopped.
+    pub fn on_failure(mut self, choice: OnFailure) -> Self {
+        self.0.settings.on_failure = Some(choice);
         self
     }
 
@@ -126,6 +152,12 @@ impl RestoreOptions {
     /// Leaves `path` out. Its change stays unrestored, and a later restore offers it again.
     pub fn skip(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.settings.skip.push(StoredPath(path.into()));
+        self
+    }
+
+    /// Takes only the changes at or below the paths that are named so. The rest stays unrestored.
+    pub fn only(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.settings.only.push(StoredPath(path.into()));
         self
     }
 

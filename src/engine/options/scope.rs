@@ -6,6 +6,7 @@ use crate::store::{History, Scope, StoredPath};
 /// What is unset is as the run has it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ScopeOptions {
+    pub(crate) base: Option<String>,
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
     pub(crate) unignore: Vec<String>,
@@ -21,6 +22,7 @@ impl ScopeOptions {
         add_patterns(&mut scope.exclude, &self.exclude);
         add_patterns(&mut scope.include, &self.include);
         add_patterns(&mut scope.unignore, &self.unignore);
+        scope.base = self.base.clone().or(scope.base.take());
         scope.subfolder = self.subfolder.clone().or(scope.subfolder.take());
         scope.history = self.history.unwrap_or(scope.history);
         scope.existing = self.existing.unwrap_or(scope.existing);
@@ -33,6 +35,7 @@ impl ScopeOptions {
         let history_flag = if changed.history == History::None { "--no-git" } else { "--depth" };
         let shares_folder = |scope: &Scope| scope.existing == Existing::Keep;
         let flags = [
+            ("--base", changed.base != scope.base),
             ("--exclude", changed.exclude != scope.exclude),
             ("--include", changed.include != scope.include),
             ("--unignore", changed.unignore != scope.unignore),

@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::RestoreOptions;
 use super::scope::ScopeOptions;
 use crate::choices::Existing;
+use crate::error::{Error, Reason, Result};
 use crate::job::Contact;
+use crate::restore::Request;
 use crate::sandbox::{CommandTransport, SharedTransport, Transport};
-use crate::store::{History, Settings};
+use crate::store::History;
 
 /// Where a sandbox is. By default it is a scratch folder on this machine, which is a copy and no security boundary.
 ///
@@ -56,7 +59,7 @@ pub struct StageOptions {
     pub(crate) id: Option<String>,
     pub(crate) scope: ScopeOptions,
     pub(crate) is_whole_repo: bool,
-    pub(crate) settings: Settings,
+    pub(crate) defaults: Request,
 }
 
 impl StageOptions {
@@ -69,7 +72,7 @@ impl StageOptions {
             id: None,
             scope,
             is_whole_repo: false,
-            settings: Settings::default(),
+            defaults: Request::default(),
         }
     }
 
@@ -84,6 +87,28 @@ impl StageOptions {
     /// The run then keeps each option that the later call does not set. One that cannot change any more is refused.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
+        self
+    }
+
+    /// Stages the commit that `revision` names, in place of the working files.
+    pub fn base(mut self, revision: impl Into<String>) -> Self {
+        self.scope.base = Some(revision.into());
+        self
+    }
+
+    /// Lands the run's work on this branch, and leaves the checkout alone.
+    ///
+    /// Without [`Self::base`], it stages the branch's tip, or `HEAD` if there is no such branch yet.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        self.restoring(RestoreOptions::new().branch(name))
+    }
+
+    /// Sets the run's defaults for every later restore, those of [`Engine::recover`](crate::Engine::recover) included.
+    ///
+    /// What is about one result, such as an archive, is refused. A hook that is a function must be supplied to each restore.
+    pub fn restoring(mut self, options: RestoreOptions) -> Self {
+        let settings = options.0.settings.over(&self.defaults.settings);
+        self.defaults = Request { settings, ..options.0 };
         self
     }
 
@@ -129,13 +154,13 @@ impl StageOptions {
 
     /// How long to wait for the workspace's lock: 30 s by default.
     pub fn lock_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.lock_timeout = Some(timeout);
+        self.defaults.settings.lock_timeout = Some(timeout);
         self
     }
 
     /// How long a transfer may move nothing: 60 s by default.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.idle_timeout = Some(timeout);
+        self.defaults.settings.idle_timeout = Some(timeout);
         self
     }
 
@@ -143,5 +168,14 @@ impl StageOptions {
     pub fn no_git(mut self) -> Self {
         self.scope.history = Some(History::None);
         self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let Request { assume_stopped, dry_run, source, .. } = self.defaults;
+        if assume_stopped || dry_run || source.is_some() {
+            let message = "--assume-stopped, --dry-run and --from are about one restore; give them to that call";
+            return Err(Error::new(Reason::BadOption, message));
+        }
+        self.defaults.settings.check_as_defaults()
     }
 }

@@ -10,7 +10,7 @@ use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializ
 use serde_json::Value;
 
 use super::{ExecOptions, Reach, RestoreOptions, StageOptions, values};
-use crate::choices::{Existing, OutsideLinks, Policy, Side, WorkSource};
+use crate::choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, WorkSource};
 use crate::limits::Limit;
 use crate::report::HookKind;
 use crate::sandbox::CommandTransport;
@@ -27,22 +27,23 @@ trait Wire: Default {
 
 /// Defines a [`Wire`] from rows of `key: Type = reader`. A field after `..` adds the keys of another.
 macro_rules! wire {
-    (struct $name:ident { $($key:ident: $kind:ty = $read:expr,)* $(..$more:ident: $inner:ty)? }) => {
+    (struct $name:ident { $($key:ident: $kind:ty = $read:expr,)* $(..$more:ident: $inner:ty,)* }) => {
         #[derive(Default)]
         struct $name {
             $($key: Option<$kind>,)*
-            $($more: $inner,)?
+            $($more: $inner,)*
         }
 
         impl Wire for $name {
             fn keys() -> Vec<&'static str> {
-                [vec![$(stringify!($key)),*], $(<$inner>::keys())?].concat()
+                [vec![$(stringify!($key)),*], $(<$inner>::keys()),*].concat()
             }
 
             fn set(&mut self, key: &str, value: Value) -> Parsed<()> {
                 match key {
                     $(stringify!($key) => self.$key = Some($read(value)?),)*
-                    _ => { $(self.$more.set(key, value)?;)? }
+                    $(_ if <$inner>::keys().contains(&key) => self.$more.set(key, value)?,)*
+                    _ => {}
                 }
                 Ok(())
             }
@@ -64,6 +65,7 @@ wire! {
     struct StageWire {
         workspace: PathBuf = plain,
         id: String = plain,
+        base: String = plain,
         existing: Existing = plain,
         exclude: Vec<String> = repeated,
         include: Vec<String> = repeated,
@@ -71,9 +73,8 @@ wire! {
         whole_repo: bool = plain,
         depth: u32 = count,
         no_git: bool = plain,
-        lock_timeout: Duration = duration,
-        idle_timeout: Duration = duration,
-        ..reach: ReachWire
+        ..reach: ReachWire,
+        ..restoring: RestoreWire,
     }
 }
 
@@ -88,6 +89,10 @@ wire! {
 wire! {
     struct RestoreWire {
         on_conflict: Policy = plain,
+        branch: String = plain,
+        message: String = plain,
+        history: HistoryStyle = plain,
+        on_failure: OnFailure = plain,
         retry_delays: Vec<Duration> = delays,
         lock_timeout: Duration = duration,
         idle_timeout: Duration = duration,
@@ -106,6 +111,7 @@ wire! {
         bundle: PathBuf = plain,
         take: Vec<(Side, PathBuf)> = takes,
         skip: Vec<String> = repeated,
+        only: Vec<String> = repeated,
         from: WorkSource = plain,
     }
 }
@@ -140,6 +146,40 @@ impl ReachWire {
     }
 }
 
+impl RestoreWire {
+    fn build(self) -> Parsed<RestoreOptions> {
+        let hook = |kind| move |options: RestoreOptions, command: String| options.shell_hook(kind, command);
+        let options = RestoreOptions::new()
+            .with(self.on_conflict, RestoreOptions::on_conflict)
+            .with(self.branch, RestoreOptions::branch)
+            .with(self.message, RestoreOptions::message)
+            .with(self.history, RestoreOptions::history)
+            .with(self.on_failure, RestoreOptions::on_failure)
+            .with(self.retry_delays, RestoreOptions::retry_delays)
+            .with(self.lock_timeout, RestoreOptions::lock_timeout)
+            .with(self.idle_timeout, RestoreOptions::idle_timeout)
+            .with(self.collect, hook(HookKind::Collect))
+            .with(self.before_apply, hook(HookKind::BeforeApply))
+            .with(self.after_apply, hook(HookKind::AfterApply))
+            .when(self.review, RestoreOptions::review)
+            .when(self.dry_run, RestoreOptions::dry_run)
+            .when(self.assume_stopped, RestoreOptions::assume_stopped)
+            .with(self.outside_links, RestoreOptions::outside_links)
+            .with(self.limit.unwrap_or_default(), |options, (limit, value)| options.limit(limit, value))
+            .with(self.events, RestoreOptions::events_file)
+            .with(self.archive, RestoreOptions::archive)
+            .when(self.archive_complete, RestoreOptions::archive_complete)
+            .with(self.archive_root, RestoreOptions::archive_root)
+            .with(self.bundle, RestoreOptions::bundle)
+            .with(self.take.unwrap_or_default(), |options, (side, path)| options.take(side, path))
+            .with(self.skip.unwrap_or_default(), RestoreOptions::skip)
+            .with(self.only.unwrap_or_default(), RestoreOptions::only)
+            .with(self.from, RestoreOptions::from);
+        options.check().map_err(|error| error.to_string())?;
+        Ok(options)
+    }
+}
+
 /// From a map with the keys `sandbox`, `via`, `exec_via`, `ssh` and `ssh_option`, which mean what the flags do.
 impl<'de> Deserialize<'de> for Reach {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -163,8 +203,8 @@ impl<'de> Deserialize<'de> for StageOptions {
             .when(wire.whole_repo, Self::whole_repo)
             .with(wire.depth, Self::depth)
             .when(wire.no_git, Self::no_git)
-            .with(wire.lock_timeout, Self::lock_timeout)
-            .with(wire.idle_timeout, Self::idle_timeout))
+            .with(wire.base, Self::base)
+            .restoring(wire.restoring.build().map_err(de::Error::custom)?))
     }
 }
 
@@ -182,31 +222,7 @@ impl<'de> Deserialize<'de> for ExecOptions {
 /// The hooks in it are shell commands that run on the host, so take it only from a source that may run those.
 impl<'de> Deserialize<'de> for RestoreOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let wire: RestoreWire = read(deserializer)?;
-        let hook = |kind| move |options: Self, command: String| options.shell_hook(kind, command);
-        let options = Self::new()
-            .with(wire.on_conflict, Self::on_conflict)
-            .with(wire.retry_delays, Self::retry_delays)
-            .with(wire.lock_timeout, Self::lock_timeout)
-            .with(wire.idle_timeout, Self::idle_timeout)
-            .with(wire.collect, hook(HookKind::Collect))
-            .with(wire.before_apply, hook(HookKind::BeforeApply))
-            .with(wire.after_apply, hook(HookKind::AfterApply))
-            .when(wire.review, Self::review)
-            .when(wire.dry_run, Self::dry_run)
-            .when(wire.assume_stopped, Self::assume_stopped)
-            .with(wire.outside_links, Self::outside_links)
-            .with(wire.limit.unwrap_or_default(), |options, (limit, value)| options.limit(limit, value))
-            .with(wire.events, Self::events_file)
-            .with(wire.archive, Self::archive)
-            .when(wire.archive_complete, Self::archive_complete)
-            .with(wire.archive_root, Self::archive_root)
-            .with(wire.bundle, Self::bundle)
-            .with(wire.take.unwrap_or_default(), |options, (side, path)| options.take(side, path))
-            .with(wire.skip.unwrap_or_default(), Self::skip)
-            .with(wire.from, Self::from);
-        options.check().map_err(de::Error::custom)?;
-        Ok(options)
+        read::<RestoreWire, D>(deserializer)?.build().map_err(de::Error::custom)
     }
 }
 

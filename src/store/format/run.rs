@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::choices::{Existing, OutsideLinks, Policy};
+use crate::choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy};
 use crate::code::{Code, Reason, Step};
 use crate::error::Result;
 use crate::limits::{Limit, Limits};
@@ -94,6 +94,8 @@ current_types! {
         baseline: Option<u64>,
         invocation: Option<Invocation>,
         collected: Option<HookOutcome>,
+        #[serde(default)]
+        defaults: Settings,
         settings: Settings,
         settings_before_replay: Option<Settings>,
         outcome: Outcome,
@@ -119,6 +121,7 @@ current_types! {
         Generated,
     }
     struct Scope for store::Scope {
+        base: Option<String>,
         exclude: Vec<String>,
         include: Vec<String>,
         #[serde(default)]
@@ -167,6 +170,8 @@ current_types! {
     struct Invocation for store::Invocation {
         token: String,
         starter: Starter,
+        #[serde(default)]
+        words: Vec<String>,
         receipt: Option<CommandOutcome>,
     }
     #[serde(rename_all = "snake_case")]
@@ -188,7 +193,12 @@ current_types! {
         hooks: BTreeMap<HookKind, Hook>,
         take: Vec<(JsonPath, Policy)>,
         skip: Vec<JsonPath>,
+        only: Vec<JsonPath>,
         events: Option<JsonPath>,
+        branch: Option<String>,
+        message: Option<String>,
+        history: Option<HistoryStyle>,
+        on_failure: Option<OnFailure>,
     }
     #[derive(Default)]
     #[serde(default)]
@@ -260,7 +270,7 @@ current_types! {
     }
 }
 
-stored_unchanged!(Code, Effect, Existing, OutsideLinks, Policy, Reason, State, Step);
+stored_unchanged!(Code, Effect, Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Reason, State, Step);
 stored_unchanged!(Attempt, CommandOutcome, Conflict, FileChange, HistoryRow, HookOutcome, RefChange, Skipped, Warning);
 
 /// A path as text where it is UTF-8, else as its bytes.
