@@ -8,11 +8,11 @@ use anstyle::{AnsiColor, Style};
 use copyback::{Action, CommandEnding, FileStat, Notice, RefAction, Report, Rescued, SkipReason, State};
 
 pub(crate) const ERROR: Style = AnsiColor::Red.on_default().bold();
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const GREEN: Style = AnsiColor::Green.on_default();
-const RED: Style = AnsiColor::Red.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// How many rows of one kind a short summary has.
@@ -32,15 +32,15 @@ pub(crate) fn safe(text: &str) -> String {
     text.chars().map(|c| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-fn words(name: impl ToString) -> String {
+pub(crate) fn words(name: impl ToString) -> String {
     name.to_string().replace('_', " ")
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn row(style: Style, label: impl ToString, text: impl std::fmt::Display) -> String {
+pub(crate) fn row(style: Style, label: impl ToString, text: impl std::fmt::Display) -> String {
     format!("  {style}{:9}{style:#} {text}\n", words(label))
 }
 
@@ -119,11 +119,11 @@ pub(crate) fn plan(report: &Report, detail: Detail) -> String {
     changes(report, detail) + &beside_patch(report, detail)
 }
 
-fn command(report: &Report) -> Option<String> {
+pub(crate) fn command(report: &Report) -> Option<String> {
     let command = report.command.as_ref()?;
     let status = command.exit.map(|status| format!(" with status {status}")).unwrap_or_default();
     Some(match command.ending {
-        CommandEnding::Unknown => "has no stop receipt".into(),
+        CommandEnding::Unknown => "is not known to have stopped".into(),
         CommandEnding::Stopped => format!("was stopped{status}"),
         ending => format!("{}{status}", words(ending)),
     })
@@ -161,70 +161,11 @@ pub(crate) fn held(report: &Report, notice: &Notice, detail: Detail) -> String {
     format!("{others}{text}\n  {message}\n{command}{}", hooks.collect::<String>())
 }
 
-fn ago(at: u64) -> String {
+pub(crate) fn ago(at: u64) -> String {
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(at);
     let unit =
         [(86400, "d"), (3600, "h"), (60, "m")].into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "s"));
     format!("{}{} ago", seconds / unit.0, unit.1)
-}
-
-fn state_style(state: State) -> Style {
-    match state {
-        State::Held | State::Escalated => RED,
-        State::Review | State::Waiting => YELLOW,
-        State::Restored | State::Resolved => GREEN,
-        _ => Style::new(),
-    }
-}
-
-pub(crate) fn status(report: &Report, detail: Detail) -> String {
-    let style = state_style(report.state);
-    let mut text = format!(
-        "{BOLD}Run {}{BOLD:#} is {style}{}{style:#} (turn {}, generation {}).\n",
-        report.run, report.state, report.turn, report.generation
-    );
-    text += &row(DIM, "workspace", safe(&report.workspace));
-    text += &row(DIM, "sandbox", safe(report.sandbox.as_deref().unwrap_or("cleaned up")));
-    text.extend(command(report).map(|command| row(DIM, "command", command)));
-    let details = match &report.notice {
-        Some(notice) => held(report, notice, detail),
-        None => plan(report, detail) + &warnings(report),
-    };
-    if !details.is_empty() {
-        text = text + "\n" + &details;
-    }
-    text += "\nHistory\n";
-    for entry in &report.history {
-        let more = entry
-            .code
-            .map(|code| code.to_string())
-            .or(entry.note.as_deref().map(safe))
-            .map(|more| format!(" ({more})"));
-        let number = if entry.kind == copyback::HistoryKind::Turn { format!(" {}", entry.turn) } else { String::new() };
-        text += &row(DIM, ago(entry.at), format!("{}{number}{}", entry.kind, more.unwrap_or_default()));
-    }
-    text
-}
-
-pub(crate) fn list(reports: &[Report], if_empty: &str) -> String {
-    if reports.is_empty() {
-        return format!("{if_empty}\n");
-    }
-    let width = reports.iter().map(|report| report.run.len()).max().unwrap_or(0).max(3);
-    let mut text = format!("{BOLD}{:width$}  {:9}  {:4}  {:8}  WORKSPACE{BOLD:#}\n", "RUN", "STATE", "TURN", "UPDATED");
-    for report in reports {
-        let (style, state) = (state_style(report.state), report.state.to_string());
-        let updated = report.history.last().map(|row| ago(row.at)).unwrap_or_default();
-        let why = report.reason.map(|reason| format!(" ({})", words(reason))).unwrap_or_default();
-        let _ = writeln!(
-            text,
-            "{:width$}  {style}{state:9}{style:#}  {:<4}  {updated:8}  {}{why}",
-            report.run,
-            report.turn,
-            safe(&report.workspace)
-        );
-    }
-    text
 }
 
 fn rescued_rows(entry: &Rescued, detail: Detail) -> String {

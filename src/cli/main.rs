@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod schema;
 mod signals;
+mod status;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::os::unix::process::CommandExt;

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::args::Cli;
 use crate::human::{self, Detail, ERROR};
 use crate::progress::ProgressBars;
+use crate::status;
 
 const SCHEMA: u32 = 1;
 
@@ -150,7 +151,7 @@ impl Output {
     }
 
     pub(crate) fn status(&self, report: &Report) {
-        self.answer(report, || human::status(report, self.detail));
+        self.answer(report, || status::one(report, self.detail));
     }
 
     pub(crate) fn discarded(&self, id: &str, report: Option<&Report>) {
@@ -180,9 +181,9 @@ impl Output {
         let errors: Vec<_> =
             sweep.errors.iter().map(|(id, error)| Failure::from(error.clone()).json(Some(id))).collect();
         self.answer(&json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors }), || match (what, self.detail) {
-            (Swept::Listed, _) => human::list(&sweep.runs, "There are no runs."),
+            (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs."),
             (_, Detail::Quiet) => String::new(),
-            (Swept::Recovered, _) => human::list(&sweep.runs, "No run is stranded."),
+            (Swept::Recovered, _) => status::table(&sweep.runs, "No run is stranded."),
             (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
         });

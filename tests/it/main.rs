@@ -20,6 +20,7 @@ mod properties;
 mod recover;
 mod released;
 mod retry;
+mod review;
 mod scope;
 mod sequences;
 mod stage;

@@ -1,0 +1,3 @@
+//! Where work starts and lands, and what a person can do with it before it does.
+
+mod defaults;
