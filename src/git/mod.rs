@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod backend;
+mod destination;
 mod export;
 mod files;
 mod format;

@@ -28,12 +28,14 @@ pub(crate) struct Repo {
 }
 
 impl Repo {
-    /// Opens the repository whose `.git` is in `work_dir`; `None` if that is no repository.
+    /// Opens the repository whose `.git` is in `work_dir`, or the bare one that it is; `None` if it is neither.
     pub(crate) fn open(work_dir: &Path) -> Result<Option<Self>> {
         Self::locate(work_dir).map(|git_dir| Self::open_at(&git_dir, work_dir)).transpose()
     }
 
     /// Opens the repository at `folder` of a workspace, following no link on the way there.
+    ///
+    /// A bare repository counts only where it is the workspace itself.
     pub(crate) fn open_in(workspace: &Root, folder: &RelPath) -> Result<Option<Self>> {
         let work_dir = workspace.path().join(folder.as_path());
         match workspace.stat(&folder.join(".git")).doing("read", &work_dir)? {
@@ -44,6 +46,7 @@ impl Repo {
                 }
                 _ => Ok(Self::open(&work_dir)?.map(|repo| repo.on(workspace.disk()))),
             },
+            None if folder.is_root() => Ok(Self::open(workspace.path())?.map(|repo| repo.on(workspace.disk()))),
             None => Ok(None),
         }
     }
@@ -55,8 +58,11 @@ impl Repo {
         Self::open_at(&git_dir, &git_dir).ok()
     }
 
-    /// The Git folder behind `work_dir/.git`, which may be a file that points to it.
+    /// The Git folder behind `work_dir/.git`, which may be a file that points to it. A bare repository is its own.
     pub(crate) fn locate(work_dir: &Path) -> Option<PathBuf> {
+        if Self::is_bare_at(work_dir) {
+            return work_dir.canonicalize().ok();
+        }
         let mut git_dir = work_dir.join(".git");
         if git_dir.is_file() {
             let text = outside::read_small(&git_dir);
@@ -65,6 +71,21 @@ impl Repo {
         let complete =
             git_dir.join("HEAD").is_file() && ["objects", "commondir"].iter().any(|n| git_dir.join(n).exists());
         git_dir.canonicalize().ok().filter(|_| complete)
+    }
+
+    /// Whether `folder` is a bare repository. The `.git` of a checkout is none.
+    pub(crate) fn is_bare_at(folder: &Path) -> bool {
+        let says_so = || {
+            let core = backend::declared_in("core", &outside::read_small(&folder.join("config")));
+            let value = core.into_iter().rfind(|(key, _)| key == "bare").map(|(_, value)| value);
+            value.is_some_and(|value| git2::Config::parse_bool(value).unwrap_or(false))
+        };
+        folder.join("HEAD").is_file() && folder.join("objects").is_dir() && !folder.join(".git").exists() && says_so()
+    }
+
+    /// Whether it has no working files, and so no checkout and no index.
+    pub(crate) fn is_bare(&self) -> bool {
+        Self::is_bare_at(&self.work_dir)
     }
 
     /// A Git folder and, for a linked worktree's, the one that it shares.
@@ -220,7 +241,7 @@ impl Repo {
     }
 
     /// Whether the worktree whose `HEAD` is in `git_dir` has `branch` checked out, or is rebasing it.
-    fn is_on(&self, git_dir: &Path, branch: &RefName) -> bool {
+    pub(super) fn is_on(&self, git_dir: &Path, branch: &RefName) -> bool {
         let is_branch = |text: &[u8]| {
             let named = text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii();
             self.follow_files(named.to_vec()) == branch.as_str().as_bytes()

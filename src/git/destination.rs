@@ -1,0 +1,53 @@
+//! Whether work can land on a branch without touching any checkout.
+
+use super::{RefName, Repo};
+use crate::error::{Error, Reason, Result};
+use crate::tree::printable;
+
+impl RefName {
+    /// The branch that `--branch` names, by its short name or its full one.
+    pub(crate) fn of_branch(name: &str) -> Result<Self> {
+        let short = name.strip_prefix("refs/heads/").unwrap_or(name);
+        // Git makes no branch of these names either: they would pass for an option or for the checkout.
+        let is_misleading = short.starts_with('-') || matches!(short, "HEAD" | "@");
+        Self::new(format!("refs/heads/{short}").as_bytes()).filter(|_| !is_misleading).ok_or_else(|| {
+            let cause = format!("\"{}\" is not a valid branch name", printable(name.as_bytes()));
+            Error::new(Reason::BadOption, format!("{cause}; give --branch one that `git branch` would take"))
+        })
+    }
+}
+
+impl Repo {
+    /// The branch that `--branch` names, which need not exist. Fails unless it can be made or moved.
+    ///
+    /// For a symbolic branch, it is the one behind it.
+    pub(crate) fn destination_branch(&self, name: &str) -> Result<RefName> {
+        let mut branch = RefName::of_branch(name)?;
+        let symbolic = self.symbolic_refs()?;
+        // Git follows no longer chain either.
+        for _ in 0..5 {
+            branch = symbolic.get(&branch).cloned().unwrap_or(branch);
+        }
+        let refuse = |cause: String| Err(Error::new(Reason::BadOption, cause));
+        if branch.branch().is_none() || symbolic.contains_key(&branch) {
+            return refuse(format!("{name} is a symbolic ref that leads to no branch; choose another --branch"));
+        }
+        let has_checkout = self.git_dir() != self.common_dir() || self.settings.flag("core.bare") != Some(true);
+        if has_checkout && self.is_on(self.git_dir(), &branch) {
+            let next = "choose another --branch, or leave it out to land in the working files";
+            return refuse(format!("the branch {name} is checked out in {}; {next}", self.work_dir.display()));
+        }
+        if self.is_checked_out_elsewhere(&branch) {
+            let cause = format!("the branch {name} is checked out in another worktree (see `git worktree list`)");
+            return refuse(format!("{cause}; choose another --branch"));
+        }
+        let branches = self.refs("refs/heads/")?;
+        if let Some(other) = branches.keys().chain(symbolic.keys()).find(|other| other.obstructs(&branch)) {
+            let other = other.branch().unwrap_or(other.as_str());
+            return refuse(format!(
+                "Git cannot have a branch {name} beside the branch {other}; choose another --branch"
+            ));
+        }
+        Ok(branch)
+    }
+}
