@@ -99,9 +99,17 @@ impl Repo {
     }
 
     pub(crate) fn write_commit(&self, tree: Digest, parents: &[Digest], message: &str) -> Result<Digest> {
+        self.write_commit_with(tree, parents, message, &timestamp()?)
+    }
+
+    /// As [`Self::write_commit`], at a time in seconds that is the same in every zone.
+    pub(crate) fn write_commit_at(&self, tree: Digest, parents: &[Digest], message: &str, time: i64) -> Result<Digest> {
+        self.write_commit_with(tree, parents, message, &format!("{} +0000", time.max(0)))
+    }
+
+    fn write_commit_with(&self, tree: Digest, parents: &[Digest], message: &str, time: &str) -> Result<Digest> {
         let (name, email) = self.user();
         let (author, author_email) = self.settings.person(super::settings::Role::Author);
-        let time = timestamp()?;
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
         let people = format!("author {author} <{author_email}> {time}\ncommitter {name} <{email}> {time}");
         let text = format!("tree {tree}\n{parents}{people}\n\n{message}\n");

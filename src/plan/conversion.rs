@@ -10,11 +10,11 @@ use gix_filter::worktree::encode_to_git::RoundTripCheck;
 use gix_filter::worktree::{encode_to_git, encoding};
 
 use super::{Contents, Planning};
+use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
 use crate::git::index::Index;
-use crate::merge::text;
 use crate::scan::Attributes;
-use crate::tree::{Digest, Entry, RelPath};
+use crate::tree::{Digest, Entry, Mode, RelPath};
 
 /// Compares the working files of one repository, the host's or the sandbox's, with its entries.
 ///
@@ -23,7 +23,7 @@ pub(super) struct Conversion<'a> {
     planning: &'a Planning<'a>,
     contents: &'a Contents<'a>,
     folder: &'a RelPath,
-    repo: &'a Repo,
+    pub(super) repo: &'a Repo,
     /// The host's attributes, and then the sandbox's if it changed any.
     attributes: OnceCell<Vec<Attributes<'a>>>,
     index: OnceCell<Option<Index>>,
@@ -32,6 +32,49 @@ pub(super) struct Conversion<'a> {
 impl<'a> Conversion<'a> {
     pub(super) fn new(planning: &'a Planning, contents: &'a Contents, folder: &'a RelPath, repo: &'a Repo) -> Self {
         Self { planning, contents, folder, repo, attributes: OnceCell::new(), index: OnceCell::new() }
+    }
+
+    /// One that goes by the sandbox's attributes alone.
+    pub(super) fn of_result(
+        planning: &'a Planning,
+        contents: &'a Contents,
+        folder: &'a RelPath,
+        repo: &'a Repo,
+    ) -> Result<Self> {
+        let attributes = OnceCell::from(vec![planning.attributes_of_result(contents)?]);
+        Ok(Self { attributes, ..Self::new(planning, contents, folder, repo) })
+    }
+
+    /// Writes the blob that `git add` would, were `committed` the file's entry. `None` if only a filter could.
+    pub(super) fn store(&self, path: &RelPath, committed: Option<Entry>, working: Entry) -> Result<Option<Entry>> {
+        let Some(content) = working.content() else { return Ok(None) };
+        let is_off = |key| self.repo.settings().flag(key) == Some(false);
+        let entry = match (committed, working) {
+            (Some(Entry::Link(_)), Entry::File(..)) if is_off("core.symlinks") => Entry::Link(content),
+            (Some(Entry::File(_, mode)), Entry::File(..)) if is_off("core.fileMode") => Entry::File(content, mode),
+            (_, Entry::File(..)) if is_off("core.fileMode") => Entry::File(content, Mode::Plain),
+            _ => working,
+        };
+        let missing = || Error::new(Reason::Git, format!("the sandbox's version of {path} is no longer stored"));
+        let mut bytes = self.contents.read(path, content, u64::MAX)?.ok_or_else(missing)?;
+        if let (Entry::File(..), Some(attributes)) = (entry, self.attributes().first()) {
+            let mut steps = self.steps(attributes, path);
+            // Where Git guesses what is text, it leaves a file alone that was committed with CRLF.
+            if steps.line_ends == LineEnds::PlainInText && self.has_crlf(committed)? {
+                steps.line_ends = LineEnds::Kept;
+            }
+            match steps.apply(bytes).filter(|_| !steps.has_filter) {
+                Some(converted) => bytes = converted,
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(entry.with_content(self.repo.write_blob(&bytes)?)))
+    }
+
+    fn has_crlf(&self, committed: Option<Entry>) -> Result<bool> {
+        let Some(Entry::File(blob, _)) = committed else { return Ok(false) };
+        let bytes = self.repo.blob(blob, self.contents.text_cap)?;
+        Ok(bytes.is_some_and(|bytes| is_text_to_git(&bytes) && bytes.contains_str("\r\n")))
     }
 
     /// Whether Git would call `working` unmodified, were `committed` its entry.
@@ -148,6 +191,15 @@ impl<'a> Conversion<'a> {
     }
 }
 
+/// Git's guess for line endings: no NUL, no CR on its own, and few control characters.
+fn is_text_to_git(bytes: &[u8]) -> bool {
+    let bytes = bytes.strip_suffix(b"\x1a").unwrap_or(bytes);
+    let has_lone_cr = memchr::memchr_iter(b'\r', bytes).any(|at| bytes.get(at + 1) != Some(&b'\n'));
+    let line_ends = memchr::memchr2_iter(b'\r', b'\n', bytes).count();
+    let controls = bytes.iter().filter(|byte| byte.is_ascii_control() && !b"\x08\t\x1b\x0c\r\n".contains(byte)).count();
+    !has_lone_cr && !bytes.contains(&0) && (bytes.len() - line_ends - controls) / 128 >= controls
+}
+
 /// What becomes of CRLF on the way into Git.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum LineEnds {
@@ -177,7 +229,7 @@ impl Steps {
                 .ok()?;
             bytes = decoded;
         }
-        if self.line_ends == LineEnds::Plain || (self.line_ends == LineEnds::PlainInText && !text::is_binary(&bytes)) {
+        if self.line_ends == LineEnds::Plain || (self.line_ends == LineEnds::PlainInText && is_text_to_git(&bytes)) {
             bytes = bytes.replace("\r\n", "\n");
         }
         let mut collapsed = Vec::new();

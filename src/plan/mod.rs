@@ -22,6 +22,7 @@ mod overrides;
 mod refs;
 mod repos;
 mod rescue;
+mod result_commit;
 mod safeguards;
 mod summary;
 mod swept;

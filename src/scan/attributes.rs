@@ -13,7 +13,8 @@ use crate::tree::RelPath;
 
 /// Looks up the attributes of files.
 pub(crate) struct Attributes<'a> {
-    root: &'a Root,
+    /// Where the `.gitattributes` files are that were not given.
+    root: Option<&'a Root>,
     /// For each repository, the texts that rank below and above its `.gitattributes` files.
     repositories: HashMap<RelPath, [Vec<u8>; 2]>,
     files: RefCell<HashMap<RelPath, Vec<u8>>>,
@@ -21,7 +22,12 @@ pub(crate) struct Attributes<'a> {
 
 impl<'a> Attributes<'a> {
     pub(crate) fn new(root: &'a Root) -> Self {
-        Self { root, repositories: HashMap::new(), files: RefCell::default() }
+        Self { root: Some(root), ..Self::without_files() }
+    }
+
+    /// Reads no file of the host's.
+    pub(crate) fn without_files() -> Self {
+        Self { root: None, repositories: HashMap::new(), files: RefCell::default() }
     }
 
     /// Adds a repository's global attributes and its `info/attributes`.
@@ -55,7 +61,8 @@ impl<'a> Attributes<'a> {
         outer.inspect(|[global, _]| reading.apply(global, below(&folders[top])));
         for folder in &folders[top..] {
             let mut files = self.files.borrow_mut();
-            let read = || read_rule_file(self.root, &folder.join(".gitattributes"));
+            let read =
+                || self.root.map(|root| read_rule_file(root, &folder.join(".gitattributes"))).unwrap_or_default();
             reading.apply(files.entry(folder.clone()).or_insert_with(read), below(folder));
         }
         outer.inspect(|[_, info]| reading.apply(info, below(&folders[top])));

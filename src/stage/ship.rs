@@ -134,6 +134,7 @@ impl<'a> Shipment<'a> {
         new.details.private.extend(repos.private.iter().cloned());
         new.details.rules = rules.into_texts();
         new.details.newer_rules = BTreeMap::new();
+        new.details.turns = Default::default();
         Ok((walk, repos))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Proof, Saved, Volume};
+use super::{Proof, Saved, Turns, Volume};
 use crate::git::RepoBaseline;
 use crate::scan::{RuleTexts, Rules, Standing, is_rule_file};
 use crate::tree::{Digest, Entry, Mode, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
@@ -44,6 +44,7 @@ pub(crate) struct BaselineDetails {
     pub(crate) epoch: u64,
     /// The sandbox's file system when it was last seen undamaged.
     pub(crate) volume: Volume,
+    pub(crate) turns: Turns,
 }
 
 impl BaselineDetails {
@@ -125,6 +126,7 @@ impl Baseline {
 
     /// Takes on the sandbox's bytes and tips as exported. Paths that are `skipped` keep their old entry.
     pub(crate) fn advance(&mut self, saved: &Saved, skipped: impl Fn(&RelPath) -> bool) {
+        self.remember_filling(saved);
         self.details.listing = saved.listing.clone();
         self.details.epoch = saved.epoch;
         if saved.proof != Proof::Damaged {

@@ -15,6 +15,7 @@ mod retired;
 mod run_dir;
 mod scratch;
 mod settings;
+mod turns;
 mod volume;
 mod workspace_identity;
 
@@ -34,6 +35,7 @@ pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
 pub(crate) use settings::{Download, Settings, StoredHook};
+pub(crate) use turns::{Earlier, OnBranch, Turns};
 pub(crate) use volume::{Modes, Volume};
 pub(crate) use workspace_identity::WorkspaceIdentity;
 

@@ -41,6 +41,12 @@ open_names! {
         UncommittedWorktree,
         /// A part of a Git folder that may hold the only copy of some work, such as a removed submodule's commits.
         LeftInGitFolder,
+        /// Git ignores it, so it goes into no commit on a branch.
+        IgnoredByGit,
+        /// Only a filter such as git-crypt or LFS, or a missing encoding, could commit it to a branch.
+        FilterNotApplied,
+        /// It belongs to a repository inside the workspace's, which a branch of the outer one cannot take.
+        NestedRepository,
     }
 }
 
@@ -57,6 +63,9 @@ impl SkipReason {
                 | Self::UncommittedWorktree
                 | Self::LeftInGitFolder
                 | Self::GitFolder
+                | Self::IgnoredByGit
+                | Self::FilterNotApplied
+                | Self::NestedRepository
         )
     }
 }

@@ -77,6 +77,22 @@ mod v2 {
             listing: Option<Listing>,
             epoch: u64,
             volume: Volume,
+            turns: Turns,
+        }
+        struct Turns for store::Turns {
+            filled: Option<Earlier>,
+            in_working_files: Option<Earlier>,
+            on_branches: Vec<OnBranch>,
+        }
+        struct Earlier for store::Earlier {
+            files: Pairs<Bytes, Option<Entry>>,
+            state: RepoState,
+        }
+        struct OnBranch for store::OnBranch {
+            branch: String,
+            landed: Digest,
+            sandbox_tip: Option<Digest>,
+            work: Digest,
         }
         struct RuleTexts for scan::RuleTexts {
             outer: Pairs<Bytes, Vec<Outer>>,

@@ -1,0 +1,75 @@
+//! What a baseline remembers of the restores since its sandbox was last filled.
+//!
+//! Each restore may have had another destination, and a destination is merged against what it has, not the baseline.
+
+use std::collections::BTreeMap;
+
+use super::{Baseline, Saved};
+use crate::git::{RefName, RepoState};
+use crate::tree::{Digest, Entry, RelPath};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Turns {
+    /// The sandbox as it was filled. `None` until the baseline has moved on from that.
+    pub(crate) filled: Option<Earlier>,
+    /// The sandbox as the working files know it, while branches have work that they lack.
+    pub(crate) in_working_files: Option<Earlier>,
+    /// Oldest first.
+    pub(crate) on_branches: Vec<OnBranch>,
+}
+
+/// An earlier state of the sandbox.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Earlier {
+    /// The entries of then, at the paths that may have changed since.
+    pub(crate) files: BTreeMap<RelPath, Option<Entry>>,
+    /// The workspace's own repository.
+    pub(crate) state: RepoState,
+}
+
+/// One landing on a branch.
+#[derive(Clone, Debug)]
+pub(crate) struct OnBranch {
+    pub(crate) branch: RefName,
+    /// The branch's tip afterwards.
+    pub(crate) landed: Digest,
+    /// The commit that the sandbox had checked out.
+    pub(crate) sandbox_tip: Option<Digest>,
+    /// The commit that holds the sandbox's work as it landed. It stands in for `sandbox_tip` from then on.
+    pub(crate) work: Digest,
+}
+
+impl Earlier {
+    /// `baseline` itself.
+    pub(crate) fn of(baseline: &Baseline) -> Self {
+        let state = baseline.details.repos.get(&RelPath::ROOT).map(|repo| repo.state.clone());
+        Self { files: BTreeMap::new(), state: state.unwrap_or_default() }
+    }
+
+    /// Keeps what `saved` is about to replace in the baseline.
+    pub(crate) fn outlast(&mut self, saved: &Saved) {
+        for change in &saved.changes {
+            self.files.entry(change.path.clone()).or_insert(change.old);
+        }
+    }
+
+    pub(crate) fn entry(&self, baseline: &Baseline, path: &RelPath) -> Option<Entry> {
+        self.files.get(path).copied().unwrap_or_else(|| baseline.tree.entry(path))
+    }
+}
+
+impl Baseline {
+    /// The sandbox as it was filled.
+    pub(crate) fn as_filled(&self) -> Earlier {
+        self.details.turns.filled.clone().unwrap_or_else(|| Earlier::of(self))
+    }
+
+    /// Keeps that state, before the baseline takes on `saved`. Only a repository's commits have a use for it.
+    pub(super) fn remember_filling(&mut self, saved: &Saved) {
+        if !self.details.repos.is_empty() {
+            let mut filled = self.as_filled();
+            filled.outlast(saved);
+            self.details.turns.filled = Some(filled);
+        }
+    }
+}
