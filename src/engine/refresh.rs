@@ -78,6 +78,8 @@ fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit, RunRecord)> 
     if work == Unrestored::Protect {
         check_same_project(&job.dir, &record, "put the project back, or send this folder with --force")?;
     }
+    // A source that is gone must be found out while the sandbox is still whole.
+    stage::head_to_stage(&record)?;
     // Asking for the permit may have found the last command's receipt.
     Ok((owner, permit, job.dir.read()?))
 }

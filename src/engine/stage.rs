@@ -129,6 +129,10 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
     }
     options.scope.apply_to(&mut record.scope);
     take_defaults(&mut record, options);
+    if !Repo::is_bare_at(&record.workspace) {
+        refuse_git_folder(&record.workspace)?;
+    }
+    stage::settle_source(&mut record)?;
     job.dir.write(&record)?;
     check_readable(&record)?;
     stage::fill(job, permit, &stage::clear_sandbox(job, &record, Unrestored::Protect)?)
@@ -146,7 +150,6 @@ fn take_defaults(record: &mut RunRecord, options: &StageOptions) {
 
 /// Refuses a repository that cannot be restored into, before the sandbox is touched.
 fn check_readable(record: &RunRecord) -> Result<()> {
-    refuse_git_folder(&record.workspace)?;
     if record.scope.history != History::None
         && let Some(repo) = Repo::open(&record.workspace)?
     {

@@ -18,30 +18,39 @@ impl RefName {
 }
 
 impl Repo {
-    /// The branch that `--branch` names, which need not exist. Fails unless it can be made or moved.
-    ///
-    /// For a symbolic branch, it is the one behind it.
-    pub(crate) fn destination_branch(&self, name: &str) -> Result<RefName> {
+    /// The branch that `--branch` names or, for a symbolic one, the branch behind it.
+    pub(crate) fn branch_behind(&self, name: &str) -> Result<RefName> {
         let mut branch = RefName::of_branch(name)?;
         let symbolic = self.symbolic_refs()?;
         // Git follows no longer chain either.
         for _ in 0..5 {
             branch = symbolic.get(&branch).cloned().unwrap_or(branch);
         }
-        let refuse = |cause: String| Err(Error::new(Reason::BadOption, cause));
         if branch.branch().is_none() || symbolic.contains_key(&branch) {
-            return refuse(format!("{name} is a symbolic ref that leads to no branch; choose another --branch"));
+            let message = format!("{name} is a symbolic ref that leads to no branch; choose another --branch");
+            return Err(Error::new(Reason::BadOption, message));
         }
+        Ok(branch)
+    }
+
+    /// As [`Self::branch_behind`], but fails unless the branch, which need not exist, can be made or moved.
+    pub(crate) fn destination_branch(&self, name: &str) -> Result<RefName> {
+        let branch = self.branch_behind(name)?;
+        let refuse = |cause: String| Err(Error::new(Reason::BadOption, cause));
         let has_checkout = self.git_dir() != self.common_dir() || self.settings.flag("core.bare") != Some(true);
         if has_checkout && self.is_on(self.git_dir(), &branch) {
             let next = "choose another --branch, or leave it out to land in the working files";
-            return refuse(format!("the branch {name} is checked out in {}; {next}", self.work_dir.display()));
+            return refuse(format!(
+                "the branch {name} is checked out in {}; {next}",
+                self.work_dir.components().as_path().display()
+            ));
         }
         if self.is_checked_out_elsewhere(&branch) {
             let cause = format!("the branch {name} is checked out in another worktree (see `git worktree list`)");
             return refuse(format!("{cause}; choose another --branch"));
         }
         let branches = self.refs("refs/heads/")?;
+        let symbolic = self.symbolic_refs()?;
         if let Some(other) = branches.keys().chain(symbolic.keys()).find(|other| other.obstructs(&branch)) {
             let other = other.branch().unwrap_or(other.as_str());
             return refuse(format!(

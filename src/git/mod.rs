@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod backend;
+mod checkout;
 mod destination;
 mod export;
 mod files;
@@ -18,6 +19,7 @@ mod plain_pack;
 mod quarantine;
 mod reflogs;
 mod repo;
+mod revision;
 mod seed;
 mod settings;
 mod signing;
@@ -28,6 +30,7 @@ mod trees;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
+pub(crate) use checkout::{Recipe, Recipes};
 pub(crate) use export::{Export, Found, LocalSandbox, Staged, Wanted, Worktree, clones_with_work, export};
 pub(crate) use format::is_too_old_for_sha256;
 pub(crate) use objects::timestamp;

@@ -11,7 +11,7 @@ use super::format::base_config;
 use super::history::Selection;
 use super::index::{Index, IndexEntry, SparseCheckout, SparseSetup, State};
 use super::partial::{PROMISED_BY_ORIGIN, PROMISOR};
-use super::{RefName, Repo, RepoState};
+use super::{Head, RefName, Repo, RepoState};
 use crate::error::Result;
 use crate::report::Warning;
 use crate::scan::FilterTexts;
@@ -125,19 +125,24 @@ impl RepoState {
 }
 
 impl Repo {
-    /// What to send to a sandbox that holds `before`.
+    /// What to send to a sandbox that holds `before`, so that it has `head` checked out, and `index`.
     pub(crate) fn seed(
         &self,
+        head: Head,
         index: &Index,
         before: Option<&RepoBaseline>,
         depth: Depth,
         sandbox_has_lfs: bool,
     ) -> Result<Seed> {
-        let head = self.head()?;
         let staged = self.staged(index, self.tree_of(head.commit)?)?;
         let mut branches = self.refs("refs/heads/")?;
         let symbolic = self.symbolic_refs()?;
-        let landmarks = self.landmarks(&head, &symbolic)?;
+        let mut landmarks = self.landmarks(&head, &symbolic)?;
+        // The sandbox's branch may start elsewhere than the host's of that name, if there is one.
+        if let Head { branch: Some(branch), commit: Some(commit) } = &head {
+            branches.insert(branch.clone(), *commit);
+            landmarks.entry(branch.clone()).and_modify(|tip| *tip = *commit);
+        }
         let branch = head.branch.as_ref().and_then(RefName::branch);
         let new_branch = branch.filter(|branch| before.is_some_and(|before| !before.tracking.contains(*branch)));
         let settings_files = self.settings_files(new_branch, sandbox_has_lfs);
@@ -206,7 +211,7 @@ impl Repo {
         files.extend(symbolic_ref_files(&symbolic, &state));
         files.push((RelPath::ROOT.join("info"), GitFileContent::Folder));
         let tracking = before.map_or_else(|| self.tracking_branches(&state), |before| before.tracking.clone());
-        files.extend(before.is_none().then(|| bytes("config", self.seed_config(&tracking))));
+        files.extend(before.is_none().then(|| bytes("config", self.seed_config(&tracking, index))));
         // A file that the host has not changed stays, with what the sandbox added to it.
         let is_sent = |name: &str| before.is_some_and(|before| before.settings.get(name) == settings.get(name));
         let to_send = settings_files.into_iter().filter(|(name, _)| *name == HOST_CONFIG || !is_sent(name));

@@ -40,6 +40,9 @@ impl Integration<'_> {
         if has_new_commits && !self.can_join_history(tip)? {
             return Ok(Landing::Squash(tip));
         }
+        if self.is_detached_at_base() {
+            return Ok(self.landing_from_base(tip, base));
+        }
         if self.is_on_same_branch() {
             return Ok(self.landing_on_same_branch(tip, base));
         }
@@ -72,6 +75,21 @@ impl Integration<'_> {
             Landing::Follow(tip)
         } else {
             Landing::Merge(tip)
+        }
+    }
+
+    /// Whether the run was staged from a commit on no branch, so that its work is for whatever the host has checked out.
+    fn is_detached_at_base(&self) -> bool {
+        let is_detached = self.baseline.state.head.branch.is_none() && self.sandbox_head().branch.is_none();
+        is_detached && self.planning.record.scope.followed.is_some()
+    }
+
+    /// A merge would claim the commits behind a `base` that the host lacks, though it brought none of their changes.
+    fn landing_from_base(&self, tip: Digest, base: Option<Digest>) -> Landing {
+        if Some(tip) == base || self.host_contains(base) {
+            self.landing_on_same_branch(tip, base)
+        } else {
+            Landing::Squash(tip)
         }
     }
 

@@ -32,6 +32,14 @@ pub(crate) struct Walk {
 }
 
 impl Walk {
+    /// A walk that starts now, and has found nothing yet.
+    pub(crate) fn begin() -> Self {
+        // File times lag the clock by up to a kernel tick.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(20));
+        let start = Time { secs: now.as_secs() as i64, nanos: now.subsec_nanos() };
+        Self { entries: Vec::new(), left_out: Vec::new(), start }
+    }
+
     /// The stamp to remember for a file of this walk. None is trusted that could still change within its clock tick.
     pub(crate) fn stamp(&self, stat: &Stat) -> Stamp {
         let coarse = if stat.ctime.nanos == 0 { 2 } else { 0 };
@@ -49,10 +57,7 @@ pub(crate) fn walk(
     tracked: &mut dyn Tracked,
     control: Option<&Control>,
 ) -> Result<Walk> {
-    // File times lag the clock by up to a kernel tick.
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(20));
-    let start = Time { secs: now.as_secs() as i64, nanos: now.subsec_nanos() };
-    let mut walk = Walk { entries: Vec::new(), left_out: Vec::new(), start };
+    let mut walk = Walk::begin();
     // Ignored folders that are opened for an `--include` or an `--unignore`; they travel only if something in them does.
     let mut tentative = BTreeMap::new();
     let above = if top.is_root() { Standing::InScope } else { rules.standing(top, true) };

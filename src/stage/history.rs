@@ -7,15 +7,15 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::repos::{HostRepos, TrackedPaths};
+use super::source::StagedFiles;
 use crate::control::{Control, random_name};
-use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::git::index::Index;
 use crate::git::{Depth, GitFile, GitFileContent, HOST_CONFIG, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
 use crate::job::Job;
 use crate::report::Warning;
 use crate::sandbox::Sink;
-use crate::scan::Walk;
+use crate::scan::{ATTRIBUTES_FILE, Walk};
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Snapshot, Stat};
 
@@ -46,7 +46,7 @@ const OPERATION_PATHS: [&str; 18] = [
 /// What each of the sandbox's repositories is to become.
 pub(super) struct Histories<'a> {
     control: Control,
-    root: &'a Root,
+    source: &'a StagedFiles<'a>,
     repos: &'a HostRepos<'a>,
     /// The sandbox's repositories as the old baseline has them.
     before: &'a BTreeMap<RelPath, RepoBaseline>,
@@ -62,15 +62,22 @@ impl<'a> Histories<'a> {
     pub(super) fn choose(
         job: &Job,
         record: &RunRecord,
-        root: &'a Root,
+        source: &'a StagedFiles<'a>,
         walk: &Walk,
         repos: &'a HostRepos<'a>,
         before: &'a BTreeMap<RelPath, RepoBaseline>,
     ) -> Result<Self> {
         let _span = tracing::debug_span!("history").entered();
         let control = job.control.clone();
-        let mut histories =
-            Self { control, root, repos, before, seeds: BTreeMap::new(), pinned: HashSet::new(), warnings: Vec::new() };
+        let mut histories = Self {
+            control,
+            source,
+            repos,
+            before,
+            seeds: BTreeMap::new(),
+            pinned: HashSet::new(),
+            warnings: Vec::new(),
+        };
         let depth = match record.scope.history {
             History::None => return Ok(histories),
             History::Recent => Depth::AtLeast(History::USUAL_DEPTH),
@@ -90,7 +97,7 @@ impl<'a> Histories<'a> {
     fn record_pins(&self, job: &Job, record: &RunRecord) -> Result<()> {
         let mut noted = record.clone();
         for folder in self.repos.found.keys() {
-            own_refs::note_pinned(&mut noted, &self.root.path().join(folder.as_path()));
+            own_refs::note_pinned(&mut noted, &self.source.root().path().join(folder.as_path()));
         }
         if noted.pinned != record.pinned {
             job.dir.change(|record| record.pinned = noted.pinned)?;
@@ -104,12 +111,12 @@ impl<'a> Histories<'a> {
 
     fn add(&mut self, record: &RunRecord, walk: &Walk, folder: &RelPath, index: &Index, depth: Depth) -> Result<()> {
         let Some(repo) = self.open(folder)? else { return Ok(()) };
-        check_format(&repo, &self.root.path().join(folder.as_path()), &record.sandbox.git_version)?;
+        check_format(&repo, &self.source.root().path().join(folder.as_path()), &record.sandbox.git_version)?;
         let before = self.seeded_before(folder);
         let has_lfs = record.sandbox.has_lfs;
-        let mut seed = repo.seed(index, before, depth, has_lfs)?;
-        let walked = walk.entries.iter().map(|(path, _)| path);
-        seed.shipped.filters = repo.filters_on_host((self.root, folder), index, walked, has_lfs)?;
+        let head = self.repos.heads.get(folder).cloned().map_or_else(|| repo.head(), Ok)?;
+        let mut seed = repo.seed(head, index, before, depth, has_lfs)?;
+        seed.shipped.filters = repo.filters_on_host(index, self.attribute_files(walk, folder), has_lfs)?;
         // Pinning fails in a repository that we may not write to. Its base bytes are then copied instead.
         if let Some(commit) = seed.shipped.state.head.commit
             && own_refs::pin(&repo, &record.id, commit).is_ok()
@@ -119,6 +126,17 @@ impl<'a> Histories<'a> {
         self.warnings.append(&mut seed.warnings);
         self.seeds.insert(folder.clone(), seed);
         Ok(())
+    }
+
+    /// The attributes files of the repository at `folder`, by their paths in it, each with its text.
+    fn attribute_files(&self, walk: &Walk, folder: &RelPath) -> impl Iterator<Item = (RelPath, Vec<u8>)> {
+        let walked = walk.entries.iter().map(|(path, _)| path);
+        let files = walked.filter(|path| path.name() == ATTRIBUTES_FILE.as_bytes()).cloned();
+        // The host's Git heeds the one at the top even if it is ignored.
+        let top = folder.join(ATTRIBUTES_FILE);
+        let is_on_host = !self.source.is_commit() && matches!(self.source.root().stat(&top), Ok(Some(_)));
+        let files = files.chain(is_on_host.then_some(top));
+        files.filter_map(|path| Some((path.strip_prefix(folder)?, self.source.rule_file(&path))))
     }
 
     /// The old baseline of the repository at `folder`, if we laid out its `.git` and so can add to it.
@@ -254,12 +272,12 @@ impl<'a> Histories<'a> {
         if format == ObjectFormat::Sha1 {
             return HashMap::new();
         }
-        let (root, control) = (self.root, &self.control);
+        let (source, control) = (self.source, &self.control);
         let paths: Vec<_> = index.iter().filter_map(|item| RelPath::new(item.path).ok()).collect();
         let blob_id = |path: RelPath| {
             control.check().ok()?;
             let in_workspace = folder.join(&path);
-            Some((path, root.blob_id(&in_workspace, tree.entry(&in_workspace)?.content()?, format)?))
+            Some((path, source.blob_id(&in_workspace, tree.entry(&in_workspace)?.content()?, format)?))
         };
         paths.into_par_iter().filter_map(blob_id).collect()
     }

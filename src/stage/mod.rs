@@ -1,8 +1,10 @@
-//! Making a sandbox equal to the workspace. A first staging and a refresh are this one job, from different baselines.
+//! Making a sandbox equal to the run's source. A first staging and a refresh are this one job, from different baselines.
 
 mod barrier;
+mod base;
 mod clean;
 mod clones;
+mod committed;
 mod difference;
 mod history;
 mod inspect;
@@ -11,6 +13,7 @@ mod repos;
 mod secrets;
 mod send_files;
 mod ship;
+mod source;
 mod unfinished;
 mod upload;
 
@@ -24,6 +27,7 @@ use crate::report::{HistoryKind, Skipped, Warning, WarningKind, WorkspacePath};
 use crate::sandbox::Claiming;
 use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 use crate::tree::SkipReason;
+pub(crate) use base::{head_to_stage, settle_source};
 pub(crate) use clean::{CleanUp, clean, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};

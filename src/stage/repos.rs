@@ -8,7 +8,7 @@ use super::secrets::AllRules;
 use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::Index;
-use crate::git::{self, Repo, Settings};
+use crate::git::{self, Head, Repo, Settings};
 use crate::scan::{Case, Outer, RuleTexts, Rules, Standing, Tracked};
 use crate::store::{Baseline, History};
 use crate::tree::{Digest, Entry, RelPath, beneath};
@@ -44,6 +44,8 @@ pub(super) struct HostRepos<'a> {
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, TrackedPaths>,
+    /// What the sandbox checks out, for each repository that is staged from a commit.
+    pub(super) heads: BTreeMap<RelPath, Head>,
     /// The settings of each repository, by its working folder, so that each is read once.
     settings: BTreeMap<PathBuf, Settings>,
 }
@@ -57,6 +59,7 @@ impl<'a> HostRepos<'a> {
             doubts: None,
             private: BTreeSet::new(),
             found: BTreeMap::new(),
+            heads: BTreeMap::new(),
             settings: BTreeMap::new(),
         };
         repos.keep_private(state_folder);
@@ -107,6 +110,17 @@ impl<'a> HostRepos<'a> {
         let settings = self.settings.get(workspace).cloned().unwrap_or_else(|| Settings::of_folder(workspace));
         let [global, _] = settings.outer_ignores();
         outer_rules(&RelPath::ROOT, [global])
+    }
+
+    /// Learns of a repository that is staged from the commit of `head`, whose `index` this is. Gives its outer rules.
+    pub(super) fn enter_commit(&mut self, folder: &RelPath, repo: &Repo, index: Index, head: Head) -> Vec<Outer> {
+        for git_folder in Repo::folders(repo.git_dir()) {
+            self.keep_private(&git_folder);
+        }
+        self.settings.insert(self.root.path().join(folder.as_path()), repo.settings().clone());
+        self.found.insert(folder.clone(), TrackedPaths::WithHistory(index));
+        self.heads.insert(folder.clone(), head);
+        outer_rules(&RelPath::ROOT, repo.settings().outer_ignores())
     }
 
     pub(super) fn is_in_index(&self, path: &RelPath, is_dir: bool) -> bool {

@@ -1,7 +1,6 @@
 //! Sending the host's files. Each is read once: what is hashed, kept as base bytes and sent are the same bytes.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,8 +9,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::history::Histories;
 use super::secrets::Secrets;
+use super::source::StagedFiles;
 use crate::control::Meter;
-use crate::disk::{Root, is_absent};
+use crate::disk::is_absent;
 use crate::error::{IoContext, Result};
 use crate::limits::{Limit, Limits};
 use crate::merge::text::is_binary;
@@ -73,7 +73,7 @@ impl BaseBytes {
 }
 
 pub(super) struct FileSender<'a> {
-    pub(super) root: &'a Root,
+    pub(super) source: &'a StagedFiles<'a>,
     pub(super) sink: &'a dyn Sink,
     pub(super) base: &'a BaseBytes,
     pub(super) meter: &'a Meter<'a>,
@@ -105,7 +105,7 @@ impl FileSender<'_> {
         if stat.file_type() == FileType::Link {
             return self.send_link(path, *stat);
         }
-        let (file, stat) = match self.root.open(path) {
+        let (file, stat) = match self.source.open(path) {
             Ok(opened) => opened,
             Err(error) => return self.outcome_of_read_error(path, error),
         };
@@ -117,7 +117,7 @@ impl FileSender<'_> {
     }
 
     fn send_link(&self, path: &RelPath, stat: Stat) -> Result<FileOutcome> {
-        let target = match self.root.read_link(path) {
+        let target = match self.source.read_link(path) {
             Ok(target) => target,
             Err(error) => return self.outcome_of_read_error(path, error),
         };
@@ -133,13 +133,13 @@ impl FileSender<'_> {
     }
 
     /// Streams a file that is too large to merge, and so needs no base bytes.
-    fn send_large_file(&self, path: &RelPath, file: File, stat: Stat) -> Result<FileOutcome> {
+    fn send_large_file(&self, path: &RelPath, file: impl Read, stat: Stat) -> Result<FileOutcome> {
         let staged = self.staged.entry(path);
-        if staged.is_some() && self.root.entry(path, &stat).is_ok_and(|entry| entry == staged) {
+        if staged.is_some() && self.source.file_entry(path, &stat).is_ok_and(|entry| entry == staged) {
             return Ok(FileOutcome::Unchanged(stat));
         }
         let is_admitted = |entry: Option<Entry>| entry.is_some_and(|entry| self.secrets.admits(path, entry));
-        if self.secrets.covers(path) && !self.root.entry(path, &stat).is_ok_and(is_admitted) {
+        if self.secrets.covers(path) && !self.source.file_entry(path, &stat).is_ok_and(is_admitted) {
             return Ok(FileOutcome::Secret);
         }
         let mut content = HashingReader { inner: self.meter.reading(file), hasher: Hasher::content(stat.size) };
@@ -149,7 +149,13 @@ impl FileSender<'_> {
     }
 
     /// Sends a file from memory, and keeps its bytes if a later merge could need them.
-    fn send_small_file(&self, path: &RelPath, file: File, mut stat: Stat, buffer: &mut Vec<u8>) -> Result<FileOutcome> {
+    fn send_small_file(
+        &self,
+        path: &RelPath,
+        file: impl Read,
+        mut stat: Stat,
+        buffer: &mut Vec<u8>,
+    ) -> Result<FileOutcome> {
         buffer.clear();
         buffer.reserve(stat.size as usize);
         if let Err(error) = file.take(stat.size).read_to_end(buffer) {
@@ -181,7 +187,7 @@ impl FileSender<'_> {
         } else if is_absent(&error) {
             Ok(FileOutcome::Vanished)
         } else {
-            Err(error).doing("read", self.root.path().join(path.as_path()))
+            Err(error).doing("read", self.source.root().path().join(path.as_path()))
         }
     }
 }

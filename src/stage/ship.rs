@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 
 use tracing::debug_span;
 
+use super::base::head_to_stage;
+use super::committed::CommitScan;
 use super::difference::Difference;
 use super::history::Histories;
 use super::repos::HostRepos;
 use super::secrets::{self, AllRules, SecretFinder, Secrets};
 use super::send_files::{BaseBytes, FileOutcome, FileSender};
+use super::source::StagedFiles;
 use super::upload::Upload;
 use crate::apply::{Access, WorkspaceLock};
 use crate::disk::Root;
 use crate::error::Result;
+use crate::git::Repo;
 use crate::intake::Survey;
 use crate::job::Job;
 use crate::job::workspace;
@@ -53,6 +57,7 @@ pub(super) struct Shipped {
 /// What the steps of a delivery work from.
 #[derive(Clone, Copy)]
 struct Load<'a> {
+    source: &'a StagedFiles<'a>,
     difference: &'a Difference<'a>,
     histories: &'a Histories<'a>,
     secrets: &'a Secrets,
@@ -82,13 +87,13 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     let mut sandbox = shell.open(&scratch);
 
     let lock = workspace::lock(job, &root, Access::Shared, record.settings.lock_wait())?;
-    let (walk, repos) = shipment.scan_host(&mut new)?;
+    let (walk, repos, source) = shipment.scan(&mut new)?;
     let mut difference = Difference::between(&walk, &old.tree);
-    let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &repos, &new)?;
-    let histories = Histories::choose(job, record, &root, &walk, &repos, &old.details.repos)?;
+    let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &source, &repos, &new)?;
+    let histories = Histories::choose(job, record, &source, &walk, &repos, &old.details.repos)?;
     new.details.repos = histories.baselines();
 
-    let load = Load { difference: &difference, histories: &histories, secrets: &secrets };
+    let load = Load { source: &source, difference: &difference, histories: &histories, secrets: &secrets };
     let (outcomes, receipt) = shipment.send(&*sandbox, load, lock)?;
     let upload = Upload::record(&difference, outcomes, &walk, &mut new);
     let stale_indexes = [histories.outdated_folders(), receipt.stale_indexes].concat();
@@ -110,38 +115,68 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
 }
 
 impl<'a> Shipment<'a> {
-    /// Walks the workspace. Notes in `new` the rules that applied, and the folders that never travel.
-    fn scan_host(&self, new: &mut Baseline) -> Result<(Walk, HostRepos<'a>)> {
+    /// Lists the run's source. Notes in `new` the rules that applied, and the folders that never travel.
+    fn scan(&self, new: &mut Baseline) -> Result<(Walk, HostRepos<'a>, StagedFiles<'a>)> {
         let _span = debug_span!("scan").entered();
+        let (mut repos, mut rules) = self.begin_scan(self.record.scope.history);
+        let (walk, committed) = match head_to_stage(self.record)? {
+            None => (self.walk_working_files(&mut repos, &mut rules)?, None),
+            Some(head) => {
+                let working = self.walk_for_includes(&mut repos)?;
+                let scan = CommitScan::new(self.record, &self.job.control, &mut repos, &mut rules);
+                let (walk, committed) = scan.run(head, working)?;
+                (walk, Some(committed))
+            }
+        };
+        new.details.private.extend(repos.private.iter().cloned());
+        new.details.rules = rules.into_texts();
+        new.details.newer_rules = BTreeMap::new();
+        new.details.turns = Default::default();
+        Ok((walk, repos, StagedFiles::new(self.root, committed)))
+    }
+
+    /// The repositories and the rules that are known before any folder is listed.
+    fn begin_scan(&self, history: History) -> (HostRepos<'a>, Rules) {
         let scope = &self.record.scope;
-        let mut repos = HostRepos::new(self.root, self.old, scope.history, self.job.dir.store.home());
+        let mut repos = HostRepos::new(self.root, self.old, history, self.job.dir.store.home());
         if secrets::has_had_result(self.record) {
             let earlier = if self.state.is_used() { &self.old.details.rules } else { &self.notes.last_rules };
             repos.doubts = Some(AllRules::new(earlier, self.notes));
         }
-        let mut rules = Rules::new(RuleTexts {
+        let rules = Rules::new(RuleTexts {
             exclude: scope.exclude.clone(),
             include: scope.include.clone(),
             unignore: scope.unignore.clone(),
             case: repos.case(),
             ..RuleTexts::default()
         });
+        (repos, rules)
+    }
+
+    fn walk_working_files(&self, repos: &mut HostRepos, rules: &mut Rules) -> Result<Walk> {
         rules.add_outer(RelPath::ROOT, repos.enter_from_above());
-        let mut walk = scan::walk(self.root, &RelPath::ROOT, &mut rules, &mut repos, Some(&self.job.control))?;
+        let mut walk = scan::walk(self.root, &RelPath::ROOT, rules, repos, Some(&self.job.control))?;
         // The walk may have listed a Git folder before it met the `.git` file that shows it to be one.
         walk.entries.retain(|(path, _)| !repos.private.iter().any(|private| path.starts_with(private)));
+        Ok(walk)
+    }
 
-        new.details.private.extend(repos.private.iter().cloned());
-        new.details.rules = rules.into_texts();
-        new.details.newer_rules = BTreeMap::new();
-        new.details.turns = Default::default();
-        Ok((walk, repos))
+    /// Walks the working files beside a commit, if `--include` may name some. Their repositories stay behind.
+    fn walk_for_includes(&self, staged: &mut HostRepos) -> Result<Option<Walk>> {
+        if self.record.scope.include.is_empty() || Repo::is_bare_at(self.root.path()) {
+            return Ok(None);
+        }
+        let (mut repos, mut rules) = self.begin_scan(History::None);
+        let walk = self.walk_working_files(&mut repos, &mut rules)?;
+        staged.private.append(&mut repos.private);
+        Ok(Some(walk))
     }
 
     /// Finds the ignored files among `difference`. Gives those that stay home whatever they hold, too.
     fn find_secrets(
         &self,
         difference: &mut Difference,
+        source: &StagedFiles,
         repos: &HostRepos,
         new: &Baseline,
     ) -> Result<(Secrets, Vec<RelPath>)> {
@@ -149,7 +184,8 @@ impl<'a> Shipment<'a> {
             return Ok(Default::default());
         }
         let rules = AllRules::new(&new.details.rules, self.notes);
-        let trusts_index = !secrets::has_had_result(self.record);
+        // A commit's files reach the sandbox with its history in any case.
+        let trusts_index = source.is_commit() || !secrets::has_had_result(self.record);
         let finder = SecretFinder { root: self.root, rules, notes: self.notes, old: self.old, repos, trusts_index };
         let (secrets, kept_home) = finder.sift(difference);
         // Once such a file is in the baseline, nothing else would tell it from one that the host has always tracked.
@@ -214,11 +250,10 @@ impl<'a> Shipment<'a> {
 
     fn send_files_and_history(&self, sink: &dyn Sink, base: &BaseBytes, load: Load) -> Result<Vec<FileOutcome>> {
         let _span = debug_span!("copy").entered();
-        let Load { difference, histories, secrets } = load;
+        let Load { source, difference, histories, secrets } = load;
         let total_size = difference.files.iter().map(|(_, stat)| stat.size).sum();
         let meter = self.job.control.meter(Phase::Reading, total_size);
-        let sender =
-            FileSender { root: self.root, sink, base, meter: &meter, histories, secrets, staged: &self.old.tree };
+        let sender = FileSender { source, sink, base, meter: &meter, histories, secrets, staged: &self.old.tree };
         sender.send_all(&difference.files, || histories.send(sink, self.scratch))
     }
 

@@ -81,6 +81,8 @@ impl History {
 pub(crate) struct Scope {
     /// The revision that is staged in place of the working files, as the caller wrote it.
     pub(crate) base: Option<String>,
+    /// What each staging resolves in place of `base`, or of the `HEAD` that a new branch starts from: a ref or a commit id.
+    pub(crate) followed: Option<String>,
     pub(crate) exclude: Vec<String>,
     pub(crate) include: Vec<String>,
     pub(crate) unignore: Vec<String>,
@@ -94,6 +96,7 @@ impl Default for Scope {
     fn default() -> Self {
         Self {
             base: None,
+            followed: None,
             exclude: Vec::new(),
             include: Vec::new(),
             unignore: Vec::new(),

@@ -289,6 +289,13 @@ impl Backend for HostGit {
         Ok(refs.iter().find(|listed| listed.name == name.as_bytes()).map(|listed| listed.id))
     }
 
+    fn revision(&self, text: &str) -> Result<Option<Digest>> {
+        // Git has more than one status for a revision that names nothing, and prints no id for any.
+        let program = self.program.borrow();
+        let output = program.run(program.command(&["rev-parse", "-q", "--verify", text]), |_| Ok(()))?;
+        Ok(Digest::from_hex(output.stdout.trim_ascii()).filter(|_| output.status.success()))
+    }
+
     fn refs(&self, prefix: &str) -> Result<Vec<(Vec<u8>, Target)>> {
         // Git matches whole parts of a name only.
         let folder = prefix.rsplit_once('/').map_or("refs", |(folder, _)| folder);

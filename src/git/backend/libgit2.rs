@@ -145,6 +145,10 @@ impl Backend for Libgit2 {
         }
     }
 
+    fn revision(&self, text: &str) -> Result<Option<Digest>> {
+        Ok(self.raw.revparse_single(text).ok().map(|object| digest(object.id())))
+    }
+
     fn refs(&self, prefix: &str) -> Result<Vec<(Vec<u8>, Target)>> {
         let mut refs = Vec::new();
         for reference in self.raw.references_glob(&format!("{prefix}*")).git("list refs")? {

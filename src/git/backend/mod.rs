@@ -82,6 +82,8 @@ pub(super) trait Backend: Send {
     fn head(&self) -> Result<Target>;
     /// Where a ref leads. `name` is a full name, or one such as `CHERRY_PICK_HEAD`.
     fn resolve(&self, name: &str) -> Result<Option<Digest>>;
+    /// The object that a revision such as `main~2` names. It does not start with a dash.
+    fn revision(&self, text: &str) -> Result<Option<Digest>>;
     /// The refs whose names start with `prefix`.
     fn refs(&self, prefix: &str) -> Result<Vec<(Vec<u8>, Target)>>;
     /// The commits in the log of `refs/stash`, which must exist.

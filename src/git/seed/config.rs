@@ -5,10 +5,12 @@ use std::fmt::Write as _;
 
 use super::quoted;
 use crate::git::format::base_config;
+use crate::git::index::Index;
 use crate::git::outside::read_small;
 use crate::git::partial::PROMISED_BY_ORIGIN;
 use crate::git::settings::{Role, without_byte_order_mark};
 use crate::git::{Repo, RepoState};
+use crate::tree::RelPath;
 
 /// Holds what follows the host at each refresh. `config` includes it, and keeps what is set in the sandbox.
 pub(crate) const HOST_CONFIG: &str = "host-config";
@@ -61,7 +63,7 @@ impl Config {
 
 impl Repo {
     /// The `config` of a new sandbox repository.
-    pub(super) fn seed_config(&self, tracking: &BTreeSet<String>) -> String {
+    pub(super) fn seed_config(&self, tracking: &BTreeSet<String>, index: &Index) -> String {
         let mut config = Config::default();
         // The include comes first, so that whatever `git config` adds in the sandbox overrides it.
         config.set("include", "path", HOST_CONFIG);
@@ -79,7 +81,7 @@ impl Repo {
         for branch in tracking {
             self.add_upstream(&mut config, branch);
         }
-        if self.work_dir.join(".gitmodules").exists() {
+        if index.find(&RelPath::ROOT.join(".gitmodules")).is_some() || self.work_dir.join(".gitmodules").exists() {
             config.set("submodule", "active", ".");
         }
         config.0

@@ -1,17 +1,16 @@
 //! Filters that stay on the host. Their files are hidden from the sandbox's Git, which would commit them unfiltered.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::{Index, IndexEntry, State};
 use crate::git::{Repo, Settings};
-use crate::scan::{ATTRIBUTES_FILE, Case, FilterTexts, Filters, RULE_FILE_SIZE, read_rule_file};
+use crate::scan::{Case, FilterTexts, Filters};
 use crate::tree::{Entry, RelPath};
 
 impl Repo {
     /// The filters that the host's settings give a program for. LFS alone can travel.
-    pub(super) fn drivers_on_host(&self, sandbox_has_lfs: bool) -> BTreeSet<String> {
+    pub(in crate::git) fn drivers_on_host(&self, sandbox_has_lfs: bool) -> BTreeSet<String> {
         let has_program = |name: &String| {
             let programs = ["clean", "smudge", "process"].map(|step| self.setting(&format!("filter.{name}.{step}")));
             programs.iter().flatten().any(|program| !program.is_empty())
@@ -21,35 +20,20 @@ impl Repo {
         drivers
     }
 
-    /// What hides files of this repository, which is at `top` in the workspace. `walked` are the paths that travel.
-    pub(crate) fn filters_on_host<'a>(
+    /// What hides files of this repository. `working` gives the attributes files that travel, each with its text.
+    pub(crate) fn filters_on_host(
         &self,
-        (root, top): (&Root, &RelPath),
         index: &Index,
-        walked: impl Iterator<Item = &'a RelPath>,
+        working: impl Iterator<Item = (RelPath, Vec<u8>)>,
         sandbox_has_lfs: bool,
     ) -> Result<FilterTexts> {
         let drivers = self.drivers_on_host(sandbox_has_lfs);
         if drivers.is_empty() {
             return Ok(FilterTexts::default());
         }
-        let tracked = index.iter().filter(|item| item.path.ends_with(ATTRIBUTES_FILE.as_bytes()));
-        let mut files: BTreeSet<_> = tracked.filter_map(|item| RelPath::new(item.path).ok()).collect();
-        files.extend(
-            walked.filter(|path| path.name() == ATTRIBUTES_FILE.as_bytes()).filter_map(|path| path.strip_prefix(top)),
-        );
-        files.insert(RelPath::ROOT.join(ATTRIBUTES_FILE));
-        let mut folders = BTreeMap::new();
-        for file in files.iter().filter(|file| file.name() == ATTRIBUTES_FILE.as_bytes()) {
-            let path = top.join(file);
-            // Git reads the index where the working file is missing, as it is outside a sparse checkout.
-            let text = match (root.stat(&path), index.get(file)) {
-                (Ok(Some(_)), _) => read_rule_file(root, &path),
-                (_, Some(Entry::File(id, _))) => self.blob(id, RULE_FILE_SIZE)?.unwrap_or_default(),
-                _ => continue,
-            };
-            folders.insert(file.parent(), text);
-        }
+        // Git reads the index where the working file is missing, as it is outside a sparse checkout.
+        let files = self.attribute_files(index)?.into_iter().chain(working);
+        let folders = files.map(|(file, text)| (file.parent(), text)).collect();
         let [global, info] = self.outer_attributes();
         let case = if self.settings.ignores_case() { Case::Folded } else { Case::Exact };
         Ok(FilterTexts { drivers, global, folders, info, case }.in_use())

@@ -122,6 +122,7 @@ current_types! {
     }
     struct Scope for store::Scope {
         base: Option<String>,
+        followed: Option<String>,
         exclude: Vec<String>,
         include: Vec<String>,
         #[serde(default)]

@@ -48,7 +48,7 @@ fn a_git_folder_is_refused_as_a_workspace_but_its_worktree_is_not() {
         for (folder, flags) in [("bare", &[][..]), ("bare/hooks", &["--no-git"]), ("host/.git", &["--no-git"])] {
             let output =
                 world.copyback(&[&["stage"], flags].concat()).current_dir(world.path(folder)).output().unwrap();
-            assert!(String::from_utf8_lossy(&output.stderr).contains("a bare repository or a Git folder"), "{folder}");
+            assert!(String::from_utf8_lossy(&output.stderr).contains("a bare repository"), "{folder}");
         }
         world.sh(&world.path("bare/tree"), &format!("copyback stage --id {RUN}"));
     });

@@ -1,3 +1,4 @@
 //! Where work starts and lands, and what a person can do with it before it does.
 
 mod defaults;
+mod source;
