@@ -76,6 +76,18 @@ pub(crate) struct Replay {
     pub(crate) download: Download,
 }
 
+/// A choice of a result's paths.
+#[derive(Debug, Args)]
+#[command(next_help_heading = None::<&str>)]
+pub(crate) struct Part {
+    /// Leave a path out; its change stays unrestored
+    #[arg(long, value_name = "PATH")]
+    pub(crate) skip: Vec<PathBuf>,
+    /// Only these files and folders
+    #[arg(last = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+}
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Stage, run a command in the sandbox, and restore its work
@@ -143,7 +155,12 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
     #[command(
         after_help = "Examples:\n  copyback restore k3x --on-conflict markers\n  copyback restore k3x --archive work.tar.gz --archive-complete --bundle work.bundle"
     )]
-    Restore(Replay),
+    Restore {
+        #[command(flatten)]
+        replay: Replay,
+        #[command(flatten)]
+        part: Part,
+    },
     /// Show what a restore would do, as a patch that `git apply` takes
     Diff {
         /// Show only how many lines change in each file
@@ -151,6 +168,21 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
         stat: bool,
         #[command(flatten)]
         replay: Replay,
+        /// Another run of the same workspace: show how its result differs from that of RUN
+        #[arg(help_heading = None::<&str>)]
+        other: Option<String>,
+        #[command(flatten)]
+        part: Part,
+    },
+    /// List the sandbox's new commits
+    Log {
+        /// Show what each commit changes
+        #[arg(short, long)]
+        patch: bool,
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        download: Download,
     },
     /// List the runs, or explain one with its history
     Status {
@@ -158,7 +190,13 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
         run: Option<String>,
     },
     /// Apply exactly the result that waits for review
-    Accept(Replay),
+    #[command(after_help = "Examples:\n  copyback accept k3x -- src doc\n  copyback accept k3x --skip Cargo.lock")]
+    Accept {
+        #[command(flatten)]
+        replay: Replay,
+        #[command(flatten)]
+        part: Part,
+    },
     /// Replay a held run from its saved result, or else from its sandbox
     #[command(after_help = "\
 Examples:

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use copyback::{
-    Code, CommandEnding, Engine, Event, ExecOptions, Reason, Report, Rescued, RestoreOptions, Run, StageOptions, State,
-    Unrestored,
+    Code, CommandEnding, Engine, Event, ExecOptions, LogDetail, Reason, Report, Rescued, RestoreOptions, Run,
+    StageOptions, State, Unrestored,
 };
 
-use crate::args::{Cli, Command, Program, Replay, Target};
+use crate::args::{Cli, Command, Part, Program, Replay, Target};
 use crate::flags::With;
 use crate::output::{Failure, Output, Swept};
+use crate::paths::TypedPaths;
 use crate::signals::Signals;
 
 /// What `run` and `exec` exit with when Copyback's own part fails.
@@ -105,18 +106,28 @@ impl Session<'_> {
                 output.value(&run.status().await?, Some("token"), &token);
             }
             Command::Stopped { run, token, exit } => output.done(&engine.run(&run)?.stopped(&token, exit).await?, ""),
-            Command::Restore(replay) => {
-                let (run, options) = self.replay(replay, is_open).await?;
+            Command::Restore { replay, part } => {
+                let (run, options) = self.replay_part(replay, part, is_open).await?;
                 output.restored(&run.restore(options).await?);
             }
-            Command::Diff { replay, stat } => {
-                let (run, options) = self.replay(replay, |report| is_open(report) || is_held(report)).await?;
-                output.diff(&run.diff(options).await?, stat);
+            Command::Diff { replay, other, part, stat } => {
+                let (run, options) =
+                    self.replay_part(replay, part, |report| is_open(report) || is_held(report)).await?;
+                let diff = match other {
+                    Some(other) => run.compare(&self.other_run(&other)?, options).await?,
+                    None => run.diff(options).await?,
+                };
+                output.diff(&diff, stat);
+            }
+            Command::Log { target, download, patch } => {
+                let run = self.target(target, |report| is_open(report) || is_held(report)).await?;
+                let detail = if patch { LogDetail::Patches } else { LogDetail::Messages };
+                output.log(&run.log(download.add_to(RestoreOptions::new()), detail).await?, detail);
             }
             Command::Status { run: Some(run) } => output.status(&engine.run(&run)?.status().await?),
             Command::Status { run: None } => output.swept(&engine.runs().await?, Swept::Listed),
-            Command::Accept(replay) => {
-                let (run, options) = self.replay(replay, |report| report.state == State::Review).await?;
+            Command::Accept { replay, part } => {
+                let (run, options) = self.replay_part(replay, part, |report| report.state == State::Review).await?;
                 output.restored(&run.accept(options).await?);
             }
             Command::Repair { replay, resolved: Some(note), .. } => {
@@ -125,6 +136,7 @@ impl Session<'_> {
             }
             Command::Repair { replay, take, skip, from, resolved: None } => {
                 let (run, options) = self.replay(replay, is_held).await?;
+                let skip = self.repair_skips(&run, skip).await?;
                 let options = options.with(take, |options, (side, path)| options.take(side, path));
                 output.restored(
                     &run.repair(options.with(skip, RestoreOptions::skip).with(from, RestoreOptions::from)).await?,
@@ -204,6 +216,55 @@ impl Session<'_> {
         let options = replay.download.add_to(replay.destination.add_to(replay.restoring.options()));
         options.check()?;
         Ok((self.target(replay.target, fits).await?, options))
+    }
+
+    async fn replay_part(
+        &self,
+        mut replay: Replay,
+        mut part: Part,
+        fits: impl Fn(&Report) -> bool,
+    ) -> Result<(Run, RestoreOptions), Failure> {
+        if replay.target.run.is_none() {
+            replay.target.run = self.take_run_id(&mut part.paths);
+        }
+        let (run, options) = self.replay(replay, fits).await?;
+        if part.skip.is_empty() && part.paths.is_empty() {
+            return Ok((run, options));
+        }
+        let typed = self.typed_paths(&run).await?;
+        let options = options.with(typed.resolve_all(&part.skip)?, RestoreOptions::skip);
+        Ok((run, options.with(typed.resolve_all(&part.paths)?, RestoreOptions::only)))
+    }
+
+    /// A script may write `accept -- "$run"`, so a lone word there that is a run's id and no file names that run.
+    fn take_run_id(&self, words: &mut Vec<PathBuf>) -> Option<String> {
+        let [word] = &words[..] else { return None };
+        let run = self.engine.run_by_id(word.to_str()?).ok()?;
+        if self.workspace().join(word).symlink_metadata().is_ok() {
+            return None;
+        }
+        words.clear();
+        Some(run.id().into())
+    }
+
+    /// The second run of `diff`, which may be a path that lacks its `--`.
+    fn other_run(&self, name: &str) -> Result<Run, Failure> {
+        self.engine.run(name).map_err(|error| {
+            let message = format!("{error}; if it is a path, put `--` before it");
+            Failure { message, ..error.into() }
+        })
+    }
+
+    async fn typed_paths(&self, run: &Run) -> Result<TypedPaths, Failure> {
+        Ok(TypedPaths::new(run.status().await?.workspace.into(), self.workspace()))
+    }
+
+    /// The paths of `repair` start at the workspace's top, as its notices print them, unless they are absolute.
+    async fn repair_skips(&self, run: &Run, mut skip: Vec<PathBuf>) -> Result<Vec<PathBuf>, Failure> {
+        for path in skip.iter_mut().filter(|path| path.is_absolute()) {
+            *path = self.typed_paths(run).await?.resolve(path)?;
+        }
+        Ok(skip)
     }
 
     async fn target(&self, target: Target, fits: impl Fn(&Report) -> bool) -> Result<Run, Failure> {

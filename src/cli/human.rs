@@ -82,6 +82,7 @@ fn refs(report: &Report, detail: Detail) -> String {
         let place = if change.repository == "." { String::new() } else { format!(" in {}", change.repository) };
         let what = match (change.action, &change.kept_as) {
             (_, Some(kept)) => format!("kept as {}", safe(kept)),
+            (RefAction::Kept, None) => format!("would be kept aside at {}", short(&change.new)),
             (RefAction::Spared, _) => "deleted in the sandbox, and kept here".into(),
             (action, _) if change.new.is_none() && change.old.is_none() => {
                 format!("{}, with no commit yet", words(action))

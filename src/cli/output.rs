@@ -4,12 +4,13 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{Code, Diff, Error, Reason, Report, Rescued, Sweep};
+use copyback::{Code, Diff, Error, Log, LogDetail, Reason, Report, Rescued, Sweep};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::args::Cli;
 use crate::human::{self, Detail, ERROR};
+use crate::pager;
 use crate::progress::ProgressBars;
 use crate::status;
 
@@ -169,12 +170,27 @@ impl Output {
             return print_json(&extended(&diff.report, [("files", json!(diff.files))].into_iter().chain(patch)));
         }
         match (is_stat, std::io::stdout().is_terminal()) {
-            (true, _) => self.answer(&(), || human::stat(&diff.files)),
-            (false, true) => self.answer(&(), || human::patch(&diff.patch)),
+            (true, _) => pager::show(&human::stat(&diff.files)),
+            (false, true) => pager::show(&human::patch(&diff.patch)),
             (false, false) => print(&diff.patch),
         }
         self.tell(&human::beside_patch(&diff.report, self.detail));
         self.tell(&human::warnings(&diff.report));
+    }
+
+    pub(crate) fn log(&self, log: &Log, detail: LogDetail) {
+        self.progress.clear();
+        if self.is_json {
+            let commits = log.commits.iter().map(|commit| {
+                let patch = (detail == LogDetail::Patches).then(|| String::from_utf8_lossy(&commit.patch));
+                extended(commit, patch.map(|patch| ("patch", patch.into())))
+            });
+            return print_json(&extended(&log.report, [("log", commits.collect())]));
+        }
+        pager::show(&crate::log::commits(&log.commits));
+        if log.commits.is_empty() {
+            self.done(&log.report, &format!("Run {} has no new commits.", log.report.run));
+        }
     }
 
     pub(crate) fn swept(&self, sweep: &Sweep, what: Swept) {

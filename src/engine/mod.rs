@@ -1,11 +1,13 @@
 //! The public [`Engine`] and [`Run`], their options, and one file for each operation.
 
+mod compare;
 mod diff;
 mod discard;
 mod exec;
 #[cfg(test)]
 mod fault_tests;
 mod gc;
+mod log;
 mod lookup;
 mod options;
 mod recover;
@@ -33,6 +35,7 @@ use crate::report::Event;
 use crate::sandbox::{SharedTransport, Transport};
 use crate::store::{RunId, Store};
 pub use diff::{Diff, FileStat};
+pub use log::{Log, LogDetail, LoggedCommit};
 use lookup::Naming;
 pub use options::{ExecOptions, Reach, RestoreOptions, StageOptions};
 pub use rescued::{Rescued, RescuedRef};

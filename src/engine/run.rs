@@ -1,11 +1,13 @@
 //! The calls on one run.
 
+use super::compare::compare;
+use super::log::{Log, LogDetail, log};
 use super::lookup::{Naming, check_may_drop};
 use super::{
     Diff, Engine, ExecOptions, Reach, RestoreOptions, diff, discard, exec, refresh, resolve, settle, stop, undo,
 };
 use crate::choices::Unrestored;
-use crate::control::Cancel;
+use crate::control::{Cancel, Control};
 use crate::error::Result;
 use crate::job::{Contact, Job, as_it_stands, detached};
 use crate::report::Report;
@@ -114,8 +116,27 @@ impl Run {
     }
 
     /// What a restore, or the pending repair or acceptance, would do. Changes nothing.
+    ///
+    /// [`RestoreOptions::only`] narrows what is shown.
     pub async fn diff(&self, options: RestoreOptions) -> Result<Diff> {
         self.work(move |job| diff::diff(job, &options.0)).await
+    }
+
+    /// A patch from this run's result to that of `other`, a run of the same workspace. Changes nothing.
+    pub async fn compare(&self, other: &Self, options: RestoreOptions) -> Result<Diff> {
+        let other = other.engine.job(&other.id, other.contact.clone());
+        self.work(move |job| {
+            let mut other = other;
+            // One call has one watch for stalls and one way to be cancelled.
+            other.control = Control { run: other.control.run, ..job.control.clone() };
+            compare(job, &other, &options.0)
+        })
+        .await
+    }
+
+    /// The sandbox's new commits, in the result that [`Self::diff`] shows. Changes nothing.
+    pub async fn log(&self, options: RestoreOptions, detail: LogDetail) -> Result<Log> {
+        self.work(move |job| log(job, &options.0, detail)).await
     }
 
     /// Applies exactly the result that waits for review.

@@ -10,6 +10,7 @@ mod format;
 mod history;
 pub(crate) mod index;
 pub(crate) mod lfs;
+mod log;
 mod objects;
 mod outside;
 mod own_refs;

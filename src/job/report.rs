@@ -1,9 +1,9 @@
 //! A record as its caller sees it.
 
 use crate::report::{
-    CommandEnding, CommandOutcome, HoldDetails, Notice, Report, State, Stop, WaitingWork, Warning, WarningKind,
+    CommandEnding, CommandOutcome, Effect, HoldDetails, Notice, Report, State, Stop, WaitingWork, Warning, WarningKind,
 };
-use crate::store::{Invocation, Outcome, RunRecord, Starter};
+use crate::store::{Invocation, Outcome, RunRecord, Starter, Summary};
 use crate::tree::printable;
 
 impl RunRecord {
@@ -14,7 +14,10 @@ impl RunRecord {
     /// The report, telling of `outcome` in place of the latest restore.
     pub(crate) fn report_with(&self, outcome: Outcome) -> Report {
         let notice = self.notice(&outcome);
-        let Outcome { failure, host_written, effect, attempts, summary, hooks, bytes_received } = outcome;
+        let Outcome { failure, host_written, effect, attempts, mut summary, hooks, bytes_received } = outcome;
+        if effect != Effect::Applied {
+            forget_planned_names(&mut summary);
+        }
         Report {
             schema: Report::SCHEMA,
             run: self.id.to_string(),
@@ -88,6 +91,16 @@ impl RunRecord {
             Some(Invocation { receipt: None, .. }) => Stop::Unverified,
             _ => Stop::Verified,
         }
+    }
+}
+
+/// The refs that a plan would keep aside do not exist until it is applied, so nothing may name them.
+fn forget_planned_names(summary: &mut Summary) {
+    for change in &mut summary.refs {
+        change.kept_as = None;
+    }
+    for warning in summary.warnings.iter_mut().filter(|warning| warning.kind == WarningKind::MergeUnfinished) {
+        warning.message = "While the conflicts are open, the branch would not move.".into();
     }
 }
 

@@ -163,6 +163,8 @@ pub(crate) fn commit(record: &mut RunRecord) {
 fn commit_restore(record: &mut RunRecord, baseline: u64, apply: Option<ApplyRef>, superseded: &Superseded) {
     record.result = None;
     record.forget_results(superseded);
+    // What was left out is offered again by whatever comes next.
+    record.settings.forget_path_choice();
     record.set_state(State::Restored);
     record.baseline = Some(baseline);
     record.applies.extend(apply);

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::git_folders::planted_settings;
+use super::partial::spare_folders;
 use super::{Planning, Withheld};
 use crate::choices::OutsideLinks;
 use crate::error::{Error, Reason, Result};
@@ -13,22 +14,16 @@ use crate::tree::{Change, RelPath, SkipReason};
 impl Planning<'_> {
     /// The result's changes that may land, and the paths that may not.
     pub(crate) fn admissible(&self, sides: &dyn Sides) -> Result<(Vec<Change>, Withheld)> {
-        let mut withheld = self.requested_skips()?;
+        let mut withheld = self.left_out_files(sides)?;
         let mut changes = self.saved.changes.clone();
         changes.retain(|change| !covers(&withheld, &change.path));
+        spare_folders(&self.saved.changes, &withheld, &mut changes);
         for link in self.links_to_withhold(&changes, sides)? {
             withheld.insert(link, SkipReason::OutsideLink);
         }
         changes.retain(|change| !covers(&withheld, &change.path));
         withhold_git_settings(&mut changes, sides, &mut withheld)?;
         Ok((changes, withheld))
-    }
-
-    /// The paths that the user asked to skip, if the result changes anything there.
-    fn requested_skips(&self) -> Result<Withheld> {
-        let mut skipped = self.record.settings.skipped()?;
-        skipped.retain(|path| self.saved.changes.iter().any(|change| change.path.starts_with(path)));
-        Ok(skipped.into_iter().map(|path| (path, SkipReason::Requested)).collect())
     }
 
     /// The new links that lead out of the workspace, unless the user keeps such links. Fails if they are refused.

@@ -111,7 +111,7 @@ impl Integration<'_> {
         }
         let in_sandbox = self.tree(self.sandbox_head().commit)?;
         let in_new_head = self.tree(plan.head)?;
-        let skipped = self.planning.record.settings.skipped()?;
+        let choice = self.planning.record.settings.path_choice()?;
         for (path, entry) in &self.result.restaged {
             let working = self.result.path.join(path);
             let old = self.index()?.find(path).map(|item| item.entry);
@@ -121,7 +121,7 @@ impl Integration<'_> {
                 && self.baseline.staged.get(path) == Some(&old)
                 && self.index()?.get(path) == old
                 && self.sides.host(&working)? == self.sides.base(&working)?
-                && !skipped.iter().any(|folder| working.starts_with(folder))
+                && !choice.leaves_out(&working)
             {
                 resets.push(Change { path: path.clone(), old, new });
             }

@@ -19,6 +19,7 @@ mod landing;
 mod lfs;
 mod new_repo;
 mod overrides;
+mod partial;
 mod refs;
 mod repos;
 mod rescue;
@@ -46,6 +47,7 @@ use databases::Databases;
 pub(crate) use databases::live_logs;
 pub(crate) use files::WorkingFiles;
 use integrate::RepoPlan;
+pub(crate) use partial::are_commits_left_out;
 use rescue::Rescue;
 use safeguards::Signer;
 pub(crate) use summary::{describe, file_changes};
@@ -112,6 +114,7 @@ impl<'a> Planning<'a> {
         let mut sides = self.working_files(&self.baseline.tree, contents);
         let (changes, withheld) = self.admissible(&sides).map_err(|error| error.at(Step::DirectoryMerge))?;
         let mut draft = Draft { changes, withheld, ..Draft::default() };
+        self.leave_out_commits(contents, &mut draft.withheld).map_err(|error| error.at(Step::GitIntegration))?;
 
         self.plan_repos(&mut draft, &choices, &sides, contents, signer)
             .map_err(|error| error.at(Step::GitIntegration))?;

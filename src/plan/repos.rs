@@ -52,6 +52,7 @@ impl<'a> Planning<'a> {
     fn repos_innermost_first(&self, draft: &Draft) -> Vec<&'a RepoResult> {
         let mut results: Vec<_> = self.saved.repos.iter().collect();
         results.retain(|result| !covers(&draft.withheld, &result.path));
+        results.retain(|result| !super::are_commits_left_out(&draft.withheld, &result.path));
         results.sort_by(|a, b| b.path.cmp(&a.path));
         results
     }

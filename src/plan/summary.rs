@@ -144,6 +144,10 @@ fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning
         SkipReason::CommitsNotRestored => {
             format!("The files of the repository at {folder} came back, but its commits could not.")
         }
+        SkipReason::Requested if path.name() == b".git" => {
+            let place = if folder.is_root() { String::new() } else { format!(" in {folder}") };
+            format!("The sandbox's commits{place} touch a path that is left out, so they stay unrestored with it.")
+        }
         SkipReason::RepositoryRemoved => {
             format!("The sandbox's .git at {folder} was removed, so only its files came back.")
         }

@@ -17,20 +17,13 @@ impl Planning<'_> {
         }
         let mut swept = BTreeSet::new();
         for result in self.saved.repos.iter().filter(|result| !result.inspection.commits.is_empty()) {
-            let made;
-            let repo = match (contents.repos.get(&result.path), &result.objects) {
-                (Some(repo), _) => repo,
-                (None, Some(objects)) => {
-                    made = crate::git::Repo::create(&self.scratch.join(format!("swept-{objects}")), result.format)?;
-                    made.borrow_objects(&self.folder.join(objects))?;
-                    &made
+            self.read_repo(result, contents, |repo| {
+                for commit in &result.inspection.commits {
+                    let added = repo.added_by(*commit, &self.record.settings.limits)?;
+                    swept.extend(added.iter().map(|path| result.path.join(path)).filter(|path| self.was_there(path)));
                 }
-                (None, None) => continue,
-            };
-            for commit in &result.inspection.commits {
-                let added = repo.added_by(*commit, &self.record.settings.limits)?;
-                swept.extend(added.iter().map(|path| result.path.join(path)).filter(|path| self.was_there(path)));
-            }
+                Ok(())
+            })?;
         }
         if swept.is_empty() {
             return Ok(None);

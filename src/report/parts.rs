@@ -278,6 +278,8 @@ open_names! {
         MergeBaseMissing,
         /// A shallow or partial clone lacks history that the depth asks for, or arrives without its remote.
         HistoryIncomplete,
+        /// The sandbox's commits hold changes that `diff` does not show, and `log` does.
+        CommitsHoldMore,
     }
 }
 

@@ -64,7 +64,7 @@ impl Steps<'_> {
 
         let work = self.export_and_check(&root, &baseline)?;
         let _owner = self.hold_run()?;
-        let (saved, result) = self.save(work)?;
+        let (saved, result) = self.save(work, &baseline)?;
         let folder = job.dir.result_path(&result.name);
         let planning = Planning {
             dir: &job.dir,
@@ -76,6 +76,7 @@ impl Steps<'_> {
             scratch: scratch.path(),
         };
         let contents = planning.contents().at(Step::GitImport)?;
+        planning.check_named_paths(&self.restoration.unchecked_paths, &contents)?;
         self.stop_for_review(&planning, &contents)?;
         import::import(&planning, &contents, scratch).at(Step::GitImport)?;
 
@@ -120,9 +121,9 @@ impl Steps<'_> {
         self.terms.owner.upgrade().ok_or_else(|| Error::new(Reason::Cancelled, "the call was cancelled"))
     }
 
-    fn save(&mut self, work: Work) -> Result<(Saved, ResultRef)> {
+    fn save(&mut self, work: Work, baseline: &Baseline) -> Result<(Saved, ResultRef)> {
         let (saved, folder) = match work {
-            Work::Replayed(result) => return Ok((self.job.dir.result(&result.name)?, result)),
+            Work::Replayed(result) => return Ok((self.job.dir.result(&result.name)?.less_landed(baseline), result)),
             Work::Exported(saved, folder) => (*saved, folder),
         };
         let _span = debug_span!("save_result").entered();

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Request, Restoration, RestoreKind, hooks};
+use super::{Request, Restoration, RestoreKind, hooks, preview};
 use crate::error::{Reason, Result};
 use crate::job::{Job, fence};
 use crate::lifecycle;
 use crate::report::{HookKind, HookOutcome, Report};
-use crate::store::{Outcome, Owner, RunRecord, WorkspaceIdentity};
+use crate::store::{Outcome, Owner, PathChoice, ResultRef, RunRecord, WorkspaceIdentity};
 
 pub(super) enum Begun {
     Ready(Box<Ready>),
@@ -26,7 +26,7 @@ pub(super) struct Ready {
 
 pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, request: Request) -> Result<Begun> {
     let (owner, mut record) = take_over(job, owner, &request)?;
-    let permit = job.permit(&record, request.operation(kind))?;
+    let permit = request.permit(job, &record, kind)?;
     let replay = request.apply_to(&mut record, kind)?;
     if replay.is_none() && record.has_nothing_to_export() {
         return Ok(Begun::NothingLeft(Box::new(record.report_with(Outcome::default()))));
@@ -45,6 +45,10 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
 
     let is_collect_due =
         fence.is_ok() && record.collected.is_none() && record.settings.hooks.contains_key(&HookKind::Collect);
+    let mut unchecked_paths = request.named_paths(kind)?;
+    if fence.is_ok() && !is_collect_due && has_checked(&job, &record, replay.as_ref(), &unchecked_paths)? {
+        unchecked_paths = PathChoice::default();
+    }
     let mut record = job.dir.change(|stored| {
         if accepts_workspace(stored, kind) {
             stored.workspace_identity = Some(WorkspaceIdentity::of(&stored.workspace));
@@ -66,8 +70,20 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
         result: replay.clone(),
         replay,
         has_seen_sandbox: false,
+        unchecked_paths,
     };
     Ok(Begun::Ready(Box::new(Ready { job, owner, restoration, fence })))
+}
+
+/// Refuses a mistyped path while the run is still as it was. Gives `false` if only an attempt can look at the result.
+fn has_checked(job: &Job, record: &RunRecord, replay: Option<&ResultRef>, named: &PathChoice) -> Result<bool> {
+    if named.is_everything() || (replay.is_none() && record.settings.download.is_read_once()) {
+        return Ok(false);
+    }
+    match preview(job, record, replay, |planning, contents| planning.check_named_paths(named, contents)) {
+        Err(error) if error.reason() == Reason::BadOption => Err(error),
+        looked => Ok(looked.is_ok()),
+    }
 }
 
 fn take_over(job: &Job, owner: Option<Arc<Owner>>, request: &Request) -> Result<(Arc<Owner>, RunRecord)> {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::disk::Root;
-use crate::error::{AtStep, Result, Step};
+use crate::disk::{Root, if_present};
+use crate::error::{AtStep, Code, Error, IoContext, Reason, Result, Step};
 use crate::intake::{Downloaded, Intake, OnChangingFile};
 use crate::job::Job;
 use crate::store::{Baseline, Foreign, Marker, RunRecord, Saved, Scratch};
@@ -21,6 +21,10 @@ pub(crate) struct Exporter<'a> {
     pub(super) on_changing_file: OnChangingFile,
     /// The bytes that have come so far, also if the export fails.
     pub(crate) received: u64,
+}
+
+fn may_be_due_to_a_path(error: &Error) -> bool {
+    error.code() == Code::RestoreUnsafeArchive || matches!(error.reason(), Reason::DiskFull | Reason::StillChanging)
 }
 
 impl<'a> Exporter<'a> {
@@ -57,8 +61,25 @@ impl<'a> Exporter<'a> {
     pub(crate) fn export(&mut self) -> Result<(Saved, PathBuf)> {
         let _span = tracing::debug_span!("export").entered();
         let record = self.record;
-        let skip = record.settings.skipped()?;
-        let intake = self.intake(&skip);
+        let skip = record.settings.path_choice()?.skip;
+        let has_met_limit = record.failures.contains(&Code::RestoreUnsafeArchive);
+        if skip.is_empty() || has_met_limit || record.settings.download.is_read_once() {
+            return self.export_without(&skip);
+        }
+        // The skipped paths are saved too, so that they outlive the sandbox, unless they are what makes the export fail.
+        match self.export_without(&[]) {
+            Err(error) if may_be_due_to_a_path(&error) => {
+                let folder = self.intake(&[]).folder();
+                if_present(self.root.disk().remove_tree(&folder)).doing("remove", &folder)?;
+                self.export_without(&skip)
+            }
+            exported => exported,
+        }
+    }
+
+    fn export_without(&mut self, skip: &[RelPath]) -> Result<(Saved, PathBuf)> {
+        let record = self.record;
+        let intake = self.intake(skip);
         if let Some(Ok(bundle)) = intake.bundle.map(Path::metadata) {
             self.received += bundle.len();
         }

@@ -8,11 +8,12 @@ use crate::control::random_name;
 use crate::error::{AtStep, Result, Step};
 use crate::git::Repo;
 use crate::intake::RESULT_BLOBS;
-use crate::plan::{Contents, Planned, Planning, covers};
+use crate::plan::{Contents, Planned, Planning, are_commits_left_out, covers};
 use crate::store::{
     Applied, ApplyRef, Baseline, Intent, Mark, Packs, ResultRef, RunDir, RunRecord, Superseded, ensure_room, now,
     own_refs,
 };
+use crate::tree::SkipReason;
 
 /// Checks that the host can take the plan, and stores what will count once its journal commits.
 pub(super) fn prepare(
@@ -71,6 +72,12 @@ fn store_next_baseline(planning: &Planning, planned: &Planned, result: &ResultRe
     }
     let mut next = baseline.clone();
     next.advance(saved, |path| covers(&planned.withheld, path));
+    for repo in saved.repos.iter().filter(|repo| are_commits_left_out(&planned.withheld, &repo.path)) {
+        match baseline.details.repos.get(&repo.path) {
+            Some(known) => next.details.repos.insert(repo.path.clone(), known.clone()),
+            None => next.details.repos.remove(&repo.path),
+        };
+    }
     for conflict in &planned.files.conflicts {
         if baseline.tree.get(&conflict.path).is_none() {
             next.details.contested.insert(conflict.path.clone());
@@ -118,7 +125,9 @@ fn store_undo_data(
     transaction: &Transaction,
     result: &ResultRef,
 ) -> Result<Option<ApplyRef>> {
-    if planning.saved.changes.is_empty() && transaction.repos.is_empty() && transaction.changes.is_empty() {
+    let has_work =
+        !planning.saved.changes.is_empty() || planned.withheld.values().any(|why| *why == SkipReason::Requested);
+    if !has_work && transaction.repos.is_empty() && transaction.changes.is_empty() {
         return Ok(None);
     }
     contents.save_merged(&transaction.changes, planning.dir.merged_path(&transaction.id))?;

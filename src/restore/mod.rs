@@ -23,7 +23,7 @@ use crate::error::{Error, Reason, Result};
 use crate::intake::OnChangingFile;
 use crate::job::Job;
 use crate::report::{Attempt, Event, Report};
-use crate::store::{Outcome, Owner, ResultRef, RunRecord, StoredPath};
+use crate::store::{Outcome, Owner, PathChoice, ResultRef, RunRecord};
 use begin::Begun;
 pub(crate) use export::Exporter;
 pub use hooks::{HookContext, HookError};
@@ -45,14 +45,14 @@ struct Restoration {
     result: Option<ResultRef>,
     /// Whether an export found the run's own sandbox where the record says that it is.
     has_seen_sandbox: bool,
+    /// The paths that the caller named, if they could not be compared with the result beforehand.
+    unchecked_paths: PathChoice,
 }
 
 impl Restoration {
     /// A second attempt on a pipe would take the rest of a download for all of it.
     fn can_read_again(&self) -> bool {
-        let download = &self.record.settings.download;
-        let is_pipe = |path: &StoredPath| path.metadata().is_ok_and(|meta| !meta.is_file());
-        self.replay.is_some() || !download.archive.iter().chain(&download.bundle).any(is_pipe)
+        self.replay.is_some() || !self.record.settings.download.is_read_once()
     }
 }
 

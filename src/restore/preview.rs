@@ -23,7 +23,7 @@ pub(crate) fn preview<T>(
     let baseline = dir.baseline(record.baseline_of(replay))?;
     let mut exporter = Exporter::new(job, record, &root, &baseline, &scratch);
     let (saved, folder) = match replay {
-        Some(result) => (dir.result(&result.name)?, dir.result_path(&result.name)),
+        Some(result) => (dir.result(&result.name)?.less_landed(&baseline), dir.result_path(&result.name)),
         None if record.has_nothing_to_export() => (Saved::default(), scratch.path().to_owned()),
         None => exporter.export()?,
     };
@@ -49,7 +49,7 @@ pub(crate) fn preview_report(record: &RunRecord, summary: Summary, bytes_receive
 /// Fails as the restore would, but holds nothing.
 pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result<Report> {
     let mut record = as_it_stands(&job.dir, job.record()?);
-    let _permit = job.permit(&record, request.operation(kind))?;
+    let _permit = request.permit(job, &record, kind)?;
     let replay = request.apply_to(&mut record, kind)?;
     if !request.assume_stopped && record.is_fenced_off() && fence::look_for_receipt(job, &record)?.is_none() {
         return Err(no_receipt(&record));
@@ -59,6 +59,7 @@ pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result
     }
     let is_accepted = kind == RestoreKind::Accept || (record.accepted && replay.is_some());
     let ((summary, failure), received) = preview(job, &record, replay.as_ref(), |planning, contents| {
+        planning.check_named_paths(&request.named_paths(kind)?, contents)?;
         let planned = planning.plan(contents)?;
         let review = review_reason(planning, contents, is_accepted)?;
         let failure = review.or(planned.check().err());

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::hooks::Function;
 use crate::choices::WorkSource;
 use crate::error::{Error, Reason, Result};
-use crate::lifecycle::Operation;
+use crate::job::Job;
+use crate::lifecycle::{Operation, Permit};
 use crate::report::{HookKind, State};
-use crate::store::{Download, ResultRef, RunRecord, Settings};
+use crate::store::{Download, PathChoice, ResultRef, RunRecord, Settings};
 
 /// Who asks for a restore.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,29 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// Asks the lifecycle's table. A refusal says that a `--skip` was not taken, since a later `accept` would land it.
+    pub(super) fn permit(&self, job: &Job, record: &RunRecord, kind: RestoreKind) -> Result<Permit> {
+        job.permit(record, self.operation(kind)).map_err(|refusal| {
+            if record.state() != State::Review || self.settings.skip.is_empty() {
+                return refusal;
+            }
+            Error::new(refusal.reason(), format!("{refusal}, and give it the --skip, which was not recorded"))
+        })
+    }
+
+    /// The paths of this call that must match some of the result's work.
+    pub(super) fn named_paths(&self, kind: RestoreKind) -> Result<PathChoice> {
+        let mut named = self.settings.path_choice()?;
+        // A repair may skip a path in case, and the paths of a `run` were named before there was any work.
+        if matches!(kind, RestoreKind::Repair | RestoreKind::Recover) || self.is_part_of_run {
+            named.skip.clear();
+        }
+        if kind == RestoreKind::Recover || self.is_part_of_run {
+            named.only.clear();
+        }
+        Ok(named)
+    }
+
     pub(crate) fn operation(&self, kind: RestoreKind) -> Operation {
         match kind {
             RestoreKind::Restore => Operation::Restore,
@@ -95,7 +119,8 @@ impl Request {
 }
 
 fn newest_saved(record: &RunRecord, waiting: Option<ResultRef>) -> Result<ResultRef> {
-    waiting.or_else(|| record.earlier_results().last().cloned()).ok_or_else(|| {
+    let unrestored = waiting.or_else(|| record.earlier_results().last().cloned());
+    unrestored.or_else(|| record.left_out_result()).ok_or_else(|| {
         let message = format!("run {} has no saved result; leave out --from to take the sandbox's work", record.id);
         Error::new(Reason::WrongState, message)
     })

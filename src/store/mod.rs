@@ -34,7 +34,7 @@ pub(crate) use record::*;
 pub(crate) use result::{Applied, Proof, RepoResult, Saved};
 pub(crate) use run_dir::{Owner, RunDir};
 pub(crate) use scratch::Scratch;
-pub(crate) use settings::{Download, Settings, StoredHook};
+pub(crate) use settings::{Download, PathChoice, Settings, StoredHook};
 pub(crate) use turns::{Earlier, OnBranch, Turns};
 pub(crate) use volume::{Modes, Volume};
 pub(crate) use workspace_identity::WorkspaceIdentity;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Listing, Volume};
+use super::{Baseline, Listing, Volume};
 use crate::apply::Transaction;
 use crate::git::index::SparseSetup;
 use crate::git::lfs::Pointer;
@@ -72,6 +72,22 @@ impl Saved {
             same.is_some_and(|new| old.lfs.keys().all(|pointer| new.lfs.contains_key(pointer)))
         };
         (self.proof, &self.changes) == (earlier.proof, &earlier.changes) && earlier.repos.iter().all(has)
+    }
+
+    /// Takes out what `baseline` has taken on, because an earlier restore landed that part of this result.
+    pub(crate) fn less_landed(mut self, baseline: &Baseline) -> Self {
+        let before = self.changes.len();
+        self.changes.retain(|change| baseline.tree.entry(&change.path) != change.new || change.old == change.new);
+        if self.changes.len() < before {
+            // A listing's differences are from one baseline, and this result's are from the older one.
+            self.listing = baseline.details.listing.clone();
+        }
+        for repo in &mut self.repos {
+            if baseline.details.repos.get(&repo.path).is_some_and(|known| known.state == repo.state) {
+                repo.inspection.commits.clear();
+            }
+        }
+        self
     }
 
     pub(crate) fn commit_count(&self) -> u64 {

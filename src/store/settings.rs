@@ -56,8 +56,34 @@ pub(crate) struct Download {
 }
 
 impl Download {
+    /// Whether part of it comes from a pipe.
+    pub(crate) fn is_read_once(&self) -> bool {
+        self.archive.iter().chain(&self.bundle).any(|path| path.metadata().is_ok_and(|meta| !meta.is_file()))
+    }
+
     pub(crate) fn is_given(&self) -> bool {
         self.archive.is_some() || self.bundle.is_some()
+    }
+}
+
+/// The part of a result that the caller wants.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PathChoice {
+    pub(crate) skip: Vec<RelPath>,
+    /// If there are any, all else is left out.
+    pub(crate) only: Vec<RelPath>,
+}
+
+impl PathChoice {
+    pub(crate) fn is_everything(&self) -> bool {
+        self.skip.is_empty() && self.only.is_empty()
+    }
+
+    /// The folders that lead to a wanted path are wanted too.
+    pub(crate) fn leaves_out(&self, path: &RelPath) -> bool {
+        let is_wanted = |wanted: &RelPath| path.starts_with(wanted) || wanted.starts_with(path);
+        let is_skipped = self.skip.iter().any(|skipped| path.starts_with(skipped));
+        is_skipped || !(self.only.is_empty() || self.only.iter().any(is_wanted))
     }
 }
 
@@ -74,6 +100,7 @@ impl Settings {
             let message = "there are at most three attempts, so give at most two retry delays";
             return Err(Error::new(Reason::BadOption, message));
         }
+        self.path_choice()?;
         self.choices(&RunId::new("run")?).map(drop)
     }
 
@@ -121,6 +148,10 @@ impl Settings {
     pub(crate) fn start_turn(&mut self) {
         self.download = Download::default();
         self.take.clear();
+        self.forget_path_choice();
+    }
+
+    pub(crate) fn forget_path_choice(&mut self) {
         self.skip.clear();
         self.only.clear();
     }
@@ -137,12 +168,13 @@ impl Settings {
         self.idle_timeout.unwrap_or(IDLE_TIMEOUT)
     }
 
-    pub(crate) fn skipped(&self) -> Result<Vec<RelPath>> {
-        self.skip.iter().map(relative).collect()
+    pub(crate) fn path_choice(&self) -> Result<PathChoice> {
+        let all = |paths: &[StoredPath]| paths.iter().map(relative).collect::<Result<_>>();
+        Ok(PathChoice { skip: all(&self.skip)?, only: all(&self.only)? })
     }
 
     pub(crate) fn choices(&self, run: &RunId) -> Result<Choices> {
-        // A skipped path is still in the sandbox's commits, where it must not block the merge.
+        // A rename on the host can lead to a skipped path, which must not block the merge.
         let skipped = self.skip.iter().map(|path| (path, Policy::Host));
         let named = self.take.iter().map(|(path, policy)| (path, *policy)).chain(skipped);
         let by_path = named.map(|(path, policy)| Ok((relative(path)?, policy))).collect::<Result<_>>()?;

@@ -3,7 +3,7 @@
 use super::{Basis, Clearance, OfPins, OfRun, OfSandbox, unrestored};
 use crate::error::Result;
 use crate::git::Repo;
-use crate::store::{ApplyRef, RunRecord, own_refs};
+use crate::store::{ApplyRef, ResultRef, RunRecord, own_refs};
 
 impl Clearance<OfRun> {
     /// The run was never filled, so it has no result, no displaced file and no ref but pins.
@@ -23,7 +23,7 @@ impl Clearance<OfRun> {
         // While the sandbox can be compared, it shows what is still to come back.
         let was_compared = sandbox.is_none_or(|sandbox| sandbox.basis == Basis::Comparison);
         if !was_compared && record.applies.last().is_some_and(ApplyRef::holds_unlanded_work) {
-            let next = format!("`copyback undo {0}` and then `copyback repair {0}` bring them", record.id);
+            let next = format!("{replay} brings them");
             return Err(unrestored(record, &format!("changes that were left out, and no sandbox with them ({next})")));
         }
         for repo in own_refs::pinned(record) {
@@ -60,6 +60,12 @@ impl ApplyRef {
 }
 
 impl RunRecord {
+    /// The last result that landed, as measured from the baseline that it led to, if part of it was left out.
+    pub(crate) fn left_out_result(&self) -> Option<ResultRef> {
+        let apply = self.applies.last().filter(|apply| apply.holds_unlanded_work())?;
+        Some(ResultRef { baseline: self.baseline?, ..apply.result.clone() })
+    }
+
     /// How many of the oldest applies may go: those that are `old`, and hold nothing but the way back.
     ///
     /// Each undo builds on the one after it, so none goes from the middle.

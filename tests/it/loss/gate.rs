@@ -76,8 +76,8 @@ fn what_was_skipped_stays_while_only_the_saved_result_has_it() {
     world.on_host("rm -r ../box; copyback repair r1 --skip b --on-conflict markers");
     world.json(0, &["gc", "--older-than", "0s"]);
     let advice = refusal(&world, &["discard", RUN]);
-    assert!(advice.contains("undo r1"), "{advice}");
-    world.on_host("copyback undo r1; copyback restore r1 --on-conflict markers || copyback repair r1 --from saved");
+    assert!(advice.contains("repair r1 --from saved"), "{advice}");
+    world.on_host("copyback repair r1 --from saved");
     assert!(world.has("b", "BOX"));
 }
 
