@@ -19,6 +19,7 @@ mod patch;
 mod plain_pack;
 mod quarantine;
 mod reflogs;
+mod replay;
 mod repo;
 mod revision;
 mod seed;

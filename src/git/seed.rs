@@ -56,6 +56,8 @@ pub(crate) enum Arrival {
     Squashed,
     /// Under the run's refs only: neither their branch nor the host's files have them.
     KeptAside,
+    /// Rebased or squashed: the host has their changes in other commits.
+    Rewritten,
 }
 
 pub(crate) enum GitFileContent {

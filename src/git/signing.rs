@@ -1,14 +1,18 @@
 //! Signing a commit through the host's `git`, which alone knows every kind of key and signer.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
 use git2::ObjectType;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::replay::{header, message};
 use super::{Repo, outside};
 use crate::control::{Control, TICK};
 use crate::error::{IoContext, Result};
@@ -45,7 +49,7 @@ impl Repo {
         }
     }
 
-    /// Writes a signed commit with the tree, parents and message of `commit`. Fails only if the call is cancelled.
+    /// Writes a signed commit with the tree, parents, author and message of `commit`. Fails only if the call is cancelled.
     pub(crate) fn sign(&self, commit: Digest, scratch: &Path, control: &Control) -> Result<Signed> {
         if !self.settings().are_trusted() {
             return Ok(Signed::Not("there is no `git` here that accepts the repository's owner".into()));
@@ -64,18 +68,30 @@ impl Repo {
 /// Any failure only becomes the words of a warning.
 type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+/// The variables that make Git name the same author and time as a commit's `text` does.
+fn author_variables(text: &[u8]) -> Option<[(&'static str, OsString); 3]> {
+    let (name, rest) = header(text, "author")?.split_once_str("<")?;
+    let (email, time) = rest.split_once_str("> ")?;
+    let value = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
+    let time = value(&[b"@", time].concat());
+    Some([("GIT_AUTHOR_NAME", value(name)), ("GIT_AUTHOR_EMAIL", value(email)), ("GIT_AUTHOR_DATE", time)])
+}
+
 impl Session<'_> {
     fn sign(&self, commit: Digest) -> Outcome<Vec<u8>> {
         let links = self.repo.commit(commit)?;
         let text = self.repo.read(commit)?;
-        let message = memchr::memmem::find(&text, b"\n\n").map_or(&[][..], |end| &text[end + 2..]);
 
         // What the commit names may be in memory only. Git looks no deeper than these objects.
         let mut arguments = vec!["commit-tree".into(), "-S".into(), self.copy("tree", links.tree)?];
         for parent in links.parents {
             arguments.extend(["-p".into(), self.copy("commit", parent)?]);
         }
-        let signed = self.run(self.git().args(arguments), message)?;
+        let mut git = self.git();
+        let encoding = header(&text, "encoding").unwrap_or(b"UTF-8");
+        git.arg("-c").arg(OsStr::from_bytes(&[b"i18n.commitEncoding=", encoding].concat()));
+        git.envs(author_variables(&text).ok_or("its author cannot be read")?);
+        let signed = self.run(git.args(arguments), message(&text))?;
         self.run(self.git().args(["cat-file", "commit", str::from_utf8(&signed)?.trim()]), b"")
     }
 
@@ -90,7 +106,6 @@ impl Session<'_> {
         git.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_CONFIG_")));
         git.current_dir(&self.repo.work_dir).env("GIT_OBJECT_DIRECTORY", self.folder);
         let (name, email) = self.repo.user();
-        git.envs([("GIT_AUTHOR_NAME", &name), ("GIT_AUTHOR_EMAIL", &email)]);
         git.envs([("GIT_COMMITTER_NAME", &name), ("GIT_COMMITTER_EMAIL", &email)]);
         // Nobody may be there to type a passphrase, so a signer that wants one fails at once.
         git.env_remove("GPG_TTY").envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")]);

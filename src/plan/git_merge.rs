@@ -1,11 +1,20 @@
 //! Merging the sandbox's commits into the host's commit and index, by the planner that merges the working files.
 
 use super::integrate::{CheckoutChanges, InnerPlans, Integration, RepoPlan};
+use super::join::Ends;
 use super::trees::{GitSides, HostSide, TreeReader};
 use crate::error::Result;
 use crate::git::index::{Index, State};
 use crate::merge::{self, Choices, ConflictKind, PathConflict, Policy, file};
 use crate::tree::{Change, Digest};
+
+/// The three trees of a merge.
+#[derive(Clone, Copy)]
+pub(super) struct Trees {
+    pub(super) base: Option<Digest>,
+    pub(super) host: Option<Digest>,
+    pub(super) sandbox: Option<Digest>,
+}
 
 pub(super) struct MergedTree {
     pub(super) tree: Digest,
@@ -19,15 +28,20 @@ pub(super) struct IndexChanges {
 }
 
 impl Integration<'_> {
-    /// Merges what changed between the commits `base` and `tip` into the tree of the host's commit.
-    pub(super) fn merge_trees(&self, base: Option<Digest>, tip: Digest, inner: &InnerPlans) -> Result<MergedTree> {
+    /// Merges all that the sandbox's commits changed into the tree of the host's tip.
+    pub(super) fn merge_commits(&self, ends: &Ends, inner: &InnerPlans) -> Result<MergedTree> {
+        let tree = |commit| self.repo.tree_of(commit);
+        let trees = Trees { base: tree(ends.base)?, host: tree(ends.onto)?, sandbox: tree(Some(ends.tip))? };
+        self.merge_trees(trees, ends, inner)
+    }
+
+    /// Makes one merge of the join of `ends`.
+    pub(super) fn merge_trees(&self, trees: Trees, ends: &Ends, inner: &InnerPlans) -> Result<MergedTree> {
         let repo = self.repo;
-        let base_tree = repo.tree_of(base)?;
-        let host_tree = repo.tree_of(self.host.commit)?;
-        let sandbox_tree = repo.tree_of(Some(tip))?;
+        let Trees { base: base_tree, host: host_tree, sandbox: sandbox_tree } = trees;
         let on_host = TreeReader::new(repo, host_tree);
         let mut changes = repo.diff(base_tree, sandbox_tree, self.limits())?;
-        if self.is_measured_from_baseline() {
+        if ends.is_checked_out && self.is_measured_from_baseline() {
             changes = self.discount_inherited(changes, |path| on_host.entry(path))?;
         }
 

@@ -36,11 +36,14 @@ impl Integration<'_> {
         changes: Vec<Change>,
         committed: impl Fn(&RelPath) -> Result<Version>,
     ) -> Result<Vec<Change>> {
+        let staged = self.tree(self.baseline.state.head.commit)?;
         let mut own = Vec::new();
         for mut change in changes {
             let base = file(change.old);
             let host = file(committed(&change.path)?);
-            if base != file(change.new) && (host != base || self.has_taken_back(&change)?) {
+            // In a rebase, only the first commit that changes a path can have inherited anything there.
+            let is_first_change = base != file(change.new) && base == file(staged.entry(&change.path)?);
+            if is_first_change && (host != base || self.has_taken_back(&change)?) {
                 let measured_from = self.base_for(&change, base, host)?;
                 if measured_from == file(change.new) {
                     continue;

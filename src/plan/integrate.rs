@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::conversion::Conversion;
+use super::join::{Ends, Joined, Method};
 use super::landing::Landing;
 use super::refs::RefPlanner;
 use super::safeguards::Signer;
@@ -14,10 +15,10 @@ use crate::error::Result;
 use crate::git::index::Index;
 use crate::git::{Arrival, Head, Repo, RepoBaseline};
 use crate::limits::Limits;
-use crate::merge::{Choices, ConflictKind, PathConflict, Policy, Sides};
-use crate::report::{RefAction, RefChange};
+use crate::merge::{Choices, ConflictKind, PathConflict, Sides};
+use crate::report::RefChange;
 use crate::store::RepoResult;
-use crate::tree::{Digest, RelPath};
+use crate::tree::{Change, Digest, RelPath};
 
 /// Which of the repository's changed files go to the host's checkout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub(crate) struct RepoPlan {
     pub(super) refs: Vec<RefChange>,
     pub(super) conflicts: Vec<PathConflict>,
     pub(super) checkout: CheckoutChanges,
+    /// Where a rebase ends otherwise than a merge would.
+    pub(super) departures: Vec<Change>,
     /// The host's commit afterwards.
     pub(super) head: Option<Digest>,
     /// Where the sandbox's tip is kept, if it is left for a person to merge.
@@ -151,26 +154,24 @@ impl Integration<'_> {
     ) -> Result<()> {
         match landing {
             Landing::Nothing => {}
-            Landing::Follow(tip) => {
-                refs.move_head(tip, RefAction::Moved);
-                plan.head = Some(tip);
+            Landing::Join(tip) => {
+                let ends = self.checkout_ends(base, tip);
+                let joined = self.join(&ends, inner)?;
+                if joined.rewrites() {
+                    plan.arrival = Arrival::Rewritten;
+                }
+                self.land_joined(joined, &ends, refs, plan)?;
             }
             Landing::Switch => {
                 refs.switch()?;
                 plan.head = self.sandbox_head().commit;
             }
-            Landing::Squash(tip) | Landing::Merge(tip) => {
-                let merged = self.merge_trees(base, tip, inner)?;
-                plan.conflicts = merged.conflicts;
-                if plan.conflicts.iter().any(is_left_to_user) {
-                    plan.unfinished = refs.keep_head()?;
-                } else if landing == Landing::Merge(tip) {
-                    plan.head = Some(self.commit_merge(merged.tree, tip, refs)?);
-                } else {
-                    plan.head = self.commit_squash(merged.tree, refs)?;
+            Landing::Squash(tip) => {
+                let ends = self.checkout_ends(base, tip);
+                self.land_joined(self.join_by(Method::Squash, &ends, inner)?, &ends, refs, plan)?;
+                if plan.unfinished.is_none() {
                     refs.keep_squashed()?;
                 }
-                plan.wants_signature = plan.head != self.host.commit && self.repo.wants_signatures();
             }
             Landing::HostBusy => {
                 plan.conflicts.push(self.conflict(&RelPath::ROOT, ConflictKind::HostBusy));
@@ -181,31 +182,20 @@ impl Integration<'_> {
         Ok(())
     }
 
-    /// Commits `tree` as the merge of the host's commit and `tip`. Gives the host's commit afterwards.
-    fn commit_merge(&self, tree: Digest, tip: Digest, refs: &mut RefPlanner) -> Result<Digest> {
-        let parents: Vec<_> = self.host.commit.into_iter().chain([tip]).collect();
-        let commit = self.commit(tree, &parents, "Merge")?;
-        refs.move_head(commit, RefAction::Merged);
-        Ok(commit)
-    }
-
-    /// Commits `tree` on top of the host's commit, unless that changes nothing. Gives the host's commit afterwards.
-    fn commit_squash(&self, tree: Digest, refs: &mut RefPlanner) -> Result<Option<Digest>> {
-        if self.repo.tree_of(self.host.commit)? == Some(tree) {
-            return Ok(self.host.commit);
+    /// Moves the host's checkout to the outcome of a join, or else keeps the sandbox's tip for a person to merge.
+    fn land_joined(&self, joined: Joined, ends: &Ends, refs: &mut RefPlanner, plan: &mut RepoPlan) -> Result<()> {
+        if joined.is_unfinished() {
+            plan.unfinished = refs.keep_head()?;
+        } else if let Some(tip) = joined.tip.filter(|tip| Some(*tip) != ends.onto) {
+            refs.move_head(tip, joined.action());
+        } else if plan.arrival == Arrival::Rewritten {
+            refs.mark_decided(self.sandbox_head());
         }
-        let commit = self.commit(tree, self.host.commit.as_slice(), "Squash")?;
-        refs.move_head(commit, RefAction::Squashed);
-        Ok(Some(commit))
-    }
-
-    fn commit(&self, tree: Digest, parents: &[Digest], verb: &str) -> Result<Digest> {
-        let message = format!("{verb} the sandbox's commits from run {}", self.planning.record.id);
-        let commit = self.repo.write_commit(tree, parents, &message)?;
-        match self.signer {
-            Some(signer) if self.repo.wants_signatures() => signer.sign(self.repo, commit),
-            _ => Ok(commit),
-        }
+        plan.head = joined.tip;
+        plan.wants_signature = joined.has_made_commit(ends) && self.repo.wants_signatures();
+        plan.conflicts = joined.conflicts;
+        plan.departures = joined.departures;
+        Ok(())
     }
 
     /// The tree of `commit`, which is empty if the repository lacks that.
@@ -247,9 +237,4 @@ impl Integration<'_> {
     pub(super) fn limits(&self) -> &Limits {
         &self.planning.record.settings.limits
     }
-}
-
-/// Whether a person must still settle `conflict`, so that no commit can be made.
-fn is_left_to_user(conflict: &PathConflict) -> bool {
-    matches!(conflict.policy, Policy::Hold | Policy::Markers)
 }

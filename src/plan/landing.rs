@@ -2,6 +2,7 @@
 
 use super::Planning;
 use super::integrate::Integration;
+use super::join::{Ends, Method};
 use super::refs::RefPlanner;
 use crate::error::Result;
 use crate::git::Arrival;
@@ -14,12 +15,10 @@ pub(super) enum Landing {
     Nothing,
     /// The histories cannot be joined, so the work lands as one commit on top of the host's.
     Squash(Digest),
-    /// The host's branch moves to the sandbox's tip.
-    Follow(Digest),
+    /// Both sides are on one branch, whose two tips are joined.
+    Join(Digest),
     /// The host checks out what the sandbox has checked out.
     Switch,
-    /// Both sides moved the branch, and a merge commit joins them.
-    Merge(Digest),
     /// The commits land on the sandbox's branch, and the host stays on its own.
     OtherBranch,
     /// The host is in the middle of a merge or rebase.
@@ -60,22 +59,13 @@ impl Integration<'_> {
     }
 
     fn landing_on_same_branch(&self, tip: Digest, base: Option<Digest>) -> Landing {
-        if Some(tip) == base {
-            return Landing::Nothing;
-        }
-        let Some(host_tip) = self.host.commit else { return Landing::Follow(tip) };
-        if Some(host_tip) == base {
-            return Landing::Follow(tip);
-        }
-        // A side that went back behind the base dropped commits on purpose, and a fast-forward would restore them.
-        let builds_on_base = |commit| base.is_none_or(|base| self.repo.contains(commit, base));
-        if self.repo.contains(host_tip, tip) && builds_on_base(tip) {
-            Landing::Nothing
-        } else if self.repo.contains(tip, host_tip) && builds_on_base(host_tip) {
-            Landing::Follow(tip)
-        } else {
-            Landing::Merge(tip)
-        }
+        let is_known = Some(tip) == base || self.plain_method(&self.checkout_ends(base, tip)) == Method::Stay;
+        if is_known { Landing::Nothing } else { Landing::Join(tip) }
+    }
+
+    /// The join of the sandbox's `tip` to what the host has checked out.
+    pub(super) fn checkout_ends(&self, base: Option<Digest>, tip: Digest) -> Ends {
+        Ends { base, onto: self.host.commit, tip, is_checked_out: true }
     }
 
     /// Whether the run was staged from a commit on no branch, so that its work is for whatever the host has checked out.
@@ -121,7 +111,7 @@ impl Integration<'_> {
         self.baseline.arrival == Arrival::Squashed && !self.has_sandbox_moved()
     }
 
-    fn can_join_history(&self, tip: Digest) -> Result<bool> {
+    pub(super) fn can_join_history(&self, tip: Digest) -> Result<bool> {
         Ok(self.repo.is_whole(tip, &self.result.inspection)? && !self.is_unrelated(tip)?)
     }
 

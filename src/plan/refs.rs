@@ -229,7 +229,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         Ok(None)
     }
 
-    fn mark_decided(&mut self, head: &Head) {
+    pub(super) fn mark_decided(&mut self, head: &Head) {
         if let Some(branch) = &head.branch {
             self.decided.insert(branch.clone());
         }

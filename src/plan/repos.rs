@@ -91,6 +91,10 @@ impl Draft<'_> {
                 integration.measure_from(staged, base, tree, &mut self.changes)?;
             }
         }
+        if !plan.departures.is_empty() {
+            let tree = self.base.get_or_insert_with(|| integration.planning.baseline.tree.clone());
+            integration.follow_departures(&plan.departures, tree, &mut self.changes)?;
+        }
         unlink_submodules(&plan.edit, integration.sides, &mut self.changes)?;
         if plan.is_incomplete {
             self.withhold_commits(integration.result);

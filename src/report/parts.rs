@@ -164,7 +164,7 @@ open_names! {
         Moved,
         /// It points to a new merge commit.
         Merged,
-        /// It points to one new commit that stands for an unrelated history.
+        /// It points to one new commit that stands for all of the sandbox's.
         Squashed,
         /// The host is now on it.
         CheckedOut,
@@ -174,6 +174,8 @@ open_names! {
         Reverted,
         /// The sandbox deleted its ref, and the host's stays.
         Spared,
+        /// It points to the sandbox's commits, replayed on the host's.
+        Rebased,
     }
 }
 

@@ -134,6 +134,7 @@ mod v2 {
             Whole,
             Squashed,
             KeptAside,
+            Rewritten,
         }
         enum Foreign for store::Foreign {
             File(stamp: u64),

@@ -1,0 +1,73 @@
+//! What it takes to make a run of commits anew.
+
+use std::collections::HashMap;
+
+use bstr::ByteSlice;
+use git2::ObjectType;
+
+use super::{Repo, timestamp};
+use crate::error::Result;
+use crate::tree::Digest;
+
+/// The value of the header `name` in a commit's text.
+pub(super) fn header<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut headers = text.split(|&byte| byte == b'\n').take_while(|line| !line.is_empty());
+    headers.find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b" "))
+}
+
+/// The message in a commit's text.
+pub(super) fn message(text: &[u8]) -> &[u8] {
+    text.split_once_str("\n\n").map_or(&[], |(_, message)| message)
+}
+
+impl Repo {
+    pub(crate) fn parents(&self, commit: Digest) -> Result<Vec<Digest>> {
+        Ok(self.commit(commit)?.parents)
+    }
+
+    pub(crate) fn message(&self, commit: Digest) -> Result<String> {
+        Ok(message(&self.read(commit)?).to_str_lossy().into())
+    }
+
+    /// The commits that `tip` leads to and `known` do not, in the order in which `git rebase` takes them.
+    pub(crate) fn commits_in_order(&self, tip: Digest, known: &[Digest]) -> Result<Vec<Digest>> {
+        let commits = self.commits_beyond(&[tip], known)?;
+        let mut children: HashMap<_, usize> = commits.iter().map(|commit| (*commit, 0)).collect();
+        for commit in &commits {
+            for parent in self.parents(*commit)? {
+                children.entry(parent).and_modify(|count| *count += 1);
+            }
+        }
+        let mut ready = Vec::from_iter(children.contains_key(&tip).then_some(tip));
+        let mut newest_first = Vec::new();
+        while let Some(commit) = ready.pop() {
+            newest_first.push(commit);
+            for parent in self.parents(commit)? {
+                let Some(waiting) = children.get_mut(&parent) else { continue };
+                *waiting -= 1;
+                if *waiting == 0 {
+                    ready.push(parent);
+                }
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
+    /// Writes a commit with the author and the message of `original`. A signature would no longer hold, and is dropped.
+    pub(crate) fn rewrite_commit(&self, original: Digest, tree: Digest, parent: Option<Digest>) -> Result<Digest> {
+        let old = self.read(original)?;
+        let (name, email) = self.user();
+        let committer = format!("{name} <{email}> {}", timestamp()?);
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let author = header(&old, "author").unwrap_or(committer.as_bytes());
+        let mut text = format!("tree {tree}\n{parent}").into_bytes();
+        text.extend([b"author ", author, b"\ncommitter ", committer.as_bytes(), b"\n"].concat());
+        if let Some(encoding) = header(&old, "encoding") {
+            text.extend([b"encoding ", encoding, b"\n"].concat());
+        }
+        text.push(b'\n');
+        text.extend(message(&old));
+        self.write(ObjectType::Commit, &text)
+    }
+}
