@@ -56,6 +56,20 @@ impl Repo {
         Ok(tips)
     }
 
+    /// Writes `commit` with another tree and other parents. Its people, times and message stay; a signature cannot.
+    pub(crate) fn recommit(&self, commit: Digest, tree: Digest, parents: &[Digest]) -> Result<Digest> {
+        let bytes = self.read(commit)?;
+        let (header, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, b""));
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let mut text = format!("tree {tree}\n{parents}").into_bytes();
+        let stays = |line: &&[u8]| ["author ", "committer ", "encoding "].iter().any(|name| line.starts_with_str(name));
+        for line in header.lines().filter(stays) {
+            text.extend([line, b"\n"].concat());
+        }
+        text.extend([b"\n", message].concat());
+        self.write(git2::ObjectType::Commit, &text)
+    }
+
     pub(crate) fn authorship(&self, commit: Digest) -> Result<Authorship> {
         let bytes = self.read(commit)?;
         let (header, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, b""));

@@ -80,6 +80,7 @@ impl RunRecord {
             stop: self.stop(),
             conflicts: &outcome.summary.conflicts,
             saved: self.result.as_ref().map(|result| (result.files, result.commits)),
+            branch: self.settings.branch.as_deref(),
             has_earlier_result: !self.earlier_results().is_empty(),
         };
         Some(details.notice())

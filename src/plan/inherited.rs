@@ -104,7 +104,13 @@ impl Integration<'_> {
     }
 
     /// The `working` file without those of its uncommitted lines that `sandbox` left out. `None` if any is no text.
-    fn inherited_lines(&self, path: &RelPath, base: Version, working: Version, sandbox: Version) -> Result<Version> {
+    pub(super) fn inherited_lines(
+        &self,
+        path: &RelPath,
+        base: Version,
+        working: Version,
+        sandbox: Version,
+    ) -> Result<Version> {
         let Some(Entry::File(content, mode)) = working else { return Ok(None) };
         let lines = self.conversion.stored_form(path, content).filter(|bytes| !text::is_binary(bytes));
         let Some(mut lines) = lines else { return Ok(None) };
@@ -134,7 +140,7 @@ impl Integration<'_> {
         })
     }
 
-    fn text_of(&self, version: Version) -> Result<Option<Vec<u8>>> {
+    pub(super) fn text_of(&self, version: Version) -> Result<Option<Vec<u8>>> {
         let Some(Entry::File(blob, _)) = version else { return Ok(None) };
         Ok(self.repo.blob(blob, self.contents.text_cap)?.filter(|bytes| !text::is_binary(bytes)))
     }

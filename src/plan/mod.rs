@@ -4,6 +4,7 @@
 
 mod admit;
 mod blob_ids;
+mod branch;
 mod busy;
 mod checkout;
 mod contents;
@@ -44,6 +45,8 @@ use crate::merge::{self, ConflictKind, PathConflict, Plan, Policy};
 use crate::store::{Baseline, RepoResult, RunDir, RunRecord, Saved, Summary};
 use crate::tree::{Change, RelPath, SkipReason, Snapshot};
 pub(crate) use admit::covers;
+use branch::BranchPlan;
+pub(crate) use branch::needs_git;
 pub(crate) use contents::Contents;
 use databases::Databases;
 pub(crate) use databases::live_logs;
@@ -71,6 +74,7 @@ pub(crate) struct Planning<'a> {
 
 /// What a restore would do.
 pub(crate) struct Planned {
+    /// The changes to the working files or, if there is a `branch`, to its tree.
     pub(crate) files: Plan,
     pub(crate) repos: BTreeMap<RelPath, RepoPlan>,
     pub(crate) withheld: Withheld,
@@ -78,6 +82,8 @@ pub(crate) struct Planned {
     /// Whether a policy dropped content that is in no commit.
     pub(crate) overrode: bool,
     pub(crate) rescue: Rescue,
+    /// `None` if the work lands in the working files.
+    pub(crate) branch: Option<BranchPlan>,
 }
 
 /// A plan whose working files are still to be merged. Each repository adds to it.
@@ -112,6 +118,17 @@ impl<'a> Planning<'a> {
     }
 
     fn plan_with(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
+        if let Some(name) = &self.record.settings.branch {
+            return self.plan_for_branch(name, contents, signer).map_err(|error| error.at(Step::GitIntegration));
+        }
+        let Some(earlier) = &self.baseline.details.turns.in_working_files else {
+            return self.plan_for_working_files(contents, signer);
+        };
+        let (baseline, saved) = self.measured_from(earlier, contents)?;
+        Planning { baseline: &baseline, saved: &saved, ..*self }.plan_for_working_files(contents, signer)
+    }
+
+    fn plan_for_working_files(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
         let choices = self.record.settings.choices(&self.record.id)?;
         let mut sides = self.working_files(&self.baseline.tree, contents);
         let (changes, withheld) = self.admissible(&sides).map_err(|error| error.at(Step::DirectoryMerge))?;
@@ -136,14 +153,26 @@ impl<'a> Planning<'a> {
         let overrode = files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));
         let rescue = self.find_rescue(&files, &draft.repos, &sides, contents);
         let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
-        let mut summary = summary::summarize(self.saved, &files, &draft);
+        let summary = self.summarize(&files, &draft, &rescue, contents, signer)?;
+        Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue, branch: None })
+    }
+
+    fn summarize(
+        &self,
+        files: &Plan,
+        draft: &Draft,
+        rescue: &Rescue,
+        contents: &Contents,
+        signer: Option<&Signer>,
+    ) -> Result<Summary> {
+        let mut summary = summary::summarize(self.saved, files, draft);
         summary.warnings.extend(rescue.warning(&self.record.id));
         summary.warnings.extend(self.unfiltered_warning(contents)?);
         summary.warnings.extend(self.swept_in_warning(contents)?);
         summary.warnings.extend(self.hooks_warning(contents));
         summary.warnings.extend(self.partial_clone_warning(contents));
         summary.warnings.extend(signer.and_then(Signer::warning));
-        Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue })
+        Ok(summary)
     }
 
     /// Opens every place that the plan's bytes can come from.
@@ -198,6 +227,11 @@ impl Draft<'_> {
 }
 
 impl Planned {
+    /// What the transaction does to the working files.
+    pub(crate) fn working_changes(&self) -> Vec<Change> {
+        if self.branch.is_some() { Vec::new() } else { self.files.changes.clone() }
+    }
+
     /// The edits of the repositories whose refs or index change.
     pub(crate) fn edits(&self) -> Vec<RepoEdit> {
         let edits = self.repos.values().map(|plan| &plan.edit);
@@ -206,6 +240,9 @@ impl Planned {
 
     /// Fails if a conflict is open.
     pub(crate) fn check(&self) -> Result<()> {
+        if let Some(branch) = &self.branch {
+            return branch.check(self.repos.values().flat_map(|plan| &plan.conflicts));
+        }
         refuse_open_conflicts(&self.files.conflicts, Step::DirectoryMerge)?;
         for plan in self.repos.values() {
             refuse_open_conflicts(&plan.conflicts, Step::GitIntegration)?;

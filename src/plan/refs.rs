@@ -126,6 +126,26 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         Ok(())
     }
 
+    /// Keeps each ref that the sandbox made or moved under the run's own, but for the branches whose commits have landed.
+    pub(super) fn keep_all_but_landed(&mut self, has_head_landed: bool) -> Result<()> {
+        let head = &self.sandbox.head;
+        if has_head_landed {
+            self.mark_decided(head);
+        } else if *head != self.staged.head {
+            self.keep_squashed()?;
+        }
+        let is_behind_head = |id| has_head_landed && head.commit.is_some_and(|tip| self.repo.contains(tip, id));
+        let mut others = self.sandbox.refs.clone();
+        others.retain(|name, id| {
+            let is_left_behind = self.staged.head.branch.as_ref() == Some(name) && is_behind_head(*id);
+            self.staged.refs.get(name) != Some(id) && !self.decided.contains(name) && !is_left_behind
+        });
+        for (name, id) in others {
+            self.keep_aside(name.as_str(), id)?;
+        }
+        Ok(())
+    }
+
     /// Reports the host's branches and tags that the sandbox deleted.
     pub(super) fn note_deletions(&mut self) -> Result<()> {
         for name in self.staged.refs.keys() {
@@ -244,7 +264,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         Ok(())
     }
 
-    fn move_ref(&mut self, name: &str, old: Option<Digest>, new: Digest, action: RefAction) {
+    pub(super) fn move_ref(&mut self, name: &str, old: Option<Digest>, new: Digest, action: RefAction) {
         let action = if old.is_none() { RefAction::Created } else { action };
         self.add_edit(name, old.map(RefTarget::Commit), Some(RefTarget::Commit(new)));
         self.add_row(name, action, old, Some(new));

@@ -24,6 +24,8 @@ pub(super) struct StoredFiles {
     pub(super) versions: Versions,
     /// The result's changes that no commit may hold.
     pub(super) withheld: Withheld,
+    /// The ignored files that the sandbox has committed all the same.
+    pub(super) ignored: Vec<RelPath>,
 }
 
 impl Planning<'_> {
@@ -99,6 +101,7 @@ impl Planning<'_> {
         };
         let changed: BTreeMap<_, _> = changes.iter().map(|change| (&change.path, change)).collect();
         let tip = TreeReader::new(repo, tip_tree);
+        let at_start = TreeReader::new(repo, start_tree);
         let mut stored = StoredFiles::default();
         for path in paths {
             let Some(own) = path.strip_prefix(&result.path).filter(|own| !own.is_root()) else { continue };
@@ -109,6 +112,9 @@ impl Planning<'_> {
             let is_unseen = working.is_none() && !touched.contains(&path);
             let is_left_out = change.is_none() && covers(&self.saved.left_out, &path);
             let added = if is_unseen || is_left_out { Ok(committed) } else { adder.add(&path, committed, working)? };
+            if change.is_some() && committed.is_some() && at_start.entry(&own)?.is_none() && adder.is_ignored(&path) {
+                stored.ignored.push(path.clone());
+            }
             if let Err(reason) = added
                 && change.is_some_and(|change| file(change.old) != file(change.new))
             {

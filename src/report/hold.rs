@@ -29,6 +29,8 @@ pub(crate) struct HoldDetails<'a> {
     /// The files and commits in the result that this restore saved.
     pub(crate) saved: Option<(u64, u64)>,
     pub(crate) has_earlier_result: bool,
+    /// The branch that the work is to land on, if not in the working files.
+    pub(crate) branch: Option<&'a str>,
 }
 
 impl HoldDetails<'_> {
@@ -91,6 +93,20 @@ impl HoldDetails<'_> {
         let review = |what| (what, "You decide whether it lands.", vec![SEE, ("apply it", "accept RUN"), DROP]);
         let again = |what, advice| (what, advice, vec![AGAIN]);
         let (what, advice, next) = match self.reason {
+            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::Destination) => {
+                let what = format!("the branch {} is checked out, or cannot be made", self.branch.unwrap_or_default());
+                let next = vec![("once it is free", "repair RUN"), ("use another", "repair RUN --branch NAME")];
+                return (what, "You must switch away from it, or name another branch.", next);
+            }
+            Reason::Conflict if self.branch.is_some() => {
+                let next = vec![
+                    SEE,
+                    ("prefer the branch's", "repair RUN --on-conflict host"),
+                    ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
+                    ("land it apart", "repair RUN --branch NAME"),
+                ];
+                return (self.collision(), "Markers cannot be committed to a branch, so you choose a side.", next);
+            }
             Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => {
                 again("work must land, but you are in the middle of a merge or rebase", "You must finish or abort it.")
             }
@@ -232,6 +248,14 @@ impl HoldDetails<'_> {
         };
         let path = &first.path;
         match first.kind {
+            ConflictKind::Uncommitted => {
+                format!(
+                    "the sandbox's change to {path} builds on your uncommitted work, which stays off the branch{more}"
+                )
+            }
+            _ if let Some(branch) = self.branch => {
+                format!("the branch {branch} and the sandbox both changed {path}{more}")
+            }
             Content => format!("you and the sandbox both edited the same lines of {path}{more}"),
             Database => format!("the sandbox changed the database {path}, whose log holds data{more}"),
             Branch => format!("the branch that the sandbox ended on cannot move here{more}"),

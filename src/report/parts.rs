@@ -128,6 +128,10 @@ open_names! {
         HostBusy,
         /// The sandbox changed a database whose log holds data on one side that the other lacks.
         Database,
+        /// The branch to land on is checked out, or Git cannot have it. No policy settles this.
+        Destination,
+        /// The sandbox's change builds on the host's uncommitted work, which is not to land on a branch.
+        Uncommitted,
     }
 }
 

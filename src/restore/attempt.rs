@@ -86,6 +86,7 @@ impl Steps<'_> {
         let (transaction, mark) = intent::prepare(&planning, &planned, &contents, &result)?;
         planning.store_rescue(&planned.rescue, &contents).at(Step::SaveResult)?;
         let permit = self.before_apply(&lock, mark, &result)?;
+        planning.check_branch_is_free(&contents).at(Step::GitIntegration)?;
         self.apply(permit, &lock, &root, &transaction, &contents)
     }
 

@@ -13,6 +13,7 @@ use crate::store::{
     Applied, ApplyRef, Baseline, Intent, Mark, Packs, ResultRef, RunDir, RunRecord, Superseded, ensure_room, now,
     own_refs,
 };
+use crate::tree::RelPath;
 use crate::tree::SkipReason;
 
 /// Checks that the host can take the plan, and stores what will count once its journal commits.
@@ -25,11 +26,12 @@ pub(super) fn prepare(
     let transaction = Transaction {
         run: planning.record.id.to_string(),
         id: random_name(12),
-        changes: planned.files.changes.clone(),
+        changes: planned.working_changes(),
         repos: planned.edits(),
     };
     check_host(planning, contents, &transaction).at(Step::DirectoryMerge)?;
     store_objects(&transaction.repos, contents, planning.scratch).at(Step::GitIntegration)?;
+    keep_landed_work(planning, planned, contents).at(Step::GitIntegration)?;
     let baseline = store_next_baseline(planning, planned, result).at(Step::SaveResult)?;
     let apply = store_undo_data(planning, planned, contents, &transaction, result).at(Step::SaveResult)?;
     let superseded = Superseded::by_landing(planning.dir, planning.record, result);
@@ -58,6 +60,14 @@ fn store_objects(edits: &[RepoEdit], contents: &Contents, scratch: &Path) -> Res
     Ok(())
 }
 
+/// The next turn on a branch is measured from this turn's work, which a rebase or squash leaves off the branch.
+fn keep_landed_work(planning: &Planning, planned: &Planned, contents: &Contents) -> Result<()> {
+    let landing = planned.branch.as_ref().and_then(|branch| branch.landing.as_ref());
+    let (Some(landing), Some(repo)) = (landing, contents.repos.get(&RelPath::ROOT)) else { return Ok(()) };
+    repo.persist(&BTreeSet::from([landing.work]), planning.scratch)?;
+    own_refs::pin(repo, &planning.record.id, landing.work)
+}
+
 /// Whether the result was exported against the run's present baseline, and not before a refresh.
 fn is_current(record: &RunRecord, result: &ResultRef) -> bool {
     record.baseline == Some(result.baseline)
@@ -78,6 +88,17 @@ fn store_next_baseline(planning: &Planning, planned: &Planned, result: &ResultRe
             None => next.details.repos.remove(&repo.path),
         };
     }
+    match &planned.branch {
+        Some(branch) => next.details.turns.note_on_branch(baseline, saved, branch.landing.clone()),
+        None => note_in_working_files(&mut next, baseline, planned),
+    }
+    store_baseline(dir, record, next, baseline, result)
+}
+
+/// Notes in `next` what the plan makes of the host's working files, index and checked-out branches.
+fn note_in_working_files(next: &mut Baseline, baseline: &Baseline, planned: &Planned) {
+    let has_commits = planned.repos.contains_key(&RelPath::ROOT);
+    next.catch_up_working_files(has_commits, |path| covers(&planned.withheld, path));
     for conflict in &planned.files.conflicts {
         if baseline.tree.get(&conflict.path).is_none() {
             next.details.contested.insert(conflict.path.clone());
@@ -91,7 +112,6 @@ fn store_next_baseline(planning: &Planning, planned: &Planned, result: &ResultRe
         repo.unmerged_base = plan.unmerged_base;
         repo.arrival = plan.arrival;
     }
-    store_baseline(dir, record, next, baseline, result)
 }
 
 /// Stores `next` with all that it needs: the content of `result` as base bytes, and pins on its commits.

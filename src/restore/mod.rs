@@ -2,6 +2,7 @@
 
 mod attempt;
 mod begin;
+mod destination;
 mod export;
 mod finish;
 pub(crate) mod hooks;

@@ -39,15 +39,23 @@ pub(crate) struct OnBranch {
     pub(crate) work: Digest,
 }
 
+impl Turns {
+    /// Notes that `saved`, an export against `before`, went to a branch and not to the working files.
+    pub(crate) fn note_on_branch(&mut self, before: &Baseline, saved: &Saved, landing: Option<OnBranch>) {
+        self.in_working_files.get_or_insert_with(|| Earlier::of(before)).outlast(saved);
+        self.on_branches.extend(landing);
+    }
+}
+
 impl Earlier {
     /// `baseline` itself.
-    pub(crate) fn of(baseline: &Baseline) -> Self {
+    fn of(baseline: &Baseline) -> Self {
         let state = baseline.details.repos.get(&RelPath::ROOT).map(|repo| repo.state.clone());
         Self { files: BTreeMap::new(), state: state.unwrap_or_default() }
     }
 
     /// Keeps what `saved` is about to replace in the baseline.
-    pub(crate) fn outlast(&mut self, saved: &Saved) {
+    fn outlast(&mut self, saved: &Saved) {
         for change in &saved.changes {
             self.files.entry(change.path.clone()).or_insert(change.old);
         }
@@ -62,6 +70,19 @@ impl Baseline {
     /// The sandbox as it was filled.
     pub(crate) fn as_filled(&self) -> Earlier {
         self.details.turns.filled.clone().unwrap_or_else(|| Earlier::of(self))
+    }
+
+    /// Notes that the working files have what branches had, but for the `skipped` paths and perhaps the commits.
+    pub(crate) fn catch_up_working_files(&mut self, has_commits: bool, skipped: impl Fn(&RelPath) -> bool) {
+        let Some(mut earlier) = self.details.turns.in_working_files.take() else { return };
+        let now = Earlier::of(self).state;
+        earlier.files.retain(|path, _| skipped(path));
+        if has_commits {
+            earlier.state = now.clone();
+        }
+        if !earlier.files.is_empty() || earlier.state != now {
+            self.details.turns.in_working_files = Some(earlier);
+        }
     }
 
     /// Keeps that state, before the baseline takes on `saved`. Only a repository's commits have a use for it.

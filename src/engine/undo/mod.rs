@@ -38,8 +38,13 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     }
     let mut transaction =
         Transaction { run: record.id.to_string(), id: random_name(12), changes: plan.changes, repos: Vec::new() };
+    let was_on_branch =
+        record.settings.branch.is_some() && done.changes.is_empty() && done.repos.iter().all(repos::leaves_checkout);
     for edit in &done.repos {
         if let Some(repo) = contents.repos.get(&edit.work_dir) {
+            if was_on_branch {
+                repos::check_branches_are_free(edit, repo)?;
+            }
             transaction.repos.push(repos::reverse(&record.id, edit, repo, &mut summary)?);
         }
     }

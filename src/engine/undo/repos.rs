@@ -1,7 +1,7 @@
 //! Taking back the refs and index entries of a restore, as far as they are still as it left them.
 
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::git::{Head, RefName, Repo};
 use crate::report::{RefAction, RefChange, Warning, WarningKind};
 use crate::store::{RunId, Summary};
@@ -42,6 +42,23 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
     })
 }
 
+pub(super) fn leaves_checkout(done: &RepoEdit) -> bool {
+    checkout_refs(done).is_empty()
+}
+
+/// Fails if a branch that `done` moved is as it left it, but cannot go back for being checked out since.
+pub(super) fn check_branches_are_free(done: &RepoEdit, repo: &Repo) -> Result<()> {
+    let head = repo.head()?;
+    for edit in &done.refs {
+        if is_as_left(repo, &head, edit, done)? && is_checked_out(repo, &head, &edit.name) {
+            let name = String::from_utf8_lossy(edit.name.strip_prefix(b"refs/heads/").unwrap_or(&edit.name));
+            let message = format!("nothing was changed: the branch {name} is checked out; switch to another one first");
+            return Err(Error::new(Reason::WrongState, message));
+        }
+    }
+    Ok(())
+}
+
 /// `HEAD`, and the branches that it named before and after the restore.
 fn checkout_refs(done: &RepoEdit) -> Vec<&Vec<u8>> {
     let Some(head) = done.refs.iter().find(|edit| edit.name == b"HEAD") else { return Vec::new() };
@@ -76,7 +93,7 @@ fn is_as_left(repo: &Repo, head: &Head, edit: &RefEdit, done: &RepoEdit) -> Resu
 
 fn is_checked_out(repo: &Repo, head: &Head, name: &[u8]) -> bool {
     let Some(name) = RefName::new(name) else { return false };
-    head.branch.as_ref() == Some(&name) || repo.is_checked_out_elsewhere(&name)
+    (head.branch.as_ref() == Some(&name) && !repo.is_bare()) || repo.is_checked_out_elsewhere(&name)
 }
 
 fn tell_of(summary: &mut Summary, repository: &RelPath, edit: &RefEdit, goes_back: bool) {
