@@ -4,6 +4,7 @@ use super::Planning;
 use super::integrate::Integration;
 use super::join::{Ends, Method};
 use super::refs::RefPlanner;
+use crate::choices::HistoryStyle;
 use crate::error::Result;
 use crate::git::Arrival;
 use crate::tree::Digest;
@@ -76,7 +77,8 @@ impl Integration<'_> {
 
     /// A merge would claim the commits behind a `base` that the host lacks, though it brought none of their changes.
     fn landing_from_base(&self, tip: Digest, base: Option<Digest>) -> Landing {
-        if Some(tip) == base || self.host_contains(base) {
+        let is_replayed = self.history_style() == HistoryStyle::Rebase && self.host.commit.is_some();
+        if Some(tip) == base || self.host_contains(base) || is_replayed {
             self.landing_on_same_branch(tip, base)
         } else {
             Landing::Squash(tip)

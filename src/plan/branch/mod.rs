@@ -209,8 +209,10 @@ impl Integration<'_> {
         let start = destination.start().filter(|start| repo.has(*start));
         let Some(common) = destination.tip.and_then(|on_branch| repo.merge_base(on_branch, tip)) else { return start };
         let Some(start) = start.filter(|start| !repo.contains(common, *start)) else { return Some(common) };
+        // An explicit base puts the sandbox's branch at a commit that the host's may never have had.
+        let staged_tip = destination.filled.state.refs.get(&destination.name);
         let has_had_start = !destination.landings.is_empty()
-            || destination.filled.state.refs.get(&destination.name) == Some(&start)
+            || (staged_tip == Some(&start) && self.planning.record.scope.base.is_none())
             || destination.tip.is_some_and(|on_branch| repo.contains(on_branch, start));
         // A sandbox that went over to another branch has not given up the commits that it left behind.
         let has_left = self.sandbox_head().branch != self.baseline.state.head.branch && !repo.contains(tip, start);

@@ -63,10 +63,11 @@ fn work_on_a_commit_that_the_checkout_lacks_lands_without_that_commit() {
         w.stage(&["--base", "side"]);
         assert_eq!(w.in_sandbox("git branch --show-current; fill one"), "");
         w.restore(0, &[]);
-        for line in [10, 20] {
-            w.in_sandbox(&format!("edit a {line} BOX; commit"));
-            w.restore(0, &[]);
+        for (line, history) in [(10, "merge"), (20, "rebase")] {
+            w.in_sandbox(&format!("edit a {line} BOX; commit {history}"));
+            w.restore(0, &["--history", history]);
         }
+        assert_eq!(w.on_host("git log --format=%s | cut -d' ' -f1 | xargs"), "rebase Squash first");
         assert_eq!(
             w.on_host("git status -sb; ls | xargs; grep -v line a | xargs"),
             "## main\n M a\na one\nWIP BOX BOX"
@@ -93,6 +94,46 @@ fn a_refresh_follows_refs_and_keeps_to_other_revisions() {
         w.json(0, &[&["refresh", RUN], refresh].concat());
         assert_eq!(w.in_sandbox(head), expected, "{flags:?}");
     }
+}
+
+#[test]
+fn each_turn_on_a_branch_starts_from_the_last_one() {
+    both_ways(|w| {
+        w.on_host("fill a; repo; fill wip");
+        w.stage(&["--base", "main", "--branch", "job"]);
+        for (turn, files) in [("one", "a one"), ("two", "a one two")] {
+            w.in_sandbox(&format!("fill {turn}"));
+            w.restore(0, &[]);
+            w.json(0, &["refresh", RUN]);
+            assert_eq!(w.in_sandbox("clean; ls | xargs"), files);
+            assert_eq!(w.in_sandbox("git rev-parse HEAD"), w.on_host("git rev-parse job"));
+        }
+    });
+}
+
+#[test]
+fn a_branch_that_lacks_the_base_gets_its_changes_too() {
+    locally(|w| {
+        w.on_host("fill a; repo; git switch -qc job; fill old; commit; git switch -q main; fill newer; commit");
+        w.stage(&["--base", "main", "--branch", "job"]);
+        w.in_sandbox("test ! -e old; fill work");
+        w.restore(0, &[]);
+        assert_eq!(w.on_host("git ls-tree --name-only job | xargs"), "a newer old work");
+    });
+}
+
+#[test]
+fn a_resumed_staging_resolves_its_base_anew() {
+    locally(|w| {
+        w.on_host("fill a; repo");
+        let sandbox = w.sandbox.to_str().unwrap();
+        let stage = |flags: &[&str]| w.cli(&[&["stage", "--id", RUN, "--sandbox", sandbox], flags].concat()).status;
+        assert_ne!(stage(&["--base", "main", "--via", "false"]), 0);
+        w.on_host("fill b; commit; fill wip");
+        assert_eq!(stage(&["--base", "nowhere", "--via", "env"]), 2);
+        assert_eq!(stage(&["--via", "env"]), 0);
+        assert_eq!(w.in_sandbox("clean; ls | xargs"), "a b");
+    });
 }
 
 #[test]
