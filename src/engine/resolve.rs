@@ -5,14 +5,16 @@ use std::time::Duration;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lifecycle::{self, Operation};
-use crate::restore::store_baseline;
+use crate::restore::{store_baseline, update_result_ref};
 use crate::store::{RunDir, RunRecord};
 
 pub(super) fn resolve(job: &Job, note: String) -> Result<RunRecord> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Resolve)?;
     let baseline = baseline_with_result(&job.dir, &record)?;
-    job.dir.change(|record| lifecycle::resolve(record, &permit, baseline, note))
+    let record = job.dir.change(|record| lifecycle::resolve(record, &permit, baseline, note))?;
+    update_result_ref(job, &record);
+    Ok(record)
 }
 
 /// The baseline in which the saved result counts as restored.

@@ -8,7 +8,7 @@ use crate::control::TICK;
 use crate::error::{Error, Reason, Result, Step};
 use crate::lifecycle;
 use crate::report::{Effect, State};
-use crate::store::{Intent, Owner, RunDir, RunRecord};
+use crate::store::{Intent, Owner, RunDir, RunRecord, own_refs};
 
 /// How long a call waits for another one that is winding up on the same run.
 const OWNER_WAIT: Duration = Duration::from_secs(2);
@@ -58,7 +58,11 @@ impl Job {
             // Taking the lock rolls the apply back, or finishes it if it committed.
             _lock = Some(workspace::lock(self, &root, Access::Exclusive, record.settings.lock_wait())?);
         }
-        self.dir.change(|record| conclude_apply(&self.dir, record))
+        let record = self.dir.change(|record| conclude_apply(&self.dir, record))?;
+        if record.state().is_finished() {
+            own_refs::drop_result(&record);
+        }
+        Ok(record)
     }
 }
 

@@ -31,6 +31,7 @@ mod safeguards;
 mod summary;
 mod swept;
 mod trees;
+mod waiting_commit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

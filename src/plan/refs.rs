@@ -7,7 +7,7 @@ use crate::apply::{RefEdit, RefTarget};
 use crate::error::Result;
 use crate::git::{Head, RefName, Repo, RepoState};
 use crate::report::{RefAction, RefChange};
-use crate::store::own_refs::kept_prefix;
+use crate::store::own_refs::{kept_prefix, result_name};
 use crate::tree::Digest;
 
 const HEAD: &str = "HEAD";
@@ -242,7 +242,8 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
             let old = self.repo.resolve(&kept)?;
             // What an earlier turn kept under this name must stay reachable.
             let fast_forwards = old.is_none_or(|old| self.repo.contains(id, old));
-            if fast_forwards && !self.is_obstructed(&kept, &prefix)? {
+            let is_reserved = kept.as_str().starts_with(&result_name(&self.integration.planning.record.id));
+            if fast_forwards && !is_reserved && !self.is_obstructed(&kept, &prefix)? {
                 return Ok(Some((kept, old)));
             }
         }

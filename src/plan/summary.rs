@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Draft;
 use super::integrate::RepoPlan;
 use super::refs::checked_out_ref;
+use super::{Draft, are_commits_left_out, covers};
 use crate::git::Arrival;
 use crate::merge::{Origin, PathConflict, Plan, Policy, file};
 use crate::report::{
@@ -36,7 +36,9 @@ pub(crate) fn describe<'a>(plan: &'a Plan, more: impl Iterator<Item = &'a PathCo
 /// All that a restore reports: files, conflicts, refs, skipped paths and warnings.
 pub(super) fn summarize(saved: &Saved, files: &Plan, draft: &Draft) -> Summary {
     let mut summary = describe(files, draft.repos.values().flat_map(|plan| &plan.conflicts));
-    summary.commits = saved.commit_count();
+    let is_left_out = |folder| covers(&draft.withheld, folder) || are_commits_left_out(&draft.withheld, folder);
+    let landing = saved.repos.iter().filter(|repo| !is_left_out(&repo.path));
+    summary.commits = landing.map(|repo| repo.inspection.commits.len() as u64).sum();
     summary.refs = draft.repos.values().flat_map(|plan| plan.refs.clone()).collect();
     summary.refs.extend(draft.new_repos.iter().copied().map(describe_new_repo));
     summary.refs.extend(draft.new_repos.iter().copied().flat_map(describe_refs_set_aside));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Restoration, hooks};
+use super::{Restoration, hooks, update_result_ref};
 use crate::control::millis;
 use crate::error::{Code, Error, Result};
 use crate::job::Job;
@@ -13,6 +13,7 @@ use crate::store::{Owner, RunDir, RunRecord, Superseded, now};
 /// Records the end of the restore in one step. `failures` is empty if it succeeded.
 pub(super) fn finish(job: &Job, _: &Owner, restoration: &Restoration, failures: &[Error]) -> Result<Report> {
     let (mut record, notice) = record_end(&job.dir, restoration, failures.last());
+    update_result_ref(job, &record);
     if failures.is_empty() {
         run_after_apply(job, restoration, &mut record);
     }

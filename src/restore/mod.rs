@@ -10,6 +10,7 @@ mod import;
 mod intent;
 mod preview;
 mod request;
+mod result_ref;
 mod review;
 mod transact;
 mod workspace_proof;
@@ -31,6 +32,7 @@ pub use hooks::{HookContext, HookError};
 pub(crate) use intent::store_baseline;
 pub(crate) use preview::{preview, preview_report};
 pub(crate) use request::{Request, RestoreKind};
+pub(crate) use result_ref::update_result_ref;
 pub(crate) use transact::{apply_permitted, before_apply};
 pub(crate) use workspace_proof::check_same_project;
 

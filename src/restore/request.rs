@@ -71,6 +71,11 @@ impl Request {
         if self.source == Some(WorkSource::Sandbox) {
             record.settings.download = Download::default();
         }
+        if replay.is_some() && record.waiting_result().is_none() && replay == record.left_out_result() {
+            // The review that was asked for has taken place, and the caller now asks for the rest of that result.
+            record.settings.review = None;
+            record.settings.on_failure = None;
+        }
         record.settings = match kind {
             RestoreKind::Restore => self.settings.over(&record.defaults),
             _ => self.settings.over(&record.settings),

@@ -4,12 +4,34 @@ use std::path::Path;
 
 use super::{Clearance, OfPins, OfRun, RunId, RunRecord, StoredPath};
 use crate::error::Result;
-use crate::git::Repo;
+use crate::git::{RefName, Repo};
 use crate::tree::Digest;
 
 /// Where the sandbox's refs that cannot land are kept.
 pub(crate) fn kept_prefix(run: &RunId) -> String {
     format!("refs/copyback/runs/{run}/")
+}
+
+/// The ref that shows the waiting result. None of the sandbox's refs is kept under a name that starts so.
+pub(crate) fn result_name(run: &RunId) -> String {
+    format!("{}result", kept_prefix(run))
+}
+
+/// Removes that ref, as far as this process may. It needs no clearance, being only a view of a saved result.
+pub(crate) fn drop_result(record: &RunRecord) {
+    for repo in pinned(record) {
+        if let Err(error) = drop_result_in(&repo, &record.id) {
+            tracing::debug!(%error, "the ref of a result is left");
+        }
+    }
+}
+
+pub(crate) fn drop_result_in(repo: &Repo, run: &RunId) -> Result<()> {
+    let name = result_name(run);
+    match RefName::new(name.as_bytes()).map(|name| repo.resolve(&name)) {
+        Some(Ok(None)) => Ok(()),
+        _ => repo.delete_own_refs(&name),
+    }
 }
 
 fn pin_prefix(run: &RunId) -> String {

@@ -105,7 +105,7 @@ fn repair_replays_the_saved_result_without_the_sandbox_or_the_command() {
         world.restore(14, &[]);
         world.on_host("rm -rf ../box; git checkout -q a; git gc -q --prune=now");
         assert_eq!(world.json(0, &["repair", RUN])["state"], "restored");
-        assert_eq!((world.on_host("git fsck; git rev-parse HEAD"), world.lines("ran").len()), (tip, 1));
+        assert_eq!((world.on_host("git fsck --no-dangling; git rev-parse HEAD"), world.lines("ran").len()), (tip, 1));
         assert!(world.has("a", "BOX") && world.has("b", "UNCOMMITTED"));
         assert_eq!(world.json(1, &["repair", RUN])["reason"], "wrong_state");
     });

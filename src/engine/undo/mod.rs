@@ -16,7 +16,7 @@ use crate::job::{Job, workspace};
 use crate::lifecycle::{self, Operation, Permit};
 use crate::plan::{Contents, describe};
 use crate::report::{Effect, Report};
-use crate::restore::{apply_permitted, before_apply, check_same_project};
+use crate::restore::{apply_permitted, before_apply, check_same_project, update_result_ref};
 use crate::store::{ApplyRef, Outcome, RunDir, RunRecord, Summary};
 use crate::tree::RelPath;
 
@@ -57,6 +57,7 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
         lifecycle::commit(stored);
     })?;
     dir.tidy(&record);
+    update_result_ref(job, &record);
     Ok(record.report())
 }
 

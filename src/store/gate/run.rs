@@ -48,7 +48,8 @@ impl Clearance<OfPins> {
 }
 
 fn has_stranded_commits(repo: &Repo, record: &RunRecord) -> Result<bool> {
-    let kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
+    let mut kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
+    kept.retain(|name, _| name.as_str() != own_refs::result_name(&record.id));
     Ok(kept.values().any(|id| !repo.is_reachable_by_user(*id).unwrap_or(false)))
 }
 

@@ -90,7 +90,7 @@ fn an_undone_run_can_be_replayed_after_its_sandbox_and_loose_commits_are_gone() 
     world.json(0, &["undo", RUN]);
     world.on_host("git reflog expire --expire=now --all; git gc -q --prune=now");
     world.json(0, &["repair", RUN]);
-    assert_eq!((contents(&world.host), world.on_host(&format!("git fsck; {GIT_STATE}"))), after);
+    assert_eq!((contents(&world.host), world.on_host(&format!("git fsck --no-dangling; {GIT_STATE}"))), after);
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! Where work starts and lands, and what a person can do with it before it does.
 
 mod defaults;
+mod looking;
+mod partial;
 mod source;
