@@ -13,6 +13,8 @@ open_names! {
         Host,
         /// The sandbox's side of each overlap wins.
         Sandbox,
+        /// As [`Self::Markers`], and Git sees the conflicts: they are unmerged in the index, and a merge of commits is under way.
+        Git,
     }
 }
 

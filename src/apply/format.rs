@@ -65,6 +65,29 @@ pub(crate) mod v2 {
             new_reflogs: NewReflogs,
             refs: Vec<RefEdit>,
             index: Vec<Change>,
+            unmerged: Vec<StagesEdit>,
+            merge_files: Vec<MergeFileEdit>,
+        }
+        struct StagesEdit for transaction::StagesEdit {
+            path: Bytes,
+            old: Stages,
+            new: Stages,
+        }
+        struct Stages for git::index::Stages {
+            merged: Option<Entry>,
+            base: Option<Entry>,
+            host: Option<Entry>,
+            sandbox: Option<Entry>,
+        }
+        struct MergeFileEdit for transaction::MergeFileEdit {
+            file: MergeFile,
+            old: Option<Bytes>,
+            new: Option<Bytes>,
+        }
+        enum MergeFile for transaction::MergeFile {
+            Head,
+            Message,
+            Mode,
         }
         enum NewReflogs for git::NewReflogs {
             Never,

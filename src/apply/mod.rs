@@ -32,7 +32,9 @@ pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
 #[cfg(test)]
 pub(crate) use recover::Recovered;
 pub(crate) use recover::{Claim, Recovery, is_running, needs_recovery, recover};
-pub(crate) use transaction::{RefEdit, RefTarget, RepoEdit, Transaction};
+pub(crate) use transaction::{
+    MergeFile, MergeFileEdit, ORIG_HEAD, RefEdit, RefTarget, RepoEdit, StagesEdit, Transaction,
+};
 pub(crate) use writable::check_writable;
 
 use crate::disk::Root;

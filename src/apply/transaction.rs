@@ -1,9 +1,12 @@
 //! What one apply changes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::git::NewReflogs;
+use crate::git::index::Stages;
 use crate::tree::{Change, Digest, RelPath};
+
+pub(crate) const ORIG_HEAD: &[u8] = b"ORIG_HEAD";
 
 /// Files, refs and index entries that change together or not at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,9 +39,17 @@ pub(crate) struct RepoEdit {
     pub(crate) refs: Vec<RefEdit>,
     /// Paths are relative to `work_dir`.
     pub(crate) index: Vec<Change>,
+    /// The paths that go into a conflict, or out of one. None of them is in `index`.
+    pub(crate) unmerged: Vec<StagesEdit>,
+    pub(crate) merge_files: Vec<MergeFileEdit>,
 }
 
 impl RepoEdit {
+    /// Whether it changes the index, or a file that the lock on the index guards.
+    pub(crate) fn changes_index(&self) -> bool {
+        !self.index.is_empty() || !self.unmerged.is_empty() || !self.merge_files.is_empty()
+    }
+
     /// The lock files by which Git shows that it is writing what this edit rests on.
     pub(crate) fn git_lock_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
@@ -47,21 +58,21 @@ impl RepoEdit {
             files.push(folder.join(format!("{}.lock", String::from_utf8_lossy(&edit.name))));
             files.push(folder.join("reftable/tables.list.lock"));
         }
-        if !self.index.is_empty() || self.refs.iter().any(|edit| edit.name == b"HEAD") {
+        if self.changes_index() || self.refs.iter().any(|edit| edit.name == b"HEAD") {
             files.push(self.git_dir.join("index.lock"));
         }
         files
     }
 
     pub(super) fn writes(&self) -> bool {
-        !self.index.is_empty() || self.refs.iter().any(RefEdit::moves)
+        self.changes_index() || self.refs.iter().any(RefEdit::moves)
     }
 }
 
 /// A compare-and-swap of one ref. With `old` equal to `new`, it only compares.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RefEdit {
-    /// `HEAD`, or a full name under `refs/`.
+    /// `HEAD`, `ORIG_HEAD`, or a full name under `refs/`.
     pub(crate) name: Vec<u8>,
     pub(crate) old: Option<RefTarget>,
     pub(crate) new: Option<RefTarget>,
@@ -78,7 +89,7 @@ impl RefEdit {
         self.moves() && self.new.is_none()
     }
 
-    pub(super) fn reversed(&self) -> Self {
+    pub(crate) fn reversed(&self) -> Self {
         Self { old: self.new.clone(), new: self.old.clone(), ..self.clone() }
     }
 }
@@ -88,4 +99,49 @@ pub(crate) enum RefTarget {
     Commit(Digest),
     /// The full name of another ref.
     Branch(Vec<u8>),
+}
+
+/// A compare-and-swap of all that the index holds at one path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StagesEdit {
+    pub(crate) path: RelPath,
+    pub(crate) old: Stages,
+    pub(crate) new: Stages,
+}
+
+/// What Git keeps of a merge that is under way. These are files in every format of refs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MergeFile {
+    Head,
+    Message,
+    Mode,
+}
+
+impl MergeFile {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Head => "MERGE_HEAD",
+            Self::Message => "MERGE_MSG",
+            Self::Mode => "MERGE_MODE",
+        }
+    }
+
+    /// For a plan. One that is there but cannot be read fails the apply, which compares it again.
+    pub(crate) fn read(self, git_dir: &Path) -> Option<Vec<u8>> {
+        std::fs::read(git_dir.join(self.name())).ok()
+    }
+}
+
+/// A compare-and-swap of one such file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MergeFileEdit {
+    pub(crate) file: MergeFile,
+    pub(crate) old: Option<Vec<u8>>,
+    pub(crate) new: Option<Vec<u8>>,
+}
+
+impl MergeFileEdit {
+    pub(crate) fn reversed(&self) -> Self {
+        Self { file: self.file, old: self.new.clone(), new: self.old.clone() }
+    }
 }

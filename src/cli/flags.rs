@@ -81,7 +81,7 @@ pub(crate) struct Staging {
 #[command(next_help_heading = "Restoring")]
 pub(crate) struct Restoring {
     /// What to do where both sides changed the same thing [default: hold]
-    #[arg(long, value_name = "POLICY", value_parser = named::<Policy>(&["hold", "markers", "host", "sandbox"]))]
+    #[arg(long, value_name = "POLICY", value_parser = named::<Policy>(&["hold", "markers", "git", "host", "sandbox"]))]
     on_conflict: Option<Policy>,
     /// How the sandbox's commits join a branch [default: merge]
     #[arg(long, value_name = "STYLE", value_parser = named::<HistoryStyle>(&["merge", "rebase", "squash"]))]

@@ -81,6 +81,7 @@ impl RunRecord {
             conflicts: &outcome.summary.conflicts,
             saved: self.result.as_ref().map(|result| (result.files, result.commits)),
             branch: self.settings.branch.as_deref(),
+            is_rebase: self.settings.history == Some(crate::choices::HistoryStyle::Rebase),
             has_earlier_result: !self.earlier_results().is_empty(),
         };
         Some(details.notice())

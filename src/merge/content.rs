@@ -32,7 +32,7 @@ impl Planner<'_> {
             (None, None, _) => match self.conflict(path, ConflictKind::DeletedOnHost) {
                 Policy::Sandbox => sandbox,
                 Policy::Host => None,
-                Policy::Hold | Policy::Markers => {
+                Policy::Hold | Policy::Markers | Policy::Git => {
                     self.beside.extend(sandbox.map(|entry| (path.clone(), entry)));
                     None
                 }
@@ -49,6 +49,7 @@ impl Planner<'_> {
         if let Some(entry) = pick(base, host, sandbox) {
             return Ok(entry);
         }
+        self.plan.versions.insert(at.result.clone(), Versions { base, host: Some(host), sandbox: Some(sandbox) });
         let kind = match (host, sandbox) {
             (Entry::File(ours, our_mode), Entry::File(theirs, their_mode)) => {
                 let (old, old_mode) = match base {
@@ -88,7 +89,7 @@ impl Planner<'_> {
         match self.conflict(path, kind) {
             Policy::Sandbox => return sandbox,
             Policy::Host => {}
-            Policy::Hold | Policy::Markers => self.beside.push((path.clone(), sandbox)),
+            Policy::Hold | Policy::Markers | Policy::Git => self.beside.push((path.clone(), sandbox)),
         }
         host
     }
@@ -113,7 +114,7 @@ impl Planner<'_> {
             (Driver::Union, _) => Overlap::Union,
             (_, Policy::Host) => Overlap::Host,
             (_, Policy::Sandbox) => Overlap::Sandbox,
-            (_, Policy::Hold | Policy::Markers) => Overlap::Mark,
+            (_, Policy::Hold | Policy::Markers | Policy::Git) => Overlap::Mark,
         };
         let merged = text::merge(&old, &ours, &theirs, overlap);
         if overlap != Overlap::Union && (merged.overlaps > 0 || base.is_none()) {

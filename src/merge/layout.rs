@@ -113,7 +113,7 @@ impl Planner<'_> {
         Ok(Some(path))
     }
 
-    fn place_beside(&self, layout: &mut Layout, path: &RelPath, entry: Entry) -> Result<RelPath> {
+    fn place_beside(&mut self, layout: &mut Layout, path: &RelPath, entry: Entry) -> Result<RelPath> {
         let mut count = 0u64;
         loop {
             count += 1;
@@ -124,6 +124,7 @@ impl Planner<'_> {
             if self.planned_at(layout, &free)?.is_none() && self.obstacle(layout, &free)?.is_none() {
                 layout.spellings.extend(self.sides.folded(&free).map(|key| (key, free.clone())));
                 layout.planned.insert(free.clone(), Some(entry));
+                self.plan.beside.push(free.clone());
                 return Ok(free);
             }
         }

@@ -122,14 +122,18 @@ pub(crate) struct Plan {
     pub(crate) conflicts: Vec<PathConflict>,
     /// The host's own paths inside folders that the sandbox deleted.
     pub(crate) spared: Vec<RelPath>,
+    /// The names under which the sandbox's files and folders land beside the host's.
+    pub(crate) beside: Vec<RelPath>,
+    /// The versions of each file whose conflict is left to Git.
+    pub(crate) versions: BTreeMap<RelPath, Versions>,
 }
 
 /// One path's three versions. A folder counts as no file.
 #[derive(Clone, Copy, Debug)]
-struct Versions {
-    base: Option<Entry>,
-    host: Option<Entry>,
-    sandbox: Option<Entry>,
+pub(crate) struct Versions {
+    pub(crate) base: Option<Entry>,
+    pub(crate) host: Option<Entry>,
+    pub(crate) sandbox: Option<Entry>,
 }
 
 struct Planner<'a> {
@@ -159,6 +163,7 @@ pub(crate) fn plan(changes: &[Change], sides: &dyn Sides, choices: &Choices) -> 
     planner.lay_out(changes)?;
     planner.plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
     planner.plan.conflicts.dedup_by(|a, b| a.path == b.path);
+    planner.note_versions(changes)?;
     Ok(planner.plan)
 }
 
@@ -168,6 +173,26 @@ pub(crate) fn file(entry: Option<Entry>) -> Option<Entry> {
 }
 
 impl Planner<'_> {
+    /// Leaves the versions of the conflicts under [`Policy::Git`]. Those that no rename has moved are at their own path.
+    fn note_versions(&mut self, changes: &[Change]) -> Result<()> {
+        let mut decided = std::mem::take(&mut self.plan.versions);
+        for PathConflict { path, .. } in self.plan.conflicts.iter().filter(|conflict| conflict.policy == Policy::Git) {
+            let versions = match decided.remove(path) {
+                Some(versions) => versions,
+                None => {
+                    let base = file(self.sides.base(path)?);
+                    let change = changes.iter().find(|change| change.path == *path);
+                    let sandbox = change.map_or(base, |change| file(change.new));
+                    Versions { base, host: file(self.sides.host(path)?), sandbox }
+                }
+            };
+            if versions.base.or(versions.host).or(versions.sandbox).is_some() {
+                self.plan.versions.insert(path.clone(), versions);
+            }
+        }
+        Ok(())
+    }
+
     /// Records a conflict, and gives the policy that decides it.
     fn conflict(&mut self, path: &RelPath, kind: ConflictKind) -> Policy {
         let policy = self.choices.policy_for(path);

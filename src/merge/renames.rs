@@ -97,7 +97,7 @@ impl Planner<'_> {
                     self.carry(other, to, base, *entry, moved)?;
                     self.replace(other, None)?;
                 }
-                Policy::Hold | Policy::Markers => {}
+                Policy::Hold | Policy::Markers | Policy::Git => {}
             },
             (None, None) => {
                 if self.conflict(from, ConflictKind::DeletedOnHost) == Policy::Host {

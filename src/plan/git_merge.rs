@@ -1,12 +1,14 @@
 //! Merging the sandbox's commits into the host's commit and index, by the planner that merges the working files.
 
+use std::collections::BTreeMap;
+
 use super::integrate::{CheckoutChanges, InnerPlans, Integration, RepoPlan};
 use super::join::Ends;
 use super::trees::{GitSides, HostSide, TreeReader};
 use crate::error::Result;
 use crate::git::index::{Index, State};
-use crate::merge::{self, Choices, ConflictKind, PathConflict, Policy, file};
-use crate::tree::{Change, Digest};
+use crate::merge::{self, Choices, ConflictKind, PathConflict, Policy, Versions, file};
+use crate::tree::{Change, Digest, RelPath};
 
 /// The three trees of a merge.
 #[derive(Clone, Copy)]
@@ -18,6 +20,8 @@ pub(super) struct Trees {
 
 pub(super) struct MergedTree {
     pub(super) tree: Digest,
+    /// By paths within the repository.
+    pub(super) versions: BTreeMap<RelPath, Versions>,
     pub(super) conflicts: Vec<PathConflict>,
 }
 
@@ -47,10 +51,12 @@ impl Integration<'_> {
 
         let host = HostSide::Commit(on_host);
         let sides = GitSides { integration: self, inner, base: TreeReader::new(repo, base_tree), host };
-        let plan = merge::plan(&changes, &sides, &self.choices.inside(&self.result.path))?;
+        let mut plan = merge::plan(&changes, &sides, &self.choices.inside(&self.result.path))?;
+        // A version that lands beside the host's is there for a person to look at, and belongs in no commit.
+        plan.changes.retain(|change| !plan.beside.iter().any(|beside| change.path.starts_with(beside)));
 
         let conflicts = plan.conflicts.iter().map(|conflict| self.conflict(&conflict.path, conflict.kind)).collect();
-        Ok(MergedTree { tree: repo.edit_tree(host_tree, &plan.changes)?, conflicts })
+        Ok(MergedTree { tree: repo.edit_tree(host_tree, &plan.changes)?, versions: plan.versions, conflicts })
     }
 
     /// Takes the index from the host's commit to `new_head`, keeping what the host has staged since the run began.
@@ -147,7 +153,7 @@ impl Integration<'_> {
     fn index_choices(&self) -> Choices {
         let mut choices = self.choices.inside(&self.result.path);
         for policy in choices.by_path.values_mut().chain([&mut choices.policy]) {
-            if *policy == Policy::Markers {
+            if matches!(policy, Policy::Markers | Policy::Git) {
                 *policy = Policy::Host;
             }
         }

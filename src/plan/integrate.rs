@@ -11,12 +11,13 @@ use super::safeguards::Signer;
 use super::trees::TreeReader;
 use super::{Contents, Planning};
 use crate::apply::RepoEdit;
+use crate::choices::HistoryStyle;
 use crate::error::Result;
 use crate::git::index::Index;
 use crate::git::{Arrival, Head, Repo, RepoBaseline};
 use crate::limits::Limits;
-use crate::merge::{Choices, ConflictKind, PathConflict, Sides};
-use crate::report::RefChange;
+use crate::merge::{Choices, ConflictKind, PathConflict, Policy, Sides};
+use crate::report::{RefChange, Warning};
 use crate::store::RepoResult;
 use crate::tree::{Change, Digest, RelPath};
 
@@ -44,6 +45,10 @@ pub(crate) struct RepoPlan {
     pub(super) head: Option<Digest>,
     /// Where the sandbox's tip is kept, if it is left for a person to merge.
     pub(super) unfinished: Option<String>,
+    /// Says how to finish that merge.
+    pub(super) warning: Option<Warning>,
+    /// Whether content that no commit on the host holds is dropped, or would be by an abort of what is left to Git.
+    pub(super) overrides: bool,
     /// The base that the next merge must use, if the commits did not reach the host's branch.
     pub(crate) unmerged_base: Option<Digest>,
     pub(crate) arrival: Arrival,
@@ -160,38 +165,59 @@ impl Integration<'_> {
                 if joined.rewrites() {
                     plan.arrival = Arrival::Rewritten;
                 }
-                self.land_joined(joined, &ends, refs, plan)?;
+                self.land_joined(joined, &ends, inner, refs, plan)?;
             }
             Landing::Switch => {
+                self.restyle_other_branch(inner, refs, plan)?;
                 refs.switch()?;
-                plan.head = self.sandbox_head().commit;
+                plan.head = refs.arriving_tip();
             }
             Landing::Squash(tip) => {
                 let ends = self.checkout_ends(base, tip);
-                self.land_joined(self.join_by(Method::Squash, &ends, inner)?, &ends, refs, plan)?;
+                self.land_joined(self.join_by(Method::Squash, &ends, inner)?, &ends, inner, refs, plan)?;
                 if plan.unfinished.is_none() {
                     refs.keep_squashed()?;
                 }
             }
-            Landing::HostBusy => {
-                plan.conflicts.push(self.conflict(&RelPath::ROOT, ConflictKind::HostBusy));
-                plan.unfinished = refs.keep_head()?;
+            Landing::HostBusy(tip) => {
+                let conflict = self.conflict(&RelPath::ROOT, ConflictKind::HostBusy);
+                // A rebase cannot be left for a person to finish.
+                let is_rebase = self.history_style() == HistoryStyle::Rebase;
+                plan.conflicts.push(if is_rebase {
+                    PathConflict { policy: Policy::Hold, ..conflict }
+                } else {
+                    conflict
+                });
+                self.leave_unfinished(&self.checkout_ends(base, tip), inner, refs, plan)?;
             }
-            Landing::OtherBranch => self.land_on_other_branch(refs, plan)?,
+            Landing::OtherBranch => {
+                self.restyle_other_branch(inner, refs, plan)?;
+                self.land_on_other_branch(refs, plan)?;
+            }
         }
         Ok(())
     }
 
     /// Moves the host's checkout to the outcome of a join, or else keeps the sandbox's tip for a person to merge.
-    fn land_joined(&self, joined: Joined, ends: &Ends, refs: &mut RefPlanner, plan: &mut RepoPlan) -> Result<()> {
+    fn land_joined(
+        &self,
+        joined: Joined,
+        ends: &Ends,
+        inner: &InnerPlans,
+        refs: &mut RefPlanner,
+        plan: &mut RepoPlan,
+    ) -> Result<()> {
         if joined.is_unfinished() {
-            plan.unfinished = refs.keep_head()?;
-        } else if let Some(tip) = joined.tip.filter(|tip| Some(*tip) != ends.onto) {
+            plan.conflicts = joined.conflicts;
+            return self.leave_unfinished(ends, inner, refs, plan);
+        }
+        if let Some(tip) = joined.tip.filter(|tip| Some(*tip) != ends.onto) {
             refs.move_head(tip, joined.action());
         } else if plan.arrival == Arrival::Rewritten {
             refs.mark_decided(self.sandbox_head());
         }
         plan.head = joined.tip;
+        plan.overrides = joined.drops_work();
         plan.wants_signature = joined.has_made_commit(ends) && self.repo.wants_signatures();
         plan.conflicts = joined.conflicts;
         plan.departures = joined.departures;
@@ -210,6 +236,24 @@ impl Integration<'_> {
         }
         let index = self.repo.index()?;
         Ok(self.index.get_or_init(|| index))
+    }
+
+    /// Rebases or squashes the commits of a sandbox that ended on another branch than the host's, if the run asks for it.
+    fn restyle_other_branch(&self, inner: &InnerPlans, refs: &mut RefPlanner, plan: &mut RepoPlan) -> Result<()> {
+        let is_plain = self.history_style() == HistoryStyle::Merge && self.baseline.arrival != Arrival::Rewritten;
+        if is_plain || !self.has_sandbox_moved() {
+            return Ok(());
+        }
+        let Some(ends) = self.other_branch_ends()? else { return Ok(()) };
+        let joined = self.join(&ends, inner)?;
+        if joined.rewrites() && !joined.is_unfinished() {
+            refs.replace_arriving_tip(joined.tip);
+            plan.arrival = Arrival::Rewritten;
+            plan.overrides = joined.drops_work();
+            plan.wants_signature = joined.has_made_commit(&ends) && self.repo.wants_signatures();
+            plan.conflicts = joined.conflicts;
+        }
+        Ok(())
     }
 
     fn land_on_other_branch(&self, refs: &mut RefPlanner, plan: &mut RepoPlan) -> Result<()> {

@@ -67,6 +67,11 @@ impl Joined {
         matches!(self.method, Method::Rebase | Method::Squash)
     }
 
+    /// Whether a policy dropped some of the sandbox's work, which no original commit brings along either.
+    pub(super) fn drops_work(&self) -> bool {
+        self.rewrites() && self.conflicts.iter().any(|conflict| conflict.policy == Policy::Host)
+    }
+
     /// Whether the new tip is a commit of our making.
     pub(super) fn has_made_commit(&self, ends: &Ends) -> bool {
         self.tip != ends.onto && self.method != Method::Follow
@@ -137,16 +142,19 @@ impl Integration<'_> {
     }
 
     fn join_in_one_commit(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
-        // What the sandbox has taken in from the host's tip is no part of its own work.
-        let has_taken_in = ends.onto.is_some() && self.plain_method(ends) == Method::Follow;
-        let base = if has_taken_in { ends.onto } else { ends.base };
-        let merged = self.merge_commits(&Ends { base, ..*ends }, inner)?;
+        let merged = self.merge_commits(&self.measured(ends), inner)?;
         let mut joined = Joined { conflicts: merged.conflicts, ..Joined::at(method, ends.onto) };
         let adds_nothing = method == Method::Squash && self.repo.tree_of(ends.onto)? == Some(merged.tree);
         if !joined.is_unfinished() && !adds_nothing {
             joined.tip = Some(self.signed(self.write_join(method, merged.tree, ends)?)?);
         }
         Ok(joined)
+    }
+
+    /// `ends` for a merge of trees. What the sandbox has taken in from the host's tip is no part of its own work.
+    pub(super) fn measured(&self, ends: &Ends) -> Ends {
+        let has_taken_in = ends.onto.is_some() && self.plain_method(ends) == Method::Follow;
+        Ends { base: if has_taken_in { ends.onto } else { ends.base }, ..*ends }
     }
 
     /// Commits `tree` as the merge or the squash of `ends`.

@@ -6,7 +6,7 @@ use super::join::{Ends, Method};
 use super::refs::RefPlanner;
 use crate::choices::HistoryStyle;
 use crate::error::Result;
-use crate::git::Arrival;
+use crate::git::{Arrival, RefName};
 use crate::tree::Digest;
 
 /// The rows of the table in `doc/git.md`. Each commit is the sandbox's tip.
@@ -23,7 +23,7 @@ pub(super) enum Landing {
     /// The commits land on the sandbox's branch, and the host stays on its own.
     OtherBranch,
     /// The host is in the middle of a merge or rebase.
-    HostBusy,
+    HostBusy(Digest),
 }
 
 impl Integration<'_> {
@@ -32,7 +32,7 @@ impl Integration<'_> {
         let Some(tip) = self.sandbox_head().commit else { return Ok(self.landing_of_unborn_branch()) };
         let has_new_commits = Some(tip) != self.starting_commit() && Some(tip) != self.host.commit;
         if self.repo.is_busy() {
-            return Ok(if has_new_commits { Landing::HostBusy } else { Landing::Nothing });
+            return Ok(if has_new_commits { Landing::HostBusy(tip) } else { Landing::Nothing });
         }
         if !has_new_commits && (self.is_on_same_branch() || self.is_unchanged_since_squash()) {
             return Ok(Landing::Nothing);
@@ -83,6 +83,27 @@ impl Integration<'_> {
         } else {
             Landing::Squash(tip)
         }
+    }
+
+    /// The join of the sandbox's tip to the host's branch of the same name or, for a new branch, to where it starts.
+    pub(super) fn other_branch_ends(&self) -> Result<Option<Ends>> {
+        let (head, staged) = (self.sandbox_head(), &self.baseline.state);
+        let Some(tip) = head.commit else { return Ok(None) };
+        let resolve = |branch: &Option<RefName>| branch.as_ref().map_or(Ok(None), |branch| self.repo.resolve(branch));
+        let fork = |commit: Option<Digest>| self.repo.merge_base(commit?, tip);
+        let (base, onto) = match resolve(&head.branch)? {
+            Some(onto) => {
+                let staged_tip = head.branch.as_ref().and_then(|branch| staged.refs.get(branch)).copied();
+                let has_arrived = |_: &Digest| self.baseline.arrival != Arrival::KeptAside;
+                (staged_tip.filter(has_arrived).filter(|id| self.repo.has(*id)).or(fork(Some(onto))), Some(onto))
+            }
+            // It starts at commits that an earlier turn rewrote, so it goes on from what became of them.
+            None if self.baseline.arrival == Arrival::Rewritten && fork(staged.head.commit) == staged.head.commit => {
+                (staged.head.commit, resolve(&staged.head.branch)?.or(self.host.commit))
+            }
+            None => (fork(self.host.commit), fork(self.host.commit)),
+        };
+        Ok(Some(Ends { base, onto, tip, is_checked_out: false }))
     }
 
     fn may_switch_host(&self, refs: &RefPlanner) -> Result<bool> {
@@ -149,7 +170,9 @@ impl Integration<'_> {
         let start = self.starting_commit();
         // If an earlier restore left its merge to the user, its base holds until the host has finished that merge.
         let base = match self.baseline.unmerged_base {
-            Some(earlier_base) if !self.host_contains(start) => Some(earlier_base),
+            Some(earlier_base) if !self.host_contains(start) && !self.has_finished_squash().unwrap_or(false) => {
+                Some(earlier_base)
+            }
             _ => start,
         };
         match base {

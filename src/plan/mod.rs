@@ -31,6 +31,8 @@ mod safeguards;
 mod summary;
 mod swept;
 mod trees;
+mod unfinished;
+mod unmerged;
 mod waiting_commit;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -151,7 +153,10 @@ impl<'a> Planning<'a> {
             .map_err(|error| error.at(Step::DirectoryMerge))?;
         self.withhold_missing_lfs(contents, &mut draft.withheld);
 
-        let overrode = files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));
+        self.mark_unmerged_files(&files, &mut draft.repos, contents).map_err(|error| error.at(Step::GitIntegration))?;
+
+        let overrode = draft.repos.values().any(|plan| plan.overrides)
+            || files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));
         let rescue = self.find_rescue(&files, &draft.repos, &sides, contents);
         let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
         let summary = self.summarize(&files, &draft, &rescue, contents, signer)?;
@@ -236,7 +241,7 @@ impl Planned {
     /// The edits of the repositories whose refs or index change.
     pub(crate) fn edits(&self) -> Vec<RepoEdit> {
         let edits = self.repos.values().map(|plan| &plan.edit);
-        edits.filter(|edit| !edit.refs.is_empty() || !edit.index.is_empty()).cloned().collect()
+        edits.filter(|edit| !edit.refs.is_empty() || edit.changes_index()).cloned().collect()
     }
 
     /// Fails if a conflict is open.

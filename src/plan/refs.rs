@@ -19,6 +19,8 @@ pub(super) struct RefPlanner<'a, 'b> {
     staged: &'a RepoState,
     sandbox: &'a RepoState,
     host: &'a Head,
+    /// What the sandbox has checked out, with the tip that a rebase or squash made of its own.
+    arriving: Head,
     /// The sandbox's refs whose place is decided.
     decided: BTreeSet<RefName>,
     /// Whether the host is leaving its branch, which may then move like any other.
@@ -49,6 +51,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
             staged: &integration.baseline.state,
             sandbox: &integration.result.state,
             host: &integration.host,
+            arriving: integration.result.state.head.clone(),
             decided: BTreeSet::new(),
             is_switching: false,
             edits: BTreeMap::new(),
@@ -65,6 +68,30 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         self.mark_decided(host);
     }
 
+    pub(super) fn arriving_tip(&self) -> Option<Digest> {
+        self.arriving.commit
+    }
+
+    pub(super) fn replace_arriving_tip(&mut self, tip: Option<Digest>) {
+        self.arriving.commit = tip;
+    }
+
+    /// Points one of the run's own refs at `id`, with no row in the report.
+    pub(super) fn set_own(&mut self, name: &str, id: Digest) -> Result<()> {
+        let old = RefName::new(name.as_bytes()).map_or(Ok(None), |name| self.repo.resolve(&name))?;
+        self.add_edit(name, old.map(RefTarget::Commit), Some(RefTarget::Commit(id)));
+        Ok(())
+    }
+
+    /// Sets `ORIG_HEAD` to the host's commit, which must stay as it is.
+    pub(super) fn note_merge_start(&mut self) -> Result<()> {
+        let (host, commit) = (self.host, self.host.commit.map(RefTarget::Commit));
+        self.require_unchanged(HEAD, head_target(host));
+        self.require_unchanged(checked_out_ref(host), commit.clone());
+        self.add_edit("ORIG_HEAD", self.repo.orig_head()?.map(RefTarget::Commit), commit);
+        Ok(())
+    }
+
     pub(super) fn can_switch(&self) -> Result<bool> {
         let Head { branch: Some(branch), commit: Some(tip) } = &self.sandbox.head else { return Ok(true) };
         self.may_move(branch, *tip, self.staged.refs.get(branch).copied())
@@ -73,7 +100,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
     /// Checks out what the sandbox has checked out.
     pub(super) fn switch(&mut self) -> Result<()> {
         let host = self.host;
-        let sandbox = &self.sandbox.head;
+        let sandbox = &self.arriving.clone();
         if let Some(branch) = &host.branch {
             self.require_unchanged(branch.as_str(), host.commit.map(RefTarget::Commit));
         }
@@ -88,7 +115,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Lands what the sandbox ended on without touching the checkout. Gives `false` if it had to be kept aside.
     pub(super) fn land_without_checkout(&mut self) -> Result<bool> {
-        let head = &self.sandbox.head;
+        let head = &self.arriving.clone();
         let Some(tip) = head.commit else { return Ok(true) };
         if let Some(branch) = &head.branch {
             return self.land(branch, tip);

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::integrate::RepoPlan;
 use super::refs::checked_out_ref;
 use super::{Draft, are_commits_left_out, covers};
-use crate::git::Arrival;
 use crate::merge::{Origin, PathConflict, Plan, Policy, file};
 use crate::report::{
     Action, Conflict, FileChange, RefAction, RefChange, Skipped, Warning, WarningKind, WorkspacePath, count,
@@ -42,7 +40,7 @@ pub(super) fn summarize(saved: &Saved, files: &Plan, draft: &Draft) -> Summary {
     summary.refs = draft.repos.values().flat_map(|plan| plan.refs.clone()).collect();
     summary.refs.extend(draft.new_repos.iter().copied().map(describe_new_repo));
     summary.refs.extend(draft.new_repos.iter().copied().flat_map(describe_refs_set_aside));
-    summary.warnings.extend(draft.repos.iter().filter_map(|(folder, plan)| unfinished_merge_warning(folder, plan)));
+    summary.warnings.extend(draft.repos.values().filter_map(|plan| plan.warning.clone()));
 
     let left_out: Vec<_> = saved.left_out.iter().chain(&draft.withheld).map(|(path, reason)| (path, *reason)).collect();
     list_skipped(&left_out, &mut summary.skipped);
@@ -65,11 +63,15 @@ fn describe_change(plan: &Plan, change: &Change) -> FileChange {
 fn describe_conflicts<'a>(conflicts: impl Iterator<Item = &'a PathConflict>) -> Vec<Conflict> {
     let mut by_path = BTreeMap::new();
     for conflict in conflicts {
-        by_path.entry(&conflict.path).or_insert_with(|| Conflict {
+        let listed = by_path.entry(&conflict.path).or_insert_with(|| Conflict {
             path: WorkspacePath::of(&conflict.path),
             kind: conflict.kind,
             resolution: if conflict.policy == Policy::Hold { None } else { Some(conflict.policy) },
         });
+        // It is open if any of them is.
+        if conflict.policy == Policy::Hold {
+            listed.resolution = None;
+        }
     }
     by_path.into_values().collect()
 }
@@ -96,17 +98,6 @@ fn describe_refs_set_aside(result: &RepoResult) -> impl Iterator<Item = RefChang
         new: Some(id.to_string()),
         kept_as: name.in_new_repository().map(|name| name.to_string()),
     })
-}
-
-fn unfinished_merge_warning(folder: &RelPath, plan: &RepoPlan) -> Option<Warning> {
-    let kept = shell_words::quote(plan.unfinished.as_ref()?);
-    let git =
-        if folder.is_root() { "git".into() } else { format!("git -C {}", shell_words::quote(&folder.to_string())) };
-    let unrelated = if plan.arrival == Arrival::Squashed { " --allow-unrelated-histories" } else { "" };
-    let finish = format!("{git} merge -s ours --no-commit{unrelated} {kept} && {git} add -A && {git} commit");
-    let message =
-        format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}");
-    Some(Warning { kind: WarningKind::MergeUnfinished, message })
 }
 
 fn list_skipped(left_out: &[(&RelPath, SkipReason)], skipped: &mut Vec<Skipped>) {

@@ -29,6 +29,8 @@ pub(crate) struct HoldDetails<'a> {
     /// The files and commits in the result that this restore saved.
     pub(crate) saved: Option<(u64, u64)>,
     pub(crate) has_earlier_result: bool,
+    /// Whether the commits are to be rebased, which leaves no markers.
+    pub(crate) is_rebase: bool,
     /// The branch that the work is to land on, if not in the working files.
     pub(crate) branch: Option<&'a str>,
 }
@@ -109,6 +111,16 @@ impl HoldDetails<'_> {
             }
             Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => {
                 again("work must land, but you are in the middle of a merge or rebase", "You must finish or abort it.")
+            }
+            Reason::Conflict if self.is_rebase => {
+                let next = vec![
+                    SEE,
+                    ("merge it", "repair RUN --on-conflict markers --history merge"),
+                    ("prefer yours", "repair RUN --on-conflict host"),
+                    ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
+                ];
+                let advice = "`--history rebase` cannot stop halfway, as `--on-conflict markers` and `git` need. You choose a side, or a merge.";
+                return (self.collision(), advice, next);
             }
             Reason::Conflict => {
                 let next = vec![

@@ -55,6 +55,8 @@ fn store_objects(edits: &[RepoEdit], contents: &Contents, scratch: &Path) -> Res
             }
         }
         objects.extend(edit.index.iter().filter_map(|change| change.new?.content()));
+        objects
+            .extend(edit.unmerged.iter().flat_map(|edit| edit.new.entries()).filter_map(|(_, entry)| entry.content()));
         repo.persist(&objects, scratch)?;
     }
     Ok(())

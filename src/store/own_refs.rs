@@ -34,6 +34,11 @@ pub(crate) fn drop_result_in(repo: &Repo, run: &RunId) -> Result<()> {
     }
 }
 
+/// The draft of a merge that is left to a person. It holds no work of its own.
+pub(crate) fn draft_ref(run: &RunId) -> String {
+    format!("{}draft", kept_prefix(run))
+}
+
 fn pin_prefix(run: &RunId) -> String {
     format!("refs/copyback/pins/{run}/")
 }

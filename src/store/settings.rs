@@ -100,6 +100,9 @@ impl Settings {
             let message = "there are at most three attempts, so give at most two retry delays";
             return Err(Error::new(Reason::BadOption, message));
         }
+        if self.message.as_ref().is_some_and(|text| text.trim().is_empty() || text.contains('\0')) {
+            return Err(Error::new(Reason::BadOption, "--message needs some text, with no NUL byte; or leave it out"));
+        }
         self.path_choice()?;
         self.choices(&RunId::new("run")?).map(drop)
     }

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use super::batch::Batch;
 use super::layout::GitFolders;
 use crate::apply::prepare::Prepared;
+use crate::apply::{RepoEdit, StagesEdit};
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
-use crate::git::index::{Index, IndexEdit, IndexEntry, IndexError};
+use crate::git::index::{Index, IndexEdit, IndexEntry, IndexError, Stages};
 use crate::tree::{Change, Entry, RelPath, Stat, Time};
 
 /// The index as it was read under its lock.
@@ -18,9 +19,14 @@ pub(super) struct IndexFile {
 }
 
 impl IndexFile {
-    /// The ids in `changes` tell the format of the index's own.
-    pub(super) fn read(layout: &GitFolders, changes: &[Change]) -> Result<Self> {
-        let format = changes.iter().find_map(|change| change.new.or(change.old)?.format()).unwrap_or_default();
+    /// The ids in `edit` tell the format of the index's own.
+    pub(super) fn read(layout: &GitFolders, edit: &RepoEdit) -> Result<Self> {
+        let stages = edit.unmerged.iter().flat_map(|edit| edit.old.entries().chain(edit.new.entries()));
+        let changed = edit.index.iter().filter_map(|change| change.new.or(change.old));
+        let format = match changed.chain(stages.map(|(_, entry)| entry)).find_map(|entry| entry.format()) {
+            Some(format) => format,
+            None => open_repo(layout)?.object_format(),
+        };
         let Some((bytes, stat)) = layout.read(&layout.index())? else {
             return Ok(Self { index: Index::empty(format), written: Time::default() });
         };
@@ -36,6 +42,17 @@ impl IndexFile {
         self.index.get(path)
     }
 
+    pub(super) fn stages_of(&self, path: &RelPath) -> Stages {
+        self.index.stages_of(path)
+    }
+
+    /// A path that is not as `edit` expects it.
+    pub(super) fn first_difference<'e>(&self, edit: &'e RepoEdit) -> Option<&'e RelPath> {
+        let changed = edit.index.iter().find(|change| self.get(&change.path) != change.old);
+        let unmerged = edit.unmerged.iter().find(|edit| self.stages_of(&edit.path) != edit.old);
+        changed.map(|change| &change.path).or(unmerged.map(|edit| &edit.path))
+    }
+
     /// Entries whose working file matches get its stat, so that `git status` need not read the file.
     pub(super) fn stage(
         &self,
@@ -43,9 +60,10 @@ impl IndexFile {
         root: &Root,
         work_dir: &RelPath,
         changes: &[Change],
+        unmerged: &[StagesEdit],
         written: &[Prepared],
     ) -> Result<()> {
-        if changes.is_empty() {
+        if changes.is_empty() && unmerged.is_empty() {
             return Ok(());
         }
         let written: HashMap<_, _> =
@@ -53,8 +71,21 @@ impl IndexFile {
         let mut edits = root.disk().map_files(changes, |change| {
             let path = work_dir.join(&change.path);
             let stat = change.new.and_then(|entry| stat_if_holding(root, &path, entry, written.get(&path)));
-            Ok::<_, Error>(IndexEdit { path: change.path.clone(), entry: change.new, stat, is_left_out: false })
+            Ok::<_, Error>(IndexEdit {
+                path: change.path.clone(),
+                entry: change.new,
+                stat,
+                is_left_out: false,
+                conflict: None,
+            })
         })?;
+        edits.extend(unmerged.iter().map(|StagesEdit { path, new, .. }| IndexEdit {
+            path: path.clone(),
+            entry: new.merged,
+            stat: None,
+            is_left_out: false,
+            conflict: new.is_unmerged().then_some(*new),
+        }));
         mark_left_out(batch.layout, root, work_dir, &mut edits)?;
         // A newer index would vouch for these, so each is checked, as Git does when it writes one.
         let suspects = self.index.suspects(self.written);

@@ -92,7 +92,8 @@ impl<'a> GitFolders<'a> {
 
 /// The folder that a ref belongs to: some are private to a worktree.
 fn base_of<'p>(name: &[u8], git_dir: &'p Path, common_dir: &'p Path) -> &'p Path {
-    let private: [&[u8]; 4] = [super::HEAD, b"refs/bisect/", b"refs/worktree/", b"refs/rewritten/"];
+    let private: [&[u8]; 5] =
+        [super::HEAD, crate::apply::ORIG_HEAD, b"refs/bisect/", b"refs/worktree/", b"refs/rewritten/"];
     if private.iter().any(|prefix| name.starts_with(prefix)) { git_dir } else { common_dir }
 }
 

@@ -4,6 +4,7 @@ mod batch;
 mod index;
 mod layout;
 mod locks;
+mod merge_files;
 mod ref_files;
 mod reflog;
 mod reftable;
@@ -17,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::journal::{Journal, RepoRecord, is_ref_name};
 use super::prepare::Prepared;
-use super::{RefEdit, RepoEdit, host_changed};
+use super::{RefEdit, RepoEdit, StagesEdit, host_changed};
 use crate::disk::{Root, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Change, printable};
@@ -97,11 +98,11 @@ impl<'a> RepoUpdate<'a> {
         self.lock(&edit.refs)?;
         self.compare_refs()?;
         let index = self.read_index()?;
-        let differs = |change: &&Change| index.as_ref().is_some_and(|index| index.get(&change.path) != change.old);
-        match edit.index.iter().find(differs) {
-            Some(change) => Err(host_changed(format_args!("the staged {}", edit.work_dir.join(&change.path)))),
-            None => Ok(Locked { repo: self, index }),
+        if let Some(path) = index.as_ref().and_then(|index| index.first_difference(edit)) {
+            return Err(host_changed(format_args!("the staged {}", edit.work_dir.join(path))));
         }
+        merge_files::compare(&self.layout, &edit.merge_files)?;
+        Ok(Locked { repo: self, index })
     }
 
     pub(super) fn compare_refs(&self) -> Result<()> {
@@ -117,12 +118,12 @@ impl<'a> RepoUpdate<'a> {
     }
 
     fn read_index(&self) -> Result<Option<IndexFile>> {
-        (!self.record.edit.index.is_empty()).then(|| IndexFile::read(&self.layout, &self.record.edit.index)).transpose()
+        self.record.edit.changes_index().then(|| IndexFile::read(&self.layout, &self.record.edit)).transpose()
     }
 
     /// The files to lock in order to make `edits`.
     fn guarded(&self, edits: &[RefEdit]) -> Vec<PathBuf> {
-        let index = (!self.record.edit.index.is_empty()).then(|| self.layout.index());
+        let index = self.record.edit.changes_index().then(|| self.layout.index());
         index.into_iter().chain(self.store().guarded(edits)).collect()
     }
 
@@ -152,8 +153,12 @@ impl<'a> RepoUpdate<'a> {
         if let Some(index) = self.read_index()? {
             let ours = edit.index.iter().filter(|change| index.get(&change.path) == change.new);
             let ours: Vec<_> = ours.map(Change::reversed).collect();
-            index.stage(&mut batch, self.root, &edit.work_dir, &ours, &[])?;
+            let unmerged = edit.unmerged.iter().filter(|edit| index.stages_of(&edit.path) == edit.new);
+            let unmerged: Vec<_> =
+                unmerged.map(|edit| StagesEdit { old: edit.new, new: edit.old, ..edit.clone() }).collect();
+            index.stage(&mut batch, self.root, &edit.work_dir, &ours, &unmerged, &[])?;
         }
+        merge_files::stage_rollback(&mut batch, &edit.merge_files)?;
         batch.install(SyncRound::new(layout.disk))?;
         // Durable before the locks go, or Git could build on a state that a power cut takes back.
         SyncRound::new(layout.disk).paths(self.folders()).run().doing("sync", &layout.git_dir)
@@ -183,8 +188,9 @@ impl Locked<'_> {
         let mut batch = Batch::new(layout, token);
         self.repo.store().stage(&mut batch, record)?;
         if let Some(index) = self.index {
-            index.stage(&mut batch, root, &record.edit.work_dir, &record.edit.index, written)?;
+            index.stage(&mut batch, root, &record.edit.work_dir, &record.edit.index, &record.edit.unmerged, written)?;
         }
+        merge_files::stage(&mut batch, &record.edit.merge_files)?;
         batch.install(first)
     }
 }

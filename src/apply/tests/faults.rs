@@ -5,7 +5,8 @@ use std::path::Path;
 use super::fixture::*;
 use crate::apply::*;
 use crate::disk::sim::{Fault, Loss, Op, Quirk, Verb};
-use crate::tree::{Digest, TXN_FOLDER};
+use crate::git::index::Stages;
+use crate::tree::{Change, Digest, TXN_FOLDER};
 
 /// A kind of scene, and what an undisturbed apply does in it.
 struct Course {
@@ -147,6 +148,27 @@ fn a_disk_that_fills_up_anywhere_ends_wholly_before_or_wholly_after() {
 #[test]
 fn a_crash_anywhere_ends_wholly_before_or_wholly_after() {
     Course::of(Scene::sheltered).crash_everywhere();
+}
+
+#[test]
+fn a_crash_anywhere_leaves_a_whole_merge_under_way_or_none() {
+    fn merging() -> Scene {
+        let mut scene = Scene::sheltered();
+        scene.txn.changes.truncate(1);
+        scene.txn.repos.truncate(1);
+        let edit = &mut scene.txn.repos[0];
+        let commit = edit.refs[0].old.clone();
+        edit.refs = vec![ref_edit("ORIG_HEAD", None, commit.as_ref())];
+        let Change { path, old, new } = edit.index.remove(0);
+        let (old, new) =
+            (Stages { merged: old, ..Stages::default() }, Stages { merged: None, base: old, host: old, sandbox: new });
+        edit.unmerged = vec![StagesEdit { path, old, new }];
+        edit.index.clear();
+        let write = |file| MergeFileEdit { file, old: None, new: Some(b"text\n".into()) };
+        edit.merge_files = [MergeFile::Message, MergeFile::Head].map(write).into();
+        scene
+    }
+    Course::of(merging).crash_everywhere();
 }
 
 #[test]

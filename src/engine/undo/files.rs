@@ -1,6 +1,6 @@
 //! Taking back the files of a restore.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::apply::Transaction;
 use crate::disk::Root;
@@ -12,6 +12,12 @@ use crate::tree::{Change, Entry, Record, RelPath, Stamp};
 
 /// Reverses the changes of `done`: exactly if their paths are as it left them, and else by a merge.
 pub(super) fn plan(root: &Root, mut base: Baseline, done: &Transaction, contents: &Contents) -> Result<Plan> {
+    let mut aborted = BTreeSet::new();
+    for edit in &done.repos {
+        if let Some(repo) = contents.repos.get(&edit.work_dir) {
+            aborted.extend(super::git_merge::aborted_paths(edit, repo, root)?);
+        }
+    }
     // The base of this merge is the workspace as the restore left it.
     for change in &done.changes {
         let record = change.new.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
@@ -19,6 +25,10 @@ pub(super) fn plan(root: &Root, mut base: Baseline, done: &Transaction, contents
     }
     let host = WorkingFiles::new(root, &base.tree, &base.details.rules, contents);
     let mut changes = done.changes.iter().map(|change| reverse(change, &host)).collect::<Result<Vec<_>>>()?;
+    // An abort is no edit, and what it erased must come back.
+    for change in changes.iter_mut().filter(|change| aborted.contains(&change.path)) {
+        change.old = host.host(&change.path)?;
+    }
     let mut plan = if fit_exactly(&changes, &host)? {
         changes.retain(|change| change.old != change.new);
         Plan { changes, ..Plan::default() }

@@ -1,6 +1,7 @@
 //! `undo`: reversing the last restore. It is a merge like any other, so later edits stay.
 
 mod files;
+mod git_merge;
 mod repos;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! Taking back the refs and index entries of a restore, as far as they are still as it left them.
 
-use crate::apply::{RefEdit, RefTarget, RepoEdit};
+use super::git_merge;
+use crate::apply::{ORIG_HEAD, RefEdit, RefTarget, RepoEdit};
 use crate::error::{Error, Reason, Result};
 use crate::git::{Head, RefName, Repo};
 use crate::report::{RefAction, RefChange, Warning, WarningKind};
@@ -12,12 +13,12 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
     let head = repo.head()?;
     // HEAD, the branches that it named and the index go back together or not at all.
     let checkout = checkout_refs(done);
-    let mut is_checkout_still = !repo.is_busy();
+    let mut is_checkout_still = !repo.is_busy() || git_merge::is_under_way(done, repo);
     for edit in done.refs.iter().filter(|edit| checkout.contains(&&edit.name)) {
         is_checkout_still &= is_as_left(repo, &head, edit, done)?;
     }
     let mut refs = Vec::new();
-    for edit in &done.refs {
+    for edit in done.refs.iter().filter(|edit| edit.name != ORIG_HEAD) {
         let goes_back = if checkout.contains(&&edit.name) {
             is_checkout_still
         } else {
@@ -31,7 +32,7 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
             tell_of(summary, &done.work_dir, edit, goes_back);
         }
     }
-    Ok(RepoEdit {
+    let mut undo = RepoEdit {
         work_dir: done.work_dir.clone(),
         git_dir: repo.git_dir().into(),
         common_dir: repo.common_dir().into(),
@@ -39,7 +40,12 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
         new_reflogs: repo.new_reflogs(),
         refs,
         index: if is_checkout_still { reverse_index(repo, &done.index)? } else { Vec::new() },
-    })
+        ..RepoEdit::default()
+    };
+    if is_checkout_still {
+        git_merge::reverse(done, repo, &mut undo)?;
+    }
+    Ok(undo)
 }
 
 pub(super) fn leaves_checkout(done: &RepoEdit) -> bool {

@@ -58,6 +58,26 @@ pub(crate) struct IndexEntry<'a> {
     pub(crate) state: State,
 }
 
+/// All that the index holds at one path: a merged entry, or the sides of a conflict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stages {
+    pub(crate) merged: Option<Entry>,
+    pub(crate) base: Option<Entry>,
+    pub(crate) host: Option<Entry>,
+    pub(crate) sandbox: Option<Entry>,
+}
+
+impl Stages {
+    /// Each entry, with Git's number of its stage.
+    pub(crate) fn entries(self) -> impl Iterator<Item = (u16, Entry)> {
+        (0..).zip([self.merged, self.base, self.host, self.sandbox]).filter_map(|(stage, entry)| Some((stage, entry?)))
+    }
+
+    pub(crate) fn is_unmerged(&self) -> bool {
+        self.entries().any(|(stage, _)| stage != 0)
+    }
+}
+
 /// A path's new place in the index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct IndexEdit {
@@ -68,6 +88,8 @@ pub(crate) struct IndexEdit {
     pub(crate) stat: Option<Stat>,
     /// Whether a sparse checkout is why there is no working file.
     pub(crate) is_left_out: bool,
+    /// The sides of a conflict, which take the place of `entry`.
+    pub(crate) conflict: Option<Stages>,
 }
 
 /// One stage of one path.
@@ -120,6 +142,12 @@ impl Index {
 
     pub(crate) fn find(&self, path: &RelPath) -> Option<IndexEntry<'_>> {
         self.describe(&self.slots[self.stages(path.as_bytes())])
+    }
+
+    pub(crate) fn stages_of(&self, path: &RelPath) -> Stages {
+        let records = || self.slots[self.stages(path.as_bytes())].iter().map(|slot| self.fixed(slot));
+        let at = |stage| records().find(|fixed| fixed.stage() == stage)?.entry();
+        Stages { merged: at(0), base: at(1), host: at(2), sandbox: at(3) }
     }
 
     /// What `path` holds, if Git last saw its working file with this `stat`.

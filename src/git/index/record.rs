@@ -135,6 +135,12 @@ impl Fixed {
         self
     }
 
+    /// This record of stage 0, moved to `stage`.
+    pub(super) fn at_stage(mut self, stage: u16) -> Self {
+        self.put(self.flags_at, (self.flags() | (stage << 12)).to_be_bytes());
+        self
+    }
+
     pub(super) fn is_extended(&self) -> bool {
         self.flags() & HAS_EXTENDED_FLAGS != 0
     }

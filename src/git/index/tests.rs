@@ -95,7 +95,13 @@ impl Repo {
     fn edit(&self, name: &str, text: &str) -> IndexEdit {
         self.write(name, text);
         let entry = Entry::File(self.id(&format!("hash-object -w {name}")), Mode::Plain);
-        IndexEdit { path: path(name), entry: Some(entry), stat: Some(self.stat(name)), is_left_out: false }
+        IndexEdit {
+            path: path(name),
+            entry: Some(entry),
+            stat: Some(self.stat(name)),
+            is_left_out: false,
+            conflict: None,
+        }
     }
 
     fn make_conflict(&self) {
@@ -117,7 +123,7 @@ fn file(text: &str) -> Entry {
 }
 
 fn removal(name: &str) -> IndexEdit {
-    IndexEdit { path: path(name), entry: None, stat: None, is_left_out: false }
+    IndexEdit { path: path(name), entry: None, stat: None, is_left_out: false, conflict: None }
 }
 
 fn as_ls_files(index: &Index) -> String {
@@ -295,7 +301,13 @@ fn a_mutated_index_is_refused_or_splices_to_a_readable_one() {
                 _ => bytes[at] = rng.u8(..),
             }
             let Ok(index) = Index::parse(bytes, Sha1) else { continue };
-            let edit = IndexEdit { path: path("a/b/new"), entry: Some(file("new")), stat: None, is_left_out: false };
+            let edit = IndexEdit {
+                path: path("a/b/new"),
+                entry: Some(file("new")),
+                stat: None,
+                is_left_out: false,
+                conflict: None,
+            };
             let spliced = Index::parse(index.splice(&[edit], &Default::default()), Sha1).unwrap();
             assert_eq!(spliced.get(&path("a/b/new")), Some(file("new")));
             assert_eq!(spliced.tree(&path("a/b")), None);

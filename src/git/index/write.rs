@@ -37,7 +37,11 @@ impl Index {
             let stages = self.stages(path);
             self.copy(&self.slots[done..stages.start], distrusted, &mut out);
             done = stages.end;
-            if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
+            if let Some(conflict) = edit.conflict {
+                for (stage, entry) in conflict.entries() {
+                    out.record(&Fixed::new(path, entry, State::Unmerged, None, self.format).at_stage(stage), path);
+                }
+            } else if let Some(entry) = edit.entry.filter(|&entry| entry != Entry::Dir) {
                 let old = self.describe(&self.slots[stages]).map(|old| old.state);
                 let is_skipped = edit.is_left_out || old == Some(State::SkipWorktree);
                 let state = if is_skipped { State::SkipWorktree } else { State::Normal };

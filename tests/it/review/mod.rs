@@ -1,6 +1,7 @@
 //! Where work starts and lands, and what a person can do with it before it does.
 
 mod defaults;
+mod history;
 mod looking;
 mod partial;
 mod source;
