@@ -152,3 +152,31 @@ fn a_restore_agrees_with_git_merge_tree() {
     eprintln!("clean and conflicting: {verdicts:?}");
     assert!(verdicts.iter().all(|count| *count >= 4));
 }
+
+#[test]
+fn a_branch_gets_the_tree_of_the_same_work_restored_and_committed() {
+    for (mut rng, w) in worlds(10) {
+        let (twin, twin_box) = (w.path("twin"), w.path("twin box"));
+        w.on_host(r#"cp -a . ../twin; cd ../twin; git status -s; copyback stage --id twin --sandbox "$TOP/twin box""#);
+        // A sandbox that is staged for the branch is on that branch, so steps that name others would differ.
+        let is_staged_for_branch = rng.bool();
+        w.stage(if is_staged_for_branch { &["--branch", "landed"] } else { &[] });
+        let checkout = || (contents(&w.host), w.on_host("git rev-parse HEAD side; git ls-files -s"));
+        let before = checkout();
+        for _turn in 0..2 {
+            let work = script((0..8).map(|_| match rng.u8(..3) {
+                0 if is_staged_for_branch => "commit".into(),
+                0 => git_step(&mut rng),
+                _ => file_step(&mut rng),
+            }));
+            w.in_sandbox(&work);
+            w.sh(&twin_box, &work);
+            w.restore(0, &["--branch", "landed"]);
+            let committed = "copyback restore twin >&2; cp .git/index ../index; export GIT_INDEX_FILE=../index
+                git add -A; git ls-tree -r $(git write-tree)";
+            let landed = "git fsck --no-dangling >&2; git ls-tree -r $(git rev-parse -q --verify landed || echo main)";
+            assert_eq!(w.on_host(landed), w.sh(&twin, committed));
+        }
+        assert_eq!(checkout(), before);
+    }
+}

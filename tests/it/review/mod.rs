@@ -1,5 +1,6 @@
 //! Where work starts and lands, and what a person can do with it before it does.
 
+mod branch;
 mod defaults;
 mod history;
 mod looking;
