@@ -5,7 +5,7 @@ use std::path::Path;
 use super::repos::enclosing_repository;
 use super::secrets::has_had_result;
 use crate::error::{Error, Reason, Result};
-use crate::git::{Head, Repo};
+use crate::git::{Head, RefName, Repo};
 use crate::store::{History, RunRecord};
 use crate::tree::{Digest, printable};
 
@@ -40,6 +40,12 @@ pub(crate) fn head_to_stage(record: &RunRecord) -> Result<Option<Head>> {
     let tip = repo.resolve(&branch)?.filter(|tip| record.scope.base.is_none() || goes_on(tip));
     let commit = tip.or(base).ok_or_else(|| missing(record, followed))?;
     Ok(Some(Head { branch: Some(branch), commit: Some(commit) }))
+}
+
+/// The branch of `head`, unless the host's branch of that name is at the same commit.
+pub(super) fn borrowed_name(record: &RunRecord, head: &Head) -> Result<Option<RefName>> {
+    let (Some(branch), Some(repo)) = (&head.branch, Repo::open(&record.workspace)?) else { return Ok(None) };
+    Ok((repo.resolve(branch)? != head.commit).then(|| branch.clone()))
 }
 
 /// The sandbox is on the host's branch if `commit` is part of that. Else it is detached, and so claims no branch.

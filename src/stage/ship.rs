@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tracing::debug_span;
 
-use super::base::head_to_stage;
+use super::base::{borrowed_name, head_to_stage};
 use super::committed::CommitScan;
 use super::difference::Difference;
 use super::history::Histories;
@@ -24,7 +24,7 @@ use crate::report::{Phase, Warning};
 use crate::restore::Exporter;
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
-use crate::store::{Baseline, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch};
+use crate::store::{Baseline, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
 use crate::tree::{Entry, Omission, RelPath, Time};
 
 /// What a sandbox holds besides its baseline.
@@ -119,9 +119,11 @@ impl<'a> Shipment<'a> {
     fn scan(&self, new: &mut Baseline) -> Result<(Walk, HostRepos<'a>, StagedFiles<'a>)> {
         let _span = debug_span!("scan").entered();
         let (mut repos, mut rules) = self.begin_scan(self.record.scope.history);
+        new.details.turns = Turns::default();
         let (walk, committed) = match head_to_stage(self.record)? {
             None => (self.walk_working_files(&mut repos, &mut rules)?, None),
             Some(head) => {
+                new.details.turns.borrowed_name = borrowed_name(self.record, &head)?;
                 let working = self.walk_for_includes(&mut repos)?;
                 let scan = CommitScan::new(self.record, &self.job.control, &mut repos, &mut rules);
                 let (walk, committed) = scan.run(head, working)?;
@@ -131,7 +133,6 @@ impl<'a> Shipment<'a> {
         new.details.private.extend(repos.private.iter().cloned());
         new.details.rules = rules.into_texts();
         new.details.newer_rules = BTreeMap::new();
-        new.details.turns = Default::default();
         Ok((walk, repos, StagedFiles::new(self.root, committed)))
     }
 

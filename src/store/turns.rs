@@ -14,6 +14,8 @@ pub(crate) struct Turns {
     pub(crate) filled: Option<Earlier>,
     /// The sandbox as the working files know it, while branches have work that they lack.
     pub(crate) in_working_files: Option<Earlier>,
+    /// The branch that the sandbox was put on, if the host's branch of that name was not at the staged commit.
+    pub(crate) borrowed_name: Option<RefName>,
     /// Oldest first.
     pub(crate) on_branches: Vec<OnBranch>,
 }

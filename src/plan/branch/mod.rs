@@ -20,6 +20,7 @@ use crate::apply::RepoEdit;
 use crate::error::{Error, Reason, Result, Step};
 use crate::git::{Arrival, Head, RefName, Repo, RepoBaseline};
 use crate::merge::{Choices, ConflictKind, Origin, PathConflict, Plan, Policy, file};
+use crate::report::HistoryKind;
 use crate::store::{Earlier, OnBranch, RepoResult};
 use crate::tree::{Digest, RelPath, SkipReason};
 use staged_files::StagedFiles;
@@ -38,6 +39,8 @@ struct Destination<'a> {
     name: RefName,
     tip: Option<Digest>,
     filled: Earlier,
+    /// Whether the sandbox was filled with the branch's tip of that time.
+    was_staged: bool,
     /// The run's earlier landings that the branch has had, oldest first.
     landings: Vec<&'a OnBranch>,
 }
@@ -129,7 +132,23 @@ impl<'a> Planning<'a> {
             repo.has(landing.work) && tip.is_some_and(is_there)
         };
         let landings = self.baseline.details.turns.on_branches.iter().filter(has_had).collect();
-        Ok(Destination { name, tip, filled: self.baseline.as_filled(), landings })
+        let filled = self.baseline.as_filled();
+        let was_staged = filled.state.refs.get(&name).copied() == filled.state.head.commit
+            && self.baseline.details.turns.borrowed_name.as_ref() != Some(&name);
+        Ok(Destination { name, tip, filled, was_staged, landings })
+    }
+
+    /// The commit that a new branch grows from, which is the one that the work builds on.
+    ///
+    /// If `undo` has removed the branch that the sandbox was filled from, that commit holds the undone work.
+    fn root_of_new_branch(&self, repo: &Repo, destination: &Destination) -> Result<Option<Digest>> {
+        let kinds = self.record.history.iter().rev().map(|row| row.kind);
+        let mut since_filling = kinds.take_while(|kind| !matches!(kind, HistoryKind::Refreshed | HistoryKind::Reset));
+        let is_undone = destination.was_staged && since_filling.any(|kind| kind == HistoryKind::Undone);
+        match &self.record.scope.followed {
+            Some(source) if is_undone => Ok(repo.commit_named(source)?.or(destination.start())),
+            _ => Ok(destination.start()),
+        }
     }
 
     /// A branch of the workspace's repository can take neither the files nor the commits of one inside it.
@@ -165,9 +184,13 @@ impl Integration<'_> {
         };
         let mut files = Plan::default();
         if let Some(tip) = work.tip.filter(|_| work.tip != destination.start()) {
-            let before = repo.tree_of(destination.tip.or(destination.start()))?;
-            let after = self.join_work(destination, tip, &mut refs, &mut plan)?;
-            files.changes = repo.diff(before, after, self.limits())?;
+            let onto = match destination.tip {
+                None => self.planning.root_of_new_branch(repo, destination)?,
+                on_branch => on_branch,
+            };
+            let ends = Ends { base: self.base_on(destination, tip), onto, tip, is_checked_out: false };
+            let after = self.join_work(destination, &ends, &mut refs, &mut plan)?;
+            files.changes = repo.diff(repo.tree_of(onto)?, after, self.limits())?;
             self.note_merged_files(tip, &mut files)?;
             plan.wants_signature = plan.head != destination.tip && repo.wants_signatures();
         }
@@ -176,25 +199,23 @@ impl Integration<'_> {
         Ok((plan, files))
     }
 
-    /// Moves the branch so that it has the work at `tip`. Gives the tree that it then has, or would but for conflicts.
+    /// Moves the branch so that it has the work. Gives the tree that it then has, or would but for conflicts.
     fn join_work(
         &self,
         destination: &Destination,
-        tip: Digest,
+        ends: &Ends,
         refs: &mut RefPlanner,
         plan: &mut RepoPlan,
     ) -> Result<Option<Digest>> {
         let repo = self.repo;
-        // A new branch grows from the commit that the work builds on.
-        let onto = destination.tip.or(destination.start());
-        let ends = Ends { base: self.base_on(destination, tip), onto, tip, is_checked_out: false };
+        let Ends { onto, tip, .. } = *ends;
         let no_inner = InnerPlans::new();
         let is_unrelated = onto.is_some_and(|onto| onto != tip && repo.merge_base(onto, tip).is_none());
         let joined =
-            if is_unrelated { self.join_by(Method::Squash, &ends, &no_inner)? } else { self.join(&ends, &no_inner)? };
+            if is_unrelated { self.join_by(Method::Squash, ends, &no_inner)? } else { self.join(ends, &no_inner)? };
         plan.conflicts.extend(joined.conflicts.iter().cloned());
         if joined.is_unfinished() {
-            return Ok(Some(self.merge_commits(&ends, &no_inner)?.tree));
+            return Ok(Some(self.merge_commits(ends, &no_inner)?.tree));
         }
         if let Some(new) = joined.tip.filter(|new| Some(*new) != destination.tip) {
             refs.move_ref(destination.name.as_str(), destination.tip, new, joined.action());
@@ -209,10 +230,8 @@ impl Integration<'_> {
         let start = destination.start().filter(|start| repo.has(*start));
         let Some(common) = destination.tip.and_then(|on_branch| repo.merge_base(on_branch, tip)) else { return start };
         let Some(start) = start.filter(|start| !repo.contains(common, *start)) else { return Some(common) };
-        // An explicit base puts the sandbox's branch at a commit that the host's may never have had.
-        let staged_tip = destination.filled.state.refs.get(&destination.name);
         let has_had_start = !destination.landings.is_empty()
-            || (staged_tip == Some(&start) && self.planning.record.scope.base.is_none())
+            || destination.was_staged
             || destination.tip.is_some_and(|on_branch| repo.contains(on_branch, start));
         // A sandbox that went over to another branch has not given up the commits that it left behind.
         let has_left = self.sandbox_head().branch != self.baseline.state.head.branch && !repo.contains(tip, start);

@@ -82,6 +82,7 @@ mod v2 {
         struct Turns for store::Turns {
             filled: Option<Earlier>,
             in_working_files: Option<Earlier>,
+            borrowed_name: Option<String>,
             on_branches: Vec<OnBranch>,
         }
         struct Earlier for store::Earlier {

@@ -186,6 +186,25 @@ fn a_base_that_the_branch_never_had_is_merged_in_and_one_that_it_dropped_stays_o
 }
 
 #[test]
+fn undone_work_does_not_come_back_with_the_branch_and_an_amend_rescues_nothing() {
+    locally(|w| {
+        w.stage_repo(ON_X);
+        w.in_sandbox("fill regretted");
+        w.restore(0, &[]);
+        w.json(0, &["refresh", RUN]);
+        w.json(0, &["undo", RUN]);
+        w.in_sandbox("fill kept; commit kept; fill draft");
+        w.restore(0, &[]);
+        assert_eq!(w.changed_on("x"), "draft kept");
+
+        w.in_sandbox("git commit -q --amend -m reworded; edit draft 1 more");
+        assert_eq!(warnings(&w.restore(0, &["--branch", "y"])), [""; 0]);
+        w.in_sandbox("git commit -q --amend -m again; edit draft 2 more");
+        assert_eq!(warnings(&w.restore(0, &["--branch", "y"])), [""; 0]);
+    });
+}
+
+#[test]
 fn what_is_left_out_is_in_no_commit_and_keeps_the_sandbox() {
     both_ways(|w| {
         w.on_host("fill a; echo dist >.gitignore; echo '*.enc filter=rot' >.gitattributes; repo");
@@ -235,7 +254,7 @@ fn a_kill_during_the_apply_leaves_a_bare_repository_whole() {
         w.in_sandbox("fill new; commit; for n in $(seq 40); do git tag v$n; done");
         let journal = w.host.join("copyback-txn/journal");
         let mut child = w.copyback(&["restore", RUN]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        while !w.host.join("refs/heads/x.lock").exists() && child.try_wait().unwrap().is_none() {
+        while !w.host.join("refs/heads/x").exists() && child.try_wait().unwrap().is_none() {
             std::thread::yield_now();
         }
         child.kill().unwrap();
