@@ -100,6 +100,14 @@ impl HoldDetails<'_> {
                 let next = vec![("once it is free", "repair RUN"), ("use another", "repair RUN --branch NAME")];
                 return (what, "You must switch away from it, or name another branch.", next);
             }
+            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::Uncommitted) => {
+                let next = vec![
+                    SEE,
+                    ("take your lines too", "repair RUN --on-conflict sandbox"),
+                    ("drop that change", "repair RUN --on-conflict host"),
+                ];
+                return (self.collision(), "You choose whether it lands with the lines of yours that it needs.", next);
+            }
             Reason::Conflict if self.branch.is_some() => {
                 let next = vec![
                     SEE,

@@ -35,7 +35,7 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
     if kind == RestoreKind::Restore && record.invocation.is_none() && record.state().is_finished() {
         record.collected = None;
     }
-    super::destination::check(&record, &request)?;
+    super::destination::check(&job.dir, &record, &request)?;
     hooks::check_supplied(&record, &request)?;
     let job = with_event_log(job, &record, &request)?;
     let fence = if request.assume_stopped { Ok(()) } else { fence::check(&job, &record) };

@@ -51,7 +51,7 @@ pub(super) fn dry_run(job: &Job, kind: RestoreKind, request: &Request) -> Result
     let mut record = as_it_stands(&job.dir, job.record()?);
     let _permit = request.permit(job, &record, kind)?;
     let replay = request.apply_to(&mut record, kind)?;
-    super::destination::check(&record, request)?;
+    super::destination::check(&job.dir, &record, request)?;
     if !request.assume_stopped && record.is_fenced_off() && fence::look_for_receipt(job, &record)?.is_none() {
         return Err(no_receipt(&record));
     }

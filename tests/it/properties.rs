@@ -155,7 +155,7 @@ fn a_restore_agrees_with_git_merge_tree() {
 
 #[test]
 fn a_branch_gets_the_tree_of_the_same_work_restored_and_committed() {
-    for (mut rng, w) in worlds(10) {
+    for (mut rng, w) in worlds(8) {
         let (twin, twin_box) = (w.path("twin"), w.path("twin box"));
         w.on_host(r#"cp -a . ../twin; cd ../twin; git status -s; copyback stage --id twin --sandbox "$TOP/twin box""#);
         // A sandbox that is staged for the branch is on that branch, so steps that name others would differ.

@@ -15,8 +15,10 @@ mod render;
 mod slide;
 #[cfg(test)]
 pub(super) mod tests;
+mod touching;
 
 use imara_diff::{Interner, Token};
+pub(crate) use touching::merge_touching;
 
 /// What to do with a hunk that both sides changed differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -125,7 +125,13 @@ impl<'a, 'b> HostWork<'a, 'b> {
         let texts = (integration.text_of(inherited)?, integration.text_of(committed)?, integration.text_of(sandbox)?);
         let (Some(inherited), Some(committed), Some(sandbox)) = texts else { return Ok(None) };
         let overlap = if policy == Policy::Host { Overlap::Host } else { Overlap::Sandbox };
-        let merged = text::merge(&inherited, &committed, &sandbox, overlap);
+        let mut merged = text::merge(&inherited, &committed, &sandbox, overlap);
+        // The sandbox saw the host's lines, so an edit next to them is no rival of theirs.
+        if merged.overlaps > 0
+            && let Some(bytes) = text::merge_touching(&inherited, &committed, &sandbox)
+        {
+            merged = text::Merged { bytes, overlaps: 0 };
+        }
         let mode = if mode == inherited_mode { committed_mode } else { mode };
         Ok(Some((Some(Entry::File(integration.repo.write_blob(&merged.bytes)?, mode)), merged.overlaps == 0)))
     }

@@ -217,7 +217,8 @@ impl Integration<'_> {
         if joined.is_unfinished() {
             return Ok(Some(self.merge_commits(ends, &no_inner)?.tree));
         }
-        if let Some(new) = joined.tip.filter(|new| Some(*new) != destination.tip) {
+        let is_held = plan.conflicts.iter().any(|conflict| conflict.policy == Policy::Hold);
+        if let Some(new) = joined.tip.filter(|new| Some(*new) != destination.tip && !is_held) {
             refs.move_ref(destination.name.as_str(), destination.tip, new, joined.action());
         }
         plan.head = joined.tip;

@@ -51,18 +51,18 @@ fn a_plain_run_moves_one_ref_and_leaves_nothing_behind() {
 fn the_hosts_uncommitted_work_is_in_no_commit_that_lands() {
     both_ways(|w| {
         w.on_host("fill a b gone moved staged; repo; edit a 2 WIP; edit moved 2 WIP; rm gone; echo WIP >notes");
-        w.on_host("edit staged 2 WIP; git add staged");
+        w.on_host("echo WIP >>staged; git add staged");
         w.stage(&[]);
-        w.in_sandbox("commit only-theirs; edit a 12 own; mv moved there; commit own; edit b 1 later");
+        w.in_sandbox("commit only-theirs; edit a 3 own; echo own >>staged; mv moved there; commit own; edit b 1 later");
         let report = w.restore(0, ON_X);
         assert_eq!(warnings(&report), [""; 0]);
-        assert_eq!(w.changed_on("x"), "a b moved there");
+        assert_eq!(w.changed_on("x"), "a b moved staged there");
         assert_eq!(w.subjects_on("x"), "own,Add the work of run r1");
         w.on_host("git log -p x >../log; grep -q '^+own' ../log; ! grep WIP ../log");
 
         w.in_sandbox("edit a 2 WIP-and-more");
         assert_eq!(w.restore(14, ON_X)["conflicts"][0]["kind"], "uncommitted");
-        w.follow_notice("prefer the sandbox's");
+        w.follow_notice("take your lines too");
         w.on_host("git show x:a | grep -q WIP-and-more");
     });
 }
@@ -110,6 +110,19 @@ fn a_branch_that_is_checked_out_is_never_moved() {
         w.on_host("clean; test -f new; git checkout -q main");
         w.json(0, &["undo", RUN]);
         assert_eq!(w.changed_on("x"), "");
+    });
+}
+
+#[test]
+fn a_run_that_was_staged_without_git_has_no_branch_to_land_on() {
+    locally(|w| {
+        w.stage(&[]);
+        w.in_sandbox("fill new");
+        for setup in ["true", "fill a; repo"] {
+            w.on_host(setup);
+            w.restore(2, ON_X);
+            assert_eq!(w.status()["state"], "staged");
+        }
     });
 }
 
@@ -262,7 +275,8 @@ fn a_kill_during_the_apply_leaves_a_bare_repository_whole() {
         journal.exists().then_some(w)
     };
     let w = (0..50).find_map(attempt).expect("no kill came in time");
-    assert_ne!(w.status()["state"], "restored");
+    w.cli(&["recover"]);
+    assert_eq!(w.status()["state"], "held");
     assert_eq!(
         w.on_host("git for-each-ref refs/heads/x refs/copyback/runs/r1/tags; find . -name '*.lock' -o -name '*-txn'"),
         ""
