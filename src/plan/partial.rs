@@ -27,6 +27,7 @@ impl Planning<'_> {
                 withheld.insert(from, SkipReason::Requested);
             }
         }
+        leave_out_emptied_folders(changes, &mut withheld);
         Ok(withheld)
     }
 
@@ -136,6 +137,20 @@ fn leave_out(choice: &PathChoice, path: &RelPath, withheld: &mut Withheld) {
     if choice.leaves_out(path) && !covers(withheld, path) {
         let skipped = choice.skip.iter().find(|skipped| path.starts_with(skipped));
         withheld.insert(skipped.unwrap_or(path).clone(), SkipReason::Requested);
+    }
+}
+
+/// Withholds each new folder whose content is all left out, in place of that content.
+fn leave_out_emptied_folders(changes: &[Change], withheld: &mut Withheld) {
+    let around_withheld: BTreeSet<_> = withheld.keys().flat_map(RelPath::ancestors).collect();
+    let landing = changes.iter().map(|change| &change.path);
+    let landing = landing.filter(|path| !around_withheld.contains(*path) && !covers(withheld, path));
+    let needed: BTreeSet<_> = landing.flat_map(RelPath::ancestors).collect();
+    for Change { path, .. } in changes.iter().filter(|change| change.old.is_none()) {
+        if around_withheld.contains(path) && !needed.contains(path) && !covers(withheld, path) {
+            withheld.retain(|inside, _| !inside.starts_with(path));
+            withheld.insert(path.clone(), SkipReason::Requested);
+        }
     }
 }
 

@@ -128,3 +128,12 @@ fn redirected_output_arrives_byte_for_byte_and_ctrl_c_still_brings_the_work_back
         assert!(world.has("a", "BOX"));
     });
 }
+
+#[test]
+fn a_diff_is_paged_and_a_pager_that_quits_is_no_error() {
+    let world = World::new(Way::Local);
+    let rest = r#"sh -c 'seq 99999 >long'; PAGER="sed 's/^/paged:/; 2q'" copyback diff r1"#;
+    let terminal = Terminal::run(&world, &["--review"], rest);
+    terminal.expect("paged:new file mode");
+    terminal.expect("ended with 0.");
+}

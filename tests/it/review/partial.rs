@@ -66,11 +66,11 @@ fn a_new_repository_follows_once_none_of_it_is_left_out() {
 #[test]
 fn half_a_rename_or_of_a_removed_folder_loses_nothing() {
     let world = World::new(Way::Local);
-    park(&world, "mv a a2; mv b b2; rm -r dir; echo file >dir");
-    world.on_host("copyback accept r1 --skip a2 --skip b --skip dir/c");
+    park(&world, "mv a a2; mv b b2; rm -r dir; echo file >dir; fill new/deep/x");
+    world.on_host("copyback accept r1 --skip a2 --skip b --skip dir/c --skip new/deep/x; test ! -e new");
     assert_eq!(world.on_host("ls a* b* dir/* | xargs"), "a b b2 dir/c");
     world.on_host("copyback restore r1; test -f dir");
-    assert_eq!(world.on_host("ls | xargs"), "a2 b2 dir");
+    assert_eq!(world.on_host("ls | xargs"), "a2 b2 dir new");
 }
 
 #[test]
