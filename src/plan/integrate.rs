@@ -45,6 +45,8 @@ pub(crate) struct RepoPlan {
     pub(super) head: Option<Digest>,
     /// Where the sandbox's tip is kept, if it is left for a person to merge.
     pub(super) unfinished: Option<String>,
+    /// The cleanly merged paths of a merge that is left to Git, at which either side has uncommitted content.
+    pub(super) staged_from_files: Vec<RelPath>,
     /// Says how to finish that merge.
     pub(super) warning: Option<Warning>,
     /// Whether content that no commit on the host holds is dropped, or would be by an abort of what is left to Git.

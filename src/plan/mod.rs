@@ -152,8 +152,8 @@ impl<'a> Planning<'a> {
         admit::withhold_git_settings(&mut files.changes, &sides, &mut draft.withheld)
             .map_err(|error| error.at(Step::DirectoryMerge))?;
         self.withhold_missing_lfs(contents, &mut draft.withheld);
-
-        self.mark_unmerged_files(&files, &mut draft.repos, contents).map_err(|error| error.at(Step::GitIntegration))?;
+        self.show_files_to_git(&files, &mut draft.repos, &sides, contents)
+            .map_err(|error| error.at(Step::GitIntegration))?;
 
         let overrode = draft.repos.values().any(|plan| plan.overrides)
             || files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));

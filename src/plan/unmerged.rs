@@ -11,7 +11,7 @@ use super::{Contents, Planning, innermost};
 use crate::apply::{MergeFile, MergeFileEdit, StagesEdit};
 use crate::error::Result;
 use crate::git::index::{Stages, State};
-use crate::merge::{ConflictKind, PathConflict, Plan, Policy, Versions, file};
+use crate::merge::{ConflictKind, PathConflict, Plan, Policy, Sides, Versions, file};
 use crate::report::count;
 use crate::scan::{RuleTexts, Rules, Standing};
 use crate::tree::{Change, Entry, RelPath};
@@ -45,7 +45,11 @@ impl Integration<'_> {
         let merged_paths: BTreeSet<_> =
             files.map(|change| change.path).chain(merged.versions.keys().cloned()).collect();
         for path in &merged_paths {
-            plan.overrides |= self.has_uncommitted_content(path)?;
+            let is_uncommitted = self.has_uncommitted_content(path)?;
+            plan.overrides |= is_uncommitted;
+            if is_uncommitted && !merged.versions.contains_key(path) {
+                plan.staged_from_files.push(path.clone());
+            }
         }
         let unstaged = self.stage_merge(merged, &merged_paths, plan)?;
 
@@ -58,7 +62,7 @@ impl Integration<'_> {
             let old = file.read(self.repo.git_dir());
             plan.edit.merge_files.push(MergeFileEdit { file, old, new: Some(text.into_bytes()) });
         }
-        Ok(self.describe_git_merge(method, unstaged))
+        Ok(self.describe_git_merge(method, unstaged, &plan.staged_from_files))
     }
 
     /// Makes the index hold the merge and nothing else. Gives the number of the host's staged changes that give way.
@@ -98,7 +102,7 @@ impl Integration<'_> {
             || self.index()?.get(path) != on_host)
     }
 
-    fn describe_git_merge(&self, method: Method, unstaged: u64) -> String {
+    fn describe_git_merge(&self, method: Method, unstaged: u64, staged_from_files: &[RelPath]) -> String {
         let (what, abort) =
             if method == Method::Merge { ("merge", "merge --abort") } else { ("squash", "reset --merge") };
         let mut message =
@@ -109,6 +113,14 @@ impl Integration<'_> {
                 count(unstaged, "file")
             );
         }
+        if let [first, others @ ..] = staged_from_files {
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {}", count(others.len() as u64, "more file"))
+            };
+            message += &format!(" Uncommitted lines in {first}{more} are staged with it, or Git could not abort.");
+        }
         let folder = self.shell_folder();
         format!(
             "{message} Resolve the files, `git add` them, and finish the merge with: git -C {folder} commit --no-edit"
@@ -117,8 +129,38 @@ impl Integration<'_> {
 }
 
 impl Planning<'_> {
+    /// Brings the index in step with the merged working `files`, as far as conflicts are left to Git.
+    pub(super) fn show_files_to_git(
+        &self,
+        files: &Plan,
+        repos: &mut BTreeMap<RelPath, RepoPlan>,
+        sides: &dyn Sides,
+        contents: &Contents,
+    ) -> Result<()> {
+        self.mark_unmerged_files(files, repos, contents)?;
+        for (folder, plan) in repos.iter_mut().filter(|(_, plan)| !plan.staged_from_files.is_empty()) {
+            let Some(repo) = contents.repos.get(folder) else { continue };
+            let (index, conversion) = (repo.index()?, Conversion::new(self, contents, folder, repo));
+            let edit = &mut plan.edit;
+            // Git refuses to abort a merge while one of its staged files has further edits.
+            for within in plan.staged_from_files.iter().filter(|path| !edit.unmerged.iter().any(|it| it.path == **path))
+            {
+                let path = folder.join(within);
+                let planned = files.changes.iter().find(|change| change.path == path);
+                let Some(working) = planned.map_or_else(|| sides.host(&path), |change| Ok(change.new))? else {
+                    continue;
+                };
+                let old = index.get(within);
+                let Some(new) = conversion.store(&path, old, working)? else { continue };
+                edit.index.retain(|change| change.path != *within);
+                edit.index.push(Change { path: within.clone(), old, new: Some(new) });
+            }
+        }
+        Ok(())
+    }
+
     /// Marks the conflicts between working files as unmerged, where the commits have not done so.
-    pub(super) fn mark_unmerged_files(
+    fn mark_unmerged_files(
         &self,
         files: &Plan,
         repos: &mut BTreeMap<RelPath, RepoPlan>,

@@ -163,8 +163,8 @@ fn git_sees_the_conflict_in_every_format() {
         locally(|w| {
             w.diverge(
                 &format!("git init -q -b main {format}; {PROJECT}; {IDENTITY}"),
-                "edit a 1 host; commit host; edit a 20 wip; edit d/c 1 staged; git add d",
-                "edit a 1 box; edit b 1 box; fill new; commit box",
+                "edit a 1 host; commit host; edit a 20 wip; edit b 20 wip; edit d/c 1 staged; git add d",
+                "edit a 1 box; edit b 1 box; fill new; commit box; edit new 1 loose",
             );
             let state = "git status; git ls-files -s; cat a b d/c; ls .git | grep MERGE_ || :";
             let before = w.on_host(state);
