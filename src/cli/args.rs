@@ -224,6 +224,11 @@ Examples:
         /// The run's id, or a unique prefix of it
         run: Option<String>,
     },
+    /// Reopen a run that is in review, or hand its conflict back to the sandbox
+    Revise {
+        #[command(flatten)]
+        target: Target,
+    },
     /// Bring the sandbox up to date with the workspace, for another turn
     Refresh {
         /// Start a new generation from a clean copy

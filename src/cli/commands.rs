@@ -145,6 +145,10 @@ impl Session<'_> {
             Command::Undo { run } => output.restored(
                 &self.find(run, |report| report.state == State::Restored && report.can_undo).await?.undo().await?,
             ),
+            Command::Revise { target } => {
+                let waits = |report: &Report| matches!(report.state, State::Review | State::Held);
+                output.revised(&self.target(target, waits).await?.revise().await?);
+            }
             Command::Refresh { target, fresh, force } => {
                 let run = self.target(target, is_open).await?;
                 let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };

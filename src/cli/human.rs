@@ -67,6 +67,24 @@ fn changes(report: &Report, detail: Detail) -> String {
     capped(changes.iter().map(|change| row(style(change.action), change.action, &change.path)).collect(), SHORT, detail)
 }
 
+/// What a revised run's sandbox must settle, and the commands that follow.
+pub(crate) fn revised(report: &Report, detail: Detail) -> String {
+    let rows = conflicts(report, detail) + &warnings(report);
+    if detail == Detail::Quiet {
+        return rows;
+    }
+    let run = &report.run;
+    let (what, purpose) = if report.conflicts.is_empty() {
+        ("", "work on it")
+    } else {
+        (", and its sandbox has your side merged in", "resolve it")
+    };
+    format!(
+        "{rows}Run {run} is open again{what}. Your files are unchanged.\n  \
+         {purpose}  copyback exec {run} -- COMMAND\n  then        copyback restore {run}\n"
+    )
+}
+
 fn conflicts(report: &Report, detail: Detail) -> String {
     let rows = report.conflicts.iter().map(|conflict| {
         let outcome = conflict.resolution.map(|policy| format!("; decided by {policy}")).unwrap_or_default();

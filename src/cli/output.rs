@@ -138,6 +138,10 @@ impl Output {
         self.remark(report, || if is_said { format!("{sentence}\n") } else { String::new() });
     }
 
+    pub(crate) fn revised(&self, report: &Report) {
+        self.remark(report, || human::revised(report, self.detail));
+    }
+
     pub(crate) fn restored(&self, report: &Report) {
         self.remark(report, || human::summary(report, self.detail));
     }

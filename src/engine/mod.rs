@@ -14,6 +14,7 @@ mod recover;
 mod refresh;
 mod rescued;
 mod resolve;
+mod revise;
 mod run;
 mod settle;
 mod stage;

@@ -21,7 +21,11 @@ pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
 }
 
 /// Repeats a refresh that met a write. The next look tells whether that was work, and then refuses for good.
-fn until_settled(job: &Job, record: RunRecord, attempt: impl Fn(&RunRecord) -> Result<RunRecord>) -> Result<RunRecord> {
+pub(super) fn until_settled(
+    job: &Job,
+    record: RunRecord,
+    attempt: impl Fn(&RunRecord) -> Result<RunRecord>,
+) -> Result<RunRecord> {
     let mut outcome = attempt(&record);
     for pause in PAUSES {
         if !outcome.as_ref().is_err_and(is_late_write) {

@@ -4,7 +4,7 @@ use super::compare::compare;
 use super::log::{Log, LogDetail, log};
 use super::lookup::{Naming, check_may_drop};
 use super::{
-    Diff, Engine, ExecOptions, Reach, RestoreOptions, diff, discard, exec, refresh, resolve, settle, stop, undo,
+    Diff, Engine, ExecOptions, Reach, RestoreOptions, diff, discard, exec, refresh, resolve, revise, settle, stop, undo,
 };
 use crate::choices::Unrestored;
 use crate::control::{Cancel, Control};
@@ -142,6 +142,14 @@ impl Run {
     /// Applies exactly the result that waits for review.
     pub async fn accept(&self, options: RestoreOptions) -> Result<Report> {
         self.task(|job| restore(job, None, RestoreKind::Accept, options.0)).await
+    }
+
+    /// Reopens a run that waits for review or is held on a conflict, so that a command can run in it again.
+    ///
+    /// On a conflict it first merges the host's side into the sandbox, with markers, and the report lists the conflicts.
+    /// The workspace is left alone, and the saved result is kept. A run that was in review comes back for review.
+    pub async fn revise(&self) -> Result<Report> {
+        self.work(|job| Ok(revise::revise(job).map_err(as_stage_failure)?.report())).await
     }
 
     /// Replays a held or undone run from its saved result, or else from its sandbox. It never reruns the command.

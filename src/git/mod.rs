@@ -42,7 +42,7 @@ pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;
 pub(crate) use reflogs::NewReflogs;
 pub(crate) use repo::Repo;
-pub(crate) use seed::{Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, RepoBaseline, Seed};
+pub(crate) use seed::{Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, Join, Joined, RepoBaseline, Seed};
 pub(crate) use settings::Settings;
 pub(crate) use signing::Signed;
 pub(crate) use state::{Head, RefName, RepoState};

@@ -2,6 +2,7 @@
 
 mod config;
 mod filters;
+mod join;
 mod merge_bases;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -17,6 +18,7 @@ use crate::report::Warning;
 use crate::scan::FilterTexts;
 use crate::tree::{Digest, Entry, RelPath, Stat};
 pub(crate) use config::HOST_CONFIG;
+pub(crate) use join::{Join, Joined};
 pub(crate) use merge_bases::Depth;
 
 /// The file beside a staged index that repeats its last bytes, which are its checksum or the end of that.

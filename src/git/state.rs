@@ -133,6 +133,15 @@ impl RepoState {
         }
     }
 
+    /// Moves what is checked out, as a commit or a reset does.
+    pub(crate) fn move_head(&mut self, commit: Option<Digest>) {
+        self.head.commit = commit;
+        if let Some(branch) = &self.head.branch {
+            self.refs.remove(branch);
+            self.refs.extend(commit.map(|commit| (branch.clone(), commit)));
+        }
+    }
+
     /// Whether `newer` moves a branch that a linked worktree may have checked out.
     pub(crate) fn has_side_branch_moved_in(&self, newer: &Self) -> bool {
         let is_side_branch = |name: &RefName| name.branch().is_some() && Some(name) != self.head.branch.as_ref();

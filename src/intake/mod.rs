@@ -7,6 +7,7 @@ pub(crate) mod bundle;
 mod commits;
 mod damage;
 mod download;
+mod half_revised;
 mod index_only;
 mod modes;
 mod pack;
@@ -29,6 +30,7 @@ use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp, Stat, Time};
 use damage::Condition;
 pub(crate) use damage::{CANARY, Health, is_broken_canary, is_canary};
 pub(crate) use download::Downloaded;
+pub(crate) use half_revised::HalfRevised;
 pub(crate) use sift::Sifted;
 pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
 
@@ -60,6 +62,7 @@ pub(crate) struct Intake<'a> {
     /// Stands in for the root repository's own export.
     pub(crate) bundle: Option<&'a Path>,
     pub(crate) on_changing_file: OnChangingFile,
+    pub(crate) half_revised: Option<&'a HalfRevised>,
 }
 
 impl Intake<'_> {
@@ -77,7 +80,6 @@ impl Intake<'_> {
         let fetched = self.fetch_files(source, &files, start, &mut saved, &mut pack)?;
         self.fetch_lfs(source, &mut saved, &mut pack)?;
         self.fetch_restaged(source, &mut saved)?;
-        pack.finish().map_err(|error| error.at(Step::SaveResult))?;
 
         let mut entries: NewEntries = removed.into_iter().map(|path| (path, None)).collect();
         entries.extend(fetched);
@@ -88,8 +90,12 @@ impl Intake<'_> {
             self.keep_staged_modes(&mut entries);
         }
 
+        self.read_through_revise(&files, &mut entries, &mut saved, &mut pack)?;
+        pack.finish().map_err(|error| error.at(Step::SaveResult))?;
+
         saved.changes = self.changes_from_baseline(entries);
         self.note_index_only(staged, &mut saved);
+        self.forget_revised_indexes(&mut saved);
         saved.listed_at = start;
         saved.proof = self.proof(evidence, &saved);
         let condition = self.set_damage_aside(&health, &files, &mut saved)?;

@@ -83,6 +83,7 @@ impl RunRecord {
             branch: self.settings.branch.as_deref(),
             is_rebase: self.settings.history == Some(crate::choices::HistoryStyle::Rebase),
             has_earlier_result: !self.earlier_results().is_empty(),
+            can_revise: crate::lifecycle::can_revise(self),
         };
         Some(details.notice())
     }

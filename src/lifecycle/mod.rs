@@ -4,6 +4,7 @@
 //! run's state.
 
 mod refusal;
+mod revising;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use crate::report::State;
 use crate::store::RunRecord;
 use refusal::Refusal;
 pub(crate) use refusal::no_receipt;
+pub(crate) use revising::can_revise;
 pub(crate) use table::Operation;
 use table::{Condition, Next, Rule, rule};
 pub(crate) use transitions::*;
@@ -62,7 +64,9 @@ pub(crate) fn refuses(state: State, operation: Operation) -> bool {
 fn check(condition: Condition, record: &RunRecord, observer: &dyn Observer) -> Result<()> {
     let (holds, otherwise) = match condition {
         Condition::CommandStopped => return observer.check_stopped(record),
-        Condition::NoLiveCommand => (!observer.sees_live_command(record), Refusal::CommandAlive),
+        Condition::Ready if record.is_half_revised => (false, Refusal::HalfRevised),
+        Condition::Revisable if !can_revise(record) => (false, Refusal::CannotRevise),
+        Condition::Ready | Condition::Revisable => (!observer.sees_live_command(record), Refusal::CommandAlive),
         Condition::Accepted => (record.accepted, Refusal::NotInReview),
         Condition::FilledBefore => (!record.history.is_empty(), Refusal::HalfFilled),
         Condition::HadCommand => (record.invocation.is_some(), Refusal::NotStranded),

@@ -1,5 +1,6 @@
 //! Why an operation may not start, in words that name the next step.
 
+use super::revising::{can_revise, obstacle};
 use crate::error::{Error, Reason, Step};
 use crate::report::State;
 use crate::store::{Invocation, RunRecord, Starter, unrestored};
@@ -7,6 +8,7 @@ use crate::store::{Invocation, RunRecord, Starter, unrestored};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
     HalfFilled,
+    HalfRevised,
     NoReceipt,
     CommandAlive,
     InReview,
@@ -15,6 +17,8 @@ pub(super) enum Refusal {
     NotInReview,
     OnHold,
     NothingToRepair,
+    NothingToRevise,
+    CannotRevise,
     NotStranded,
     HasUnrestoredResult,
 }
@@ -23,6 +27,11 @@ impl Refusal {
     pub(super) fn explain(self, record: &RunRecord) -> Error {
         let id = &record.id;
         let state = record.state();
+        let or_revise = if can_revise(record) {
+            format!(", or `copyback revise {id}` reopens it for another command")
+        } else {
+            String::new()
+        };
         let (reason, message) = match self {
             Self::NoReceipt => return no_receipt(record),
             Self::HasUnrestoredResult => return unrestored(record, waiting_work(state)),
@@ -36,7 +45,9 @@ impl Refusal {
             ),
             Self::InReview => (
                 Reason::RunHeld,
-                format!("run {id} waits for review; see `copyback diff {id}`, then `copyback accept {id}`"),
+                format!(
+                    "run {id} waits for review; see `copyback diff {id}`, then `copyback accept {id}` lands it{or_revise}"
+                ),
             ),
             Self::NeedsAcceptance => {
                 (review_reason(record), format!("run {id} waits for review; use `copyback accept {id}`"))
@@ -44,12 +55,31 @@ impl Refusal {
             Self::NotInReview => (Reason::WrongState, format!("run {id} is {state}, and does not wait for review")),
             Self::OnHold => (
                 Reason::RunHeld,
-                format!("run {id} is held; `copyback status {id}` says why, and `copyback repair {id}` clears it"),
+                format!(
+                    "run {id} is held; `copyback status {id}` says why, and `copyback repair {id}` clears it{or_revise}"
+                ),
             ),
             Self::NothingToRepair => (
                 Reason::WrongState,
                 format!("run {id} is {state}, so there is nothing to repair; `copyback restore {id}` takes newer work"),
             ),
+            Self::HalfRevised => (
+                Reason::WrongState,
+                format!("a revise of run {id} was cut short; `copyback refresh {id}` puts its sandbox in order"),
+            ),
+            Self::NothingToRevise => (
+                Reason::WrongState,
+                format!(
+                    "run {id} is {state}, so there is nothing to revise; `copyback exec {id} -- COMMAND` starts a turn"
+                ),
+            ),
+            Self::CannotRevise => {
+                let why = obstacle(record).unwrap_or_default();
+                (
+                    Reason::WrongState,
+                    format!("run {id} cannot be revised: {why}; `copyback status {id}` shows what to do"),
+                )
+            }
             Self::NotStranded => (Reason::WrongState, format!("run {id} is {state}, and is not stranded")),
         };
         Error::new(reason, message)

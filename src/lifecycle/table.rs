@@ -19,6 +19,7 @@ pub(crate) enum Operation {
     /// `repair --from saved`.
     RepairFromSaved,
     Accept,
+    Revise,
     /// `repair --resolved`.
     Resolve,
     Undo,
@@ -44,7 +45,10 @@ pub(super) enum Next {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Condition {
     CommandStopped,
-    NoLiveCommand,
+    /// No command is seen alive, and no `revise` has left the sandbox half written.
+    Ready,
+    /// No command is seen alive, and another turn in the sandbox can answer what the run waits for.
+    Revisable,
     /// The held result was accepted before its restore failed.
     Accepted,
     /// It is a refresh that was cut short, and not the first staging.
@@ -79,7 +83,7 @@ pub(super) fn rule(state: State, operation: Operation) -> Rule {
             Staged | Running | Restoring | Restored | Review | Held | Waiting | Escalated | Undone | Resolved => Allow(Unchanged),
         },
         StartTurn => match state {
-            Staged | Running | Restored | Undone | Resolved => AllowIf(NoLiveCommand, Enter(Running)),
+            Staged | Running | Restored | Undone | Resolved => AllowIf(Ready, Enter(Running)),
             Staging => Refuse(HalfFilled),
             Review => Refuse(InReview),
             Restoring | Held | Waiting | Escalated => Refuse(OnHold),
@@ -112,6 +116,12 @@ pub(super) fn rule(state: State, operation: Operation) -> Rule {
             Restoring | Held | Waiting | Escalated => AllowIf(Accepted, Enter(Restoring)),
             Staging => Refuse(HalfFilled),
             Staged | Running | Restored | Undone | Resolved => Refuse(NotInReview),
+        },
+        Revise => match state {
+            Review | Held => AllowIf(Revisable, Enter(Staged)),
+            Staging => Refuse(HalfFilled),
+            Restoring | Waiting | Escalated => Refuse(OnHold),
+            Staged | Running | Restored | Undone | Resolved => Refuse(NothingToRevise),
         },
         Resolve => match state {
             Restoring | Review | Held | Waiting | Escalated | Undone => Allow(Enter(Resolved)),

@@ -17,6 +17,7 @@ fn commands(operation: Operation) -> &'static str {
         Operation::Repair => "`repair`",
         Operation::RepairFromSaved => "`repair --from saved`",
         Operation::Accept => "`accept`",
+        Operation::Revise => "`revise`",
         Operation::Resolve => "`repair --resolved`",
         Operation::Undo => "`undo`",
         Operation::Refresh => "`refresh`",
@@ -39,7 +40,8 @@ fn outcome(next: Next) -> String {
 fn proviso(condition: Condition) -> &'static str {
     match condition {
         Condition::CommandStopped => "if the command has stopped",
-        Condition::NoLiveCommand => "unless an earlier command is seen alive",
+        Condition::Ready => "unless an earlier command is seen alive, or a `revise` was cut short",
+        Condition::Revisable => "if it waits for review or on a conflict, and its sandbox proves itself",
         Condition::Accepted => "if the result was accepted before",
         Condition::FilledBefore => "if it was a refresh that was cut short",
         Condition::HadCommand => "if a command ran and has stopped",
@@ -51,11 +53,12 @@ fn proviso(condition: Condition) -> &'static str {
 
 fn cause(refusal: Refusal) -> &'static str {
     match refusal {
-        Refusal::HalfFilled => "refuses: the sandbox is half filled",
+        Refusal::HalfFilled | Refusal::HalfRevised => "refuses: the sandbox is half filled",
         Refusal::NoReceipt | Refusal::CommandAlive => "refuses: the command may be running",
         Refusal::InReview | Refusal::NeedsAcceptance => "refuses: `accept` comes first",
         Refusal::NotInReview => "refuses: nothing waits for review",
-        Refusal::OnHold => "refuses: `repair` comes first",
+        Refusal::NothingToRevise => "refuses: no result waits",
+        Refusal::OnHold | Refusal::CannotRevise => "refuses: `repair` comes first",
         Refusal::NothingToRepair => "refuses: nothing failed",
         Refusal::NotStranded => "skips the run",
         Refusal::HasUnrestoredResult => "refuses: work would be lost",

@@ -6,7 +6,9 @@
 use super::{Next, Operation, Permit, Rule, rule};
 use crate::error::{Code, Error, Reason, Result};
 use crate::report::{CommandOutcome, Effect, HistoryKind, Skipped, State};
-use crate::store::{ApplyRef, Failure, Intent, Invocation, Mark, Outcome, ResultRef, RunRecord, Settings, Superseded};
+use crate::store::{
+    ApplyRef, Failure, Intent, Invocation, Mark, Outcome, ResultRef, RunRecord, Settings, Summary, Superseded,
+};
 
 /// After this many failed restores in a row with one code, `recover` stops.
 const STREAK: usize = 3;
@@ -62,6 +64,7 @@ pub(crate) fn finish_filling(record: &mut RunRecord, baseline: u64, how: History
         record.generation += 1;
     }
     record.sandbox.is_unconfirmed = false;
+    record.is_half_revised = false;
     record.baseline = Some(baseline);
     record.invocation = None;
     record.collected = None;
@@ -85,6 +88,42 @@ pub(crate) fn abandon_filling(record: &mut RunRecord, baseline: u64) {
     for apply in &mut record.applies {
         apply.refreshed_since = true;
     }
+}
+
+/// Notes whether the sandbox may hold part of what a `revise` is writing.
+pub(crate) fn set_half_revised(record: &mut RunRecord, is_half_revised: bool) {
+    record.is_half_revised = is_half_revised;
+}
+
+/// Reopens a run whose result waits. That result is kept, and the sandbox's work is measured from `baseline` now.
+pub(crate) fn revise(record: &mut RunRecord, permit: &Permit, baseline: u64, summary: Summary) {
+    record.owes_review |= record.state() == State::Review || record.accepted;
+    shelve_result(record);
+    advance(record, permit.next);
+    if record.baseline != Some(baseline) {
+        for apply in &mut record.applies {
+            apply.refreshed_since = true;
+        }
+    }
+    // The sandbox now answers to this destination, so a plain restore must go there too.
+    record.revised_for = record.settings.branch.clone();
+    record.sandbox.is_unconfirmed = false;
+    record.baseline = Some(baseline);
+    record.is_half_revised = false;
+    record.invocation = None;
+    record.collected = None;
+    record.accepted = false;
+    record.failures.clear();
+    record.outcome = Outcome { summary, ..Outcome::default() };
+    forget_result_settings(record);
+    record.settings.branch = record.revised_for.clone();
+    record.log(HistoryKind::Revised);
+}
+
+/// Forgets what `revise` asked of the next result, now that one has landed.
+fn end_revision(record: &mut RunRecord) {
+    record.owes_review = false;
+    record.revised_for = None;
 }
 
 /// Starts a turn, which makes every earlier receipt stale.
@@ -163,6 +202,7 @@ pub(crate) fn commit(record: &mut RunRecord) {
 fn commit_restore(record: &mut RunRecord, baseline: u64, apply: Option<ApplyRef>, superseded: &Superseded) {
     record.result = None;
     record.forget_results(superseded);
+    end_revision(record);
     // What was left out is offered again by whatever comes next.
     record.settings.forget_path_choice();
     record.set_state(State::Restored);
@@ -220,6 +260,7 @@ fn state_after_failure(record: &RunRecord, error: &Error) -> State {
 /// Records a repair made by hand: the saved work counts as restored.
 pub(crate) fn resolve(record: &mut RunRecord, permit: &Permit, baseline: Option<u64>, note: String) {
     record.forget_results(&Superseded::by_resolution(record));
+    end_revision(record);
     advance(record, permit.next);
     record.baseline = baseline;
     record.outcome = Outcome::default();

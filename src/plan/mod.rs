@@ -27,6 +27,7 @@ mod refs;
 mod repos;
 mod rescue;
 mod result_commit;
+mod revision;
 mod safeguards;
 mod summary;
 mod swept;
@@ -57,6 +58,7 @@ pub(crate) use files::WorkingFiles;
 use integrate::RepoPlan;
 pub(crate) use partial::are_commits_left_out;
 use rescue::Rescue;
+pub(crate) use revision::{HostCommits, Measured, SandboxMerge, unstamped};
 use safeguards::Signer;
 pub(crate) use summary::{describe, file_changes};
 
@@ -107,7 +109,7 @@ struct Draft<'a> {
 impl<'a> Planning<'a> {
     /// Reads the host, and writes nothing there.
     pub(crate) fn plan(&self, contents: &Contents) -> Result<Planned> {
-        self.plan_with(contents, None)
+        self.plan_revised(contents, None)
     }
 
     /// As [`Self::plan`], but has the host's Git sign the commits that the plan makes, where its settings ask for that.
@@ -117,7 +119,7 @@ impl<'a> Planning<'a> {
         if planned.check().is_err() || !planned.repos.values().any(|plan| plan.wants_signature) {
             return Ok(planned);
         }
-        self.plan_with(contents, Some(&Signer::new(control, self.scratch)))
+        self.plan_revised(contents, Some(&Signer::new(control, self.scratch)))
     }
 
     fn plan_with(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
@@ -247,7 +249,8 @@ impl Planned {
     /// Fails if a conflict is open.
     pub(crate) fn check(&self) -> Result<()> {
         if let Some(branch) = &self.branch {
-            return branch.check(self.repos.values().flat_map(|plan| &plan.conflicts));
+            return branch
+                .check(self.repos.values().flat_map(|plan| &plan.conflicts).chain(self.files.conflicts.iter()));
         }
         refuse_open_conflicts(&self.files.conflicts, Step::DirectoryMerge)?;
         for plan in self.repos.values() {

@@ -33,6 +33,7 @@ pub(crate) struct HoldDetails<'a> {
     pub(crate) is_rebase: bool,
     /// The branch that the work is to land on, if not in the working files.
     pub(crate) branch: Option<&'a str>,
+    pub(crate) can_revise: bool,
 }
 
 impl HoldDetails<'_> {
@@ -43,6 +44,7 @@ impl HoldDetails<'_> {
             Effect::Interrupted => "Some files may be half restored",
         };
         let (what, advice, mut next) = self.story();
+        self.offer_revise(&mut next);
         let place = match self.saved {
             Some((files, commits)) => {
                 format!("The sandbox's work is saved ({}, {}).", count(files, "file"), count(commits, "commit"))
@@ -76,6 +78,16 @@ impl HoldDetails<'_> {
         }
     }
 
+    /// Adds `revise` where it can work, ahead of the command that gives the work up.
+    fn offer_revise(&self, next: &mut Vec<(&str, &str)>) {
+        if !self.can_revise {
+            return;
+        }
+        let purpose = if self.state == State::Review { "ask for changes" } else { "hand it back" };
+        let at = next.iter().position(|(_, command)| command.starts_with("discard")).unwrap_or(next.len());
+        next.insert(at, (purpose, "revise RUN"));
+    }
+
     /// Fills in what is known of a command's blanks, so that it works as typed.
     fn complete(&self, command: &str) -> String {
         let token = if let Stop::CallerOwes(token) = self.stop { token } else { "" };
@@ -95,6 +107,11 @@ impl HoldDetails<'_> {
         let review = |what| (what, "You decide whether it lands.", vec![SEE, ("apply it", "accept RUN"), DROP]);
         let again = |what, advice| (what, advice, vec![AGAIN]);
         let (what, advice, next) = match self.reason {
+            Reason::Conflict if self.has_markers_to_remove() => {
+                let take = self.branch.is_none().then_some(("take the markers", "repair RUN --on-conflict markers"));
+                let next = [Some(SEE), take, Some(DROP)].into_iter().flatten().collect();
+                return (self.collision(), "The sandbox must remove them, and commit that if it committed them.", next);
+            }
             Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::Destination) => {
                 let what = format!("the branch {} is checked out, or cannot be made", self.branch.unwrap_or_default());
                 let next = vec![("once it is free", "repair RUN"), ("use another", "repair RUN --branch NAME")];
@@ -253,12 +270,17 @@ impl HoldDetails<'_> {
         (what.into(), advice, next)
     }
 
+    /// Whether the conflict is about markers from `revise`, and nothing keeps the sandbox from removing them.
+    fn has_markers_to_remove(&self) -> bool {
+        self.can_revise && self.open().any(|conflict| conflict.kind == ConflictKind::Unresolved)
+    }
+
     fn open(&self) -> impl Iterator<Item = &Conflict> {
         self.conflicts.iter().filter(|conflict| conflict.resolution.is_none())
     }
 
     fn collision(&self) -> String {
-        use ConflictKind::{Branch, Content, Database, OtherBranch};
+        use ConflictKind::{Branch, Content, Database, OtherBranch, Unresolved};
         let open: Vec<_> = self.open().collect();
         let Some(first) = open.first() else { return "you and the sandbox both changed the same thing".into() };
         let more = if open.len() > 1 {
@@ -273,6 +295,7 @@ impl HoldDetails<'_> {
                     "the sandbox's change to {path} builds on your uncommitted work, which stays off the branch{more}"
                 )
             }
+            Unresolved => format!("the sandbox left conflict markers in {path}{more}"),
             _ if let Some(branch) = self.branch => {
                 format!("the branch {branch} and the sandbox both changed {path}{more}")
             }

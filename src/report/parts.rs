@@ -132,6 +132,8 @@ open_names! {
         Destination,
         /// The sandbox's change builds on the host's uncommitted work, which is not to land on a branch.
         Uncommitted,
+        /// The file still holds the markers that `revise` wrote.
+        Unresolved,
     }
 }
 
@@ -258,6 +260,8 @@ open_names! {
         LfsIncomplete,
         /// Conflicting commits are still to be merged.
         MergeUnfinished,
+        /// `revise` left something in the sandbox that no marker shows.
+        HandedBack,
         /// A branch moved on since the restore, and `undo` left it there.
         BranchMovedOn,
         /// More paths were ignored than the report lists.
@@ -324,6 +328,8 @@ open_names! {
         Refreshed,
         /// A new generation began with a clean sandbox.
         Reset,
+        /// A result that waited was handed back to the sandbox.
+        Revised,
     }
 }
 

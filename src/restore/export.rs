@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::disk::{Root, if_present};
 use crate::error::{AtStep, Code, Error, IoContext, Reason, Result, Step};
-use crate::intake::{Downloaded, Intake, OnChangingFile};
+use crate::intake::{Downloaded, HalfRevised, Intake, OnChangingFile};
 use crate::job::Job;
 use crate::store::{Baseline, Foreign, Marker, RunRecord, Saved, Scratch};
 use crate::tree::RelPath;
@@ -54,6 +54,7 @@ impl<'a> Exporter<'a> {
             skip,
             bundle: settings.download.bundle.as_deref(),
             on_changing_file: self.on_changing_file,
+            half_revised: None,
         }
     }
 
@@ -79,7 +80,8 @@ impl<'a> Exporter<'a> {
 
     fn export_without(&mut self, skip: &[RelPath]) -> Result<(Saved, PathBuf)> {
         let record = self.record;
-        let intake = self.intake(skip);
+        let half_revised = self.half_revised()?;
+        let intake = Intake { half_revised: half_revised.as_ref(), ..self.intake(skip) };
         if let Some(Ok(bundle)) = intake.bundle.map(Path::metadata) {
             self.received += bundle.len();
         }
@@ -88,6 +90,14 @@ impl<'a> Exporter<'a> {
             None => self.read_sandbox(&intake),
         };
         Ok((saved.at(Step::WorkspaceExtract)?, intake.folder()))
+    }
+
+    fn half_revised(&self) -> Result<Option<HalfRevised>> {
+        if !self.record.is_half_revised {
+            return Ok(None);
+        }
+        let dir = &self.job.dir;
+        Ok(Some(HalfRevised { notes: dir.revise_notes(self.record)?, contents: dir.base_packs()? }))
     }
 
     fn read_archive(&mut self, intake: &Intake, archive: &Path) -> Result<Saved> {

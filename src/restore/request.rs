@@ -80,6 +80,9 @@ impl Request {
             RestoreKind::Restore => self.settings.over(&record.defaults),
             _ => self.settings.over(&record.settings),
         };
+        if kind == RestoreKind::Restore && self.settings.branch.is_none() && record.revised_for.is_some() {
+            record.settings.branch = record.revised_for.clone();
+        }
         let download = &record.settings.download;
         if download.archive.is_none() && (download.complete || download.root.is_some()) {
             return Err(Error::new(Reason::BadOption, "--archive-complete and --archive-root need --archive"));

@@ -49,7 +49,7 @@ fn find_cause(planning: &Planning, has_unfiltered_commits: bool) -> Option<(Reas
     if planning.record.settings.on_failure == Some(OnFailure::Review) && is_work_of_failed_command(planning) {
         return Some((Reason::CommandFailed, "the command failed or was stopped"));
     }
-    if planning.record.settings.review == Some(true) {
+    if planning.record.settings.review == Some(true) || planning.record.owes_review {
         return Some((Reason::ReviewRequested, "a review was asked for"));
     }
     None
@@ -66,6 +66,10 @@ fn is_work_of_failed_command(Planning { record, baseline, saved, .. }: &Planning
 /// An operation that was accepted as it stood does not wait again, unless the sandbox has changed since.
 fn has_unfinished_operation(baseline: &Baseline, saved: &Saved) -> bool {
     saved.repos.iter().filter(|repo| repo.state.is_mid_operation).any(|repo| {
+        // The planner finishes the merge that `revise` began, or finds its markers.
+        if baseline.details.handback.merges.get(&repo.path).is_some_and(|merge| repo.is_in(merge)) {
+            return false;
+        }
         let is_known = baseline.details.repos.get(&repo.path).is_some_and(|known| known.state == repo.state);
         !is_known || saved.changes.iter().any(|change| change.path.starts_with(&repo.path))
     })

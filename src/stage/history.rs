@@ -304,7 +304,11 @@ fn verified_file(path: &RelPath, tree: &Snapshot, stats: &BTreeMap<RelPath, Opti
 }
 
 /// Sends files into the `.git` of the repository at `folder`.
-fn send_git_files<'a>(sink: &dyn Sink, folder: &RelPath, files: impl Iterator<Item = &'a GitFile>) -> Result<()> {
+pub(super) fn send_git_files<'a>(
+    sink: &dyn Sink,
+    folder: &RelPath,
+    files: impl Iterator<Item = &'a GitFile>,
+) -> Result<()> {
     let git_dir = folder.join(".git");
     sink.folder(&git_dir, 0o755)?;
     for (path, content) in files {

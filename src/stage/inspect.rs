@@ -7,11 +7,11 @@ use crate::error::{Reason, Result};
 use crate::intake::RESULT_BLOBS;
 use crate::job::Job;
 use crate::lifecycle;
-use crate::plan::{Contents, Planning, WorkingFiles, covers};
+use crate::plan::{Contents, Planning, WorkingFiles, covers, unstamped};
 use crate::report::State;
 use crate::restore::preview;
-use crate::store::{Baseline, Clearance, OfSandbox, Packs, Proof, RunRecord, Saved};
-use crate::tree::{RelPath, SkipReason, Time};
+use crate::store::{Baseline, Clearance, OfSandbox, Packs, Proof, ReviseNotes, RunRecord, Saved};
+use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason, Time};
 
 /// A sandbox as it is.
 pub(crate) struct Inspected {
@@ -113,6 +113,7 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
     if saved.proof == Proof::Damaged {
         baseline.distrust(saved);
     }
+    forget_half_revised(&mut baseline, &planning.dir.revise_notes(record)?);
     let has_stranded_git_work = note_stranded_repositories(&mut baseline, saved);
     for (path, repo) in &mut baseline.details.repos {
         let has_reftable = saved.repos.iter().any(|result| result.path == *path && result.has_reftable);
@@ -153,6 +154,18 @@ fn note_stranded_repositories(baseline: &mut Baseline, saved: &Saved) -> bool {
         .left_out
         .values()
         .any(|reason| matches!(reason, SkipReason::UncommittedWorktree | SkipReason::LeftInGitFolder))
+}
+
+/// The export read through what a `revise` left half written, so a refresh must send or remove all of that.
+fn forget_half_revised(baseline: &mut Baseline, notes: &ReviseNotes) {
+    let unknown = Entry::File(Digest::default(), Mode::Plain);
+    for (path, replaced) in &notes.paths {
+        let is_only_folder = replaced.before.iter().chain(&replaced.sent).all(|entry| *entry == Entry::Dir);
+        baseline.set(path.clone(), (!is_only_folder).then(|| unstamped(unknown)));
+    }
+    for (_, repo) in baseline.details.repos.iter_mut().filter(|(folder, _)| notes.repos.contains_key(*folder)) {
+        repo.is_seeded = false;
+    }
 }
 
 fn is_repository_lost(saved: &Saved, folder: &RelPath) -> bool {

@@ -10,6 +10,7 @@ mod history;
 mod inspect;
 mod occupant;
 mod repos;
+mod revise;
 mod secrets;
 mod send_files;
 mod ship;
@@ -32,6 +33,7 @@ pub(crate) use clean::{CleanUp, clean, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
 pub(crate) use repos::enclosing_repository;
+pub(crate) use revise::merge_host_side;
 use ship::{SandboxContents, Shipped};
 
 /// Claims the sandbox's folder and sends it everything.

@@ -24,8 +24,8 @@ use crate::report::{Phase, Warning};
 use crate::restore::Exporter;
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted};
 use crate::scan::{self, RuleTexts, Rules, Walk};
-use crate::store::{Baseline, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
-use crate::tree::{Entry, Omission, RelPath, Time};
+use crate::store::{Baseline, BaselineDetails, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
+use crate::tree::{Digest, Entry, Omission, RelPath, Time};
 
 /// What a sandbox holds besides its baseline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,6 +112,34 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     kept_home.extend(upload.kept_home);
     kept_home.sort();
     Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home, warnings: histories.warnings })
+}
+
+/// What a walk of the host found besides its files.
+pub(super) struct Offer {
+    /// The baseline's, with the host's present rules.
+    pub(super) details: BaselineDetails,
+    pub(super) kept_home: Vec<RelPath>,
+}
+
+/// Lends `look` the working files that a refresh from `old` would send. The caller holds the workspace's lock.
+pub(super) fn offer<T>(
+    job: &Job,
+    record: &RunRecord,
+    root: &Root,
+    old: &Baseline,
+    look: impl FnOnce(&Difference, &Secrets) -> Result<T>,
+) -> Result<(T, Offer)> {
+    // The working files are meant, even if the run was staged from a commit.
+    let record = &mut record.clone();
+    record.scope.followed = None;
+    let scratch = &job.dir.store.scratch()?;
+    let notes = &secrets::take_notes(job, old)?;
+    let shipment = Shipment { job, record, root, scratch, old, state: SandboxContents::Used { since: None }, notes };
+    let mut new = old.clone();
+    let (walk, repos, source) = shipment.scan(&mut new)?;
+    let mut difference = Difference::between(&walk, &old.tree);
+    let (secrets, kept_home) = shipment.find_secrets(&mut difference, &source, &repos, &new)?;
+    Ok((look(&difference, &secrets)?, Offer { details: new.details, kept_home }))
 }
 
 impl<'a> Shipment<'a> {
@@ -223,7 +251,7 @@ impl<'a> Shipment<'a> {
             SandboxContents::Shared => sandbox.sink(removal()),
             SandboxContents::Used { since } => {
                 let offered = load.difference.files.iter().map(|(path, _)| path);
-                let is_file = |path: &&RelPath| self.old.tree.entry(path).is_some_and(|entry| entry != Entry::Dir);
+                let is_file = |path: &&RelPath| self.old.tree.entry(path).is_some_and(is_known_file);
                 let found = offered.filter(is_file).cloned().collect();
                 let indexes = load.histories.index_listings();
                 sandbox.replacer(Replacement { removal: removal(), since, found, watched: Vec::new(), indexes })
@@ -308,6 +336,11 @@ impl<'a> Shipment<'a> {
         new.details.foreign = foreign;
         Ok(())
     }
+}
+
+/// A file whose content was forgotten has the default id, and may not exist at all.
+fn is_known_file(entry: Entry) -> bool {
+    entry.content().is_some_and(|content| content != Digest::default())
 }
 
 /// An index is replaced only under the `HEAD` that it was made for.

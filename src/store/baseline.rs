@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Proof, Saved, Turns, Volume};
+use super::{Handback, Proof, Saved, Turns, Volume};
 use crate::git::RepoBaseline;
 use crate::scan::{RuleTexts, Rules, Standing, is_rule_file};
 use crate::tree::{Digest, Entry, Mode, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
@@ -44,6 +44,7 @@ pub(crate) struct BaselineDetails {
     pub(crate) epoch: u64,
     /// The sandbox's file system when it was last seen undamaged.
     pub(crate) volume: Volume,
+    pub(crate) handback: Handback,
     pub(crate) turns: Turns,
 }
 
@@ -129,6 +130,7 @@ impl Baseline {
         self.remember_filling(saved);
         self.details.listing = saved.listing.clone();
         self.details.epoch = saved.epoch;
+        self.details.handback.keep_only(&skipped);
         if saved.proof != Proof::Damaged {
             self.details.volume.update(&saved.volume);
         }

@@ -248,6 +248,12 @@ pub(crate) struct RunRecord {
     pub(super) earlier_results: Vec<ResultRef>,
     /// Whether a person accepted `result`.
     pub(crate) accepted: bool,
+    /// Whether the run was revised after a review, so that its next result waits for one too.
+    pub(crate) owes_review: bool,
+    /// The branch that a revised result was meant for, and that the next restore lands on unless it names another.
+    pub(crate) revised_for: Option<String>,
+    /// Whether the sandbox may hold part of what a `revise` was writing. The run's `revise-notes` then say what.
+    pub(crate) is_half_revised: bool,
     pub(crate) mark: Option<Mark>,
     /// The last marked apply that was given up. Its journal may still turn up, when its volume is mounted again.
     pub(crate) abandoned_apply: Option<String>,
@@ -289,6 +295,9 @@ impl RunRecord {
             result: None,
             earlier_results: Vec::new(),
             accepted: false,
+            owes_review: false,
+            revised_for: None,
+            is_half_revised: false,
             mark: None,
             abandoned_apply: None,
             kept_files: Vec::new(),

@@ -155,6 +155,15 @@ impl RunDir {
         let _ = self.store.disk.remove_tree(&self.path.join("sent-notes"));
     }
 
+    /// What unfinished revisions may have written. Notes that stay behind after a finished one do not count.
+    pub(crate) fn revise_notes(&self, record: &RunRecord) -> Result<super::ReviseNotes> {
+        if record.is_half_revised { self.notes("revise-notes") } else { Ok(Default::default()) }
+    }
+
+    pub(crate) fn write_revise_notes(&self, notes: &super::ReviseNotes) -> Result<()> {
+        self.put(&self.path.join("revise-notes"), &notes.encode()?)
+    }
+
     pub(crate) fn scope_notes(&self) -> Result<super::ScopeNotes> {
         self.notes("scope-notes")
     }

@@ -5,6 +5,7 @@
 
 mod bitmap;
 mod cache_tree;
+mod in_merge;
 mod listing;
 mod load;
 mod parse;

@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
         self.bytes.extend_from_slice(data);
     }
 
-    fn finish(mut self) -> Vec<u8> {
+    pub(super) fn finish(mut self) -> Vec<u8> {
         self.bytes[8..12].copy_from_slice(&self.records.to_be_bytes());
         let mut checksum = self.format.hasher();
         checksum.update(&self.bytes);

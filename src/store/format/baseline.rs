@@ -1,8 +1,8 @@
-//! `baseline-N`: a baseline, but for its manifest. `sent-notes` and `scope-notes` are made of the same parts.
+//! `baseline-N`: a baseline, but for its manifest. The three files of notes are made of the same parts.
 
 use crate::store::baseline::BaselineFile;
 use crate::store::codec::Framed;
-use crate::store::{ScopeNotes, SentNotes};
+use crate::store::{ReviseNotes, ScopeNotes, SentNotes};
 use crate::tree::stored::decode;
 
 impl Framed for BaselineFile {
@@ -36,6 +36,16 @@ impl Framed for ScopeNotes {
 
     fn decode(version: u16, body: &[u8]) -> Option<Self> {
         if version == 2 { decode::<v2::ScopeNotes, _>(body) } else { None }
+    }
+}
+
+impl Framed for ReviseNotes {
+    const NAME: &'static [u8; 6] = b"CBREVI";
+    const VERSION: u16 = 2;
+    type Current = v2::ReviseNotes;
+
+    fn decode(version: u16, body: &[u8]) -> Option<Self> {
+        if version == 2 { decode::<v2::ReviseNotes, _>(body) } else { None }
     }
 }
 
@@ -78,6 +88,33 @@ mod v2 {
             epoch: u64,
             volume: Volume,
             turns: Turns,
+            handback: Handback,
+        }
+        struct Handback for store::Handback {
+            marked: Vec<Bytes>,
+            unmarked: Pairs<Bytes, UnmarkedConflict>,
+            merges: Pairs<Bytes, OpenMerge>,
+        }
+        struct UnmarkedConflict for store::UnmarkedConflict {
+            base: Option<Entry>,
+            sandbox: Entry,
+        }
+        struct OpenMerge for store::OpenMerge {
+            base: Option<Digest>,
+            host: Digest,
+            earlier: Pairs<Bytes, Option<Entry>>,
+        }
+        struct ReviseNotes for store::ReviseNotes {
+            paths: Pairs<Bytes, ReplacedPath>,
+            repos: Pairs<Bytes, ReplacedRepo>,
+        }
+        struct ReplacedPath for store::ReplacedPath {
+            before: Option<Entry>,
+            sent: Vec<Entry>,
+        }
+        struct ReplacedRepo for store::ReplacedRepo {
+            before: RepoState,
+            sent: Vec<Digest>,
         }
         struct Turns for store::Turns {
             filled: Option<Earlier>,

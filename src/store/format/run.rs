@@ -102,6 +102,11 @@ current_types! {
         result: Option<ResultRef>,
         earlier_results: Vec<ResultRef>,
         accepted: bool,
+        #[serde(default)]
+        owes_review: bool,
+        revised_for: Option<String>,
+        #[serde(default)]
+        is_half_revised: bool,
         mark: Option<Mark>,
         abandoned_apply: Option<String>,
         #[serde(default)]

@@ -30,7 +30,12 @@ impl Superseded {
 
     /// Those that a person's repair by hand speaks for: the exports of the sandbox as it is now.
     pub(crate) fn by_resolution(record: &RunRecord) -> Self {
-        Self::matching(record, |earlier| Some(earlier.baseline) == record.baseline)
+        let was_revised = |earlier: &ResultRef| {
+            let mut since = record.history.iter().skip(earlier.history_rows as usize);
+            since.any(|row| row.kind == HistoryKind::Revised)
+                && record.waiting_result().is_some_and(|newest| is_later_state(record, newest, earlier))
+        };
+        Self::matching(record, |earlier| Some(earlier.baseline) == record.baseline || was_revised(earlier))
     }
 
     fn matching(record: &RunRecord, is_needless: impl Fn(&ResultRef) -> bool) -> Self {

@@ -25,7 +25,7 @@ const STATES: [&str; 11] = [
 ///
 /// The sandboxes of `review`, `held`, `waiting` and `undone` are gone, and `held` is held on a conflict. The command of
 /// `running` was started with `begin`, `staged` has work in its sandbox, and only `restored` has a restore to undo.
-const TABLE: [(&str, &str); 14] = [
+const TABLE: [(&str, &str); 15] = [
     ("stage --via env --id", "staged = = = = - - - = - ="),
     ("begin", "- running running - running - - - - running running"),
     ("stop", "= = - = = = = = = = ="),
@@ -37,6 +37,7 @@ const TABLE: [(&str, &str); 14] = [
     ("repair --via env --on-conflict host", "- - - restored - - restored restored restored restored -"),
     ("repair --on-conflict host --from saved", "- - - - - - restored restored - restored -"),
     ("accept", "- - - - - restored - - - - -"),
+    ("revise --via env", "- - - - - - - - - - -"),
     ("repair --resolved done", "- - - resolved - resolved resolved resolved resolved resolved -"),
     ("undo", "- - - - undone - - - - - -"),
     ("refresh --via env --force", "- staged - - staged - - - - - staged"),

@@ -5,4 +5,5 @@ mod defaults;
 mod history;
 mod looking;
 mod partial;
+mod revise;
 mod source;

@@ -17,7 +17,9 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
         _ => {}
     }
     if scene.is_in_conflict(run) && dice.u8(..3) == 0 {
-        let steps = [Step::Prefer(run, Side::Host), Step::Prefer(run, Side::Sandbox), Step::MergeByHand(run)];
+        let hand_back = Step::HandBack(run, if dice.bool() { Then::Commit } else { Then::Leave });
+        let steps =
+            [Step::Prefer(run, Side::Host), Step::Prefer(run, Side::Sandbox), Step::MergeByHand(run), hand_back];
         return dice.choice(steps).unwrap();
     }
     if suits(Command::Restore(Landing::Plain), scene.report(run)) && dice.u8(..16) == 0 {
@@ -47,6 +49,7 @@ fn commands(dice: &mut Rng) -> Vec<(u32, Command)> {
         (4, Command::Accept(landing(dice))),
         (5, Command::Repair(landing(dice))),
         (1, Command::RepairFromSandbox),
+        (2, Command::Revise),
         (5, Command::Undo),
         (4, Command::Refresh { fresh: dice.u8(..3) == 0, force }),
         (1, Command::Discard { force }),
@@ -72,6 +75,7 @@ fn suits(command: Command, report: Option<&Report>) -> bool {
         Command::Repair(_) | Command::RepairFromSandbox => {
             matches!(state, Held | Waiting | Escalated | Restoring | Undone)
         }
+        Command::Revise => matches!(state, Review | Held),
         Command::Undo => state == Restored || (state == Undone && report.turn > 1),
         Command::Refresh { .. } => matches!(state, Staging | Staged) || state.is_finished(),
         Command::Discard { .. } | Command::Recover | Command::Gc { .. } => true,

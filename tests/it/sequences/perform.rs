@@ -13,6 +13,7 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::Host(action) => host(scene, action),
         Step::Command(run, command, mishap) => copyback(scene, run, command, mishap),
         Step::Prefer(run, side) => prefer(scene, run, side),
+        Step::HandBack(run, then) => hand_back(scene, run, then),
         Step::MergeByHand(run) => merge_by_hand(scene, run),
         Step::StopInRebase(run) => stop_in_rebase(scene, run),
         // Nobody starts on these in a half-written workspace.
@@ -121,6 +122,7 @@ fn arguments(scene: &mut Scene, run: Run, command: Command) -> String {
         Command::Accept(landing) => format!("accept {run} {}", restoring(landing)),
         Command::Repair(landing) => format!("repair {run} {}", restoring(landing)),
         Command::RepairFromSandbox => format!("repair {run} --from sandbox {QUICK}"),
+        Command::Revise => format!("revise {run}"),
         Command::Undo => format!("undo {run}"),
         Command::Refresh { fresh, force } => {
             format!("refresh {run} {} {}", flag("--fresh", fresh), flag("--force", force))
@@ -182,6 +184,15 @@ fn prefer(scene: &mut Scene, run: Run, side: Side) {
         // A later repair would inherit the policy, at a moment that the ledger cannot know.
         scene.call(&format!("repair {run} {QUICK} --on-conflict hold"));
     }
+}
+
+fn hand_back(scene: &mut Scene, run: Run, then: Then) {
+    if !scene.call(&format!("revise {run}")).is_success {
+        return;
+    }
+    let commit = if matches!(then, Then::Leave) { "" } else { "; commit" };
+    scene.call(&format!("exec {run} -- sh \"$TOP/work.sh\" 'keep_both_sides{commit}'"));
+    scene.call(&format!("restore {run} {QUICK}"));
 }
 
 fn stop_in_rebase(scene: &mut Scene, run: Run) {

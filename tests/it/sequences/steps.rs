@@ -30,6 +30,8 @@ pub enum Step {
     Command(Run, Command, Option<Mishap>),
     /// Settles a conflict for one side, with `repair --on-conflict`.
     Prefer(Run, Side),
+    /// `revise`, and an agent that keeps both sides of each conflict, and then a restore.
+    HandBack(Run, Then),
     /// Applies the output of `diff`, then says so with `repair --resolved`.
     MergeByHand(Run),
     /// An agent stops in a rebase with an autostash. After the hold, a person finishes it and restores again.
@@ -69,6 +71,7 @@ pub enum Command {
     Accept(Landing),
     Repair(Landing),
     RepairFromSandbox,
+    Revise,
     Undo,
     Refresh {
         fresh: bool,

@@ -40,6 +40,13 @@ retract() {
   done
 }
 
+# Resolves each conflict by dropping only its markers.
+keep_both_sides() {
+  for file in $(grep -l '^<<<<<<< ' file1 file2 2>/dev/null); do
+    rewrite "$file" grep -v -e '^<<<<<<< ' -e '^=======$' -e '^>>>>>>> '
+  done
+}
+
 commit() {
   git add -A
   git commit -q --allow-empty -m work "$@"
