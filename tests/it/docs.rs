@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::support::{Way, World};
 
 /// The first code block after `heading` in a page.
-fn snippet(page: &str, heading: &str) -> String {
+pub fn snippet(page: &str, heading: &str) -> String {
     let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
     let block = text.split_once(heading).unwrap().1.split("```").nth(1).unwrap();
     block.split_once('\n').unwrap().1.into()

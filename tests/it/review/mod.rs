@@ -2,6 +2,7 @@
 
 mod branch;
 mod defaults;
+mod guide;
 mod history;
 mod looking;
 mod partial;
