@@ -155,7 +155,7 @@ impl Session<'_> {
                 output.staged(&report);
                 output.done(
                     &report,
-                    if fresh { "The sandbox is a clean copy of the workspace." } else { "The sandbox is up to date." },
+                    if fresh { "The sandbox is a clean copy again." } else { "The sandbox is up to date." },
                 );
             }
             Command::Recover(restoring) => output.swept(&engine.recover(restoring.options()).await?, Swept::Recovered),

@@ -15,6 +15,7 @@ esac"#;
 fn follow(heading: &str) -> World {
     let world = World::new(Way::Local);
     std::fs::write(world.path("my-agent"), AGENT).unwrap();
+    world.on_host("git config --global user.name T; git config --global user.email t@example.com");
     world.on_host(r#"chmod +x "$TOP/my-agent"; fill a; echo old >options.txt; repo; edit a 1 UNFINISHED"#);
     world.on_host(&format!("PATH=$PATH:$TOP\n{}", snippet("doc/review.md", heading)));
     world

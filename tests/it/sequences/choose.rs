@@ -14,6 +14,7 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
     match dice.u8(..30) {
         0 => return Step::Wipe,
         1 => return Step::RestoreIntoRebase(run),
+        2 => return Step::OnBranch(if dice.bool() { Then::Commit } else { Then::Leave }),
         _ => {}
     }
     if scene.is_in_conflict(run) && dice.u8(..3) == 0 {
@@ -45,6 +46,7 @@ fn commands(dice: &mut Rng) -> Vec<(u32, Command)> {
         (1, Command::Begin(agent_work(dice))),
         (2, Command::Stopped),
         (6, Command::Restore(landing(dice))),
+        (2, Command::RestorePart),
         (1, Command::Diff),
         (4, Command::Accept(landing(dice))),
         (5, Command::Repair(landing(dice))),
@@ -70,7 +72,7 @@ fn suits(command: Command, report: Option<&Report>) -> bool {
         Command::Stop | Command::Stopped => {
             report.command.as_ref().is_some_and(|command| command.ending == CommandEnding::Unknown)
         }
-        Command::Restore(_) | Command::Diff => state != Staging,
+        Command::Restore(_) | Command::RestorePart | Command::Diff => state != Staging,
         Command::Accept(_) => state == Review,
         Command::Repair(_) | Command::RepairFromSandbox => {
             matches!(state, Held | Waiting | Escalated | Restoring | Undone)
@@ -84,7 +86,7 @@ fn suits(command: Command, report: Option<&Report>) -> bool {
 
 fn landing(dice: &mut Rng) -> Landing {
     use Landing::*;
-    weighted(dice, &[(6, Plain), (4, Markers), (2, Review), (1, DryRun), (1, AssumeStopped)])
+    weighted(dice, &[(6, Plain), (4, Markers), (2, Review), (1, DryRun), (1, AssumeStopped), (2, Rebase), (1, Squash)])
 }
 
 fn host_action(dice: &mut Rng) -> HostAction {

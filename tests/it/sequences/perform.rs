@@ -17,8 +17,10 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::MergeByHand(run) => merge_by_hand(scene, run),
         Step::StopInRebase(run) => stop_in_rebase(scene, run),
         // Nobody starts on these in a half-written workspace.
-        Step::Wipe | Step::RestoreIntoRebase(_) if scene.has_journal() || scene.has_git_locks() => {}
+        Step::Wipe | Step::OnBranch(_) | Step::RestoreIntoRebase(_) if scene.has_journal() || scene.has_git_locks() => {
+        }
         Step::Wipe => wipe(scene),
+        Step::OnBranch(then) => on_branch(scene, then),
         Step::RestoreIntoRebase(run) => restore_into_rebase(scene, run),
     }
 }
@@ -38,6 +40,18 @@ fn wipe(scene: &mut Scene) {
         assert!(after.has(line) || rescued.has(line) || history.has(line), "{line} was not rescued");
     }
     scene.ledger.removed_by_host(&before, &after);
+}
+
+/// The line must reach the branch, and the checkout must stay as it is.
+fn on_branch(scene: &mut Scene, then: Then) {
+    let checkout = |scene: &Scene| scene.output_of(&scene.world.host, "git rev-parse HEAD; git status -sb; git diff");
+    let before = checkout(scene);
+    let line = scene.ledger.new_line(Writer::Host);
+    let commit = if matches!(then, Then::Leave) { "" } else { "; git commit -qam work" };
+    assert!(scene.call(&format!("run --id side --branch agent -- sh -c 'echo {line} >>file1{commit}'")).is_success);
+    assert!(scene.call("discard side").is_success);
+    assert_eq!(checkout(scene), before);
+    assert!(scene.output_of(&scene.world.host, "git show agent:file1").contains(&line));
 }
 
 fn restore_into_rebase(scene: &mut Scene, run: Run) {
@@ -118,6 +132,7 @@ fn arguments(scene: &mut Scene, run: Run, command: Command) -> String {
         Command::Begin(_) => format!("begin {run}"),
         Command::Stopped => format!("stopped {run} {} --exit 0", scene.tokens.get(&run).map_or("none", String::as_str)),
         Command::Restore(landing) => format!("restore {run} {}", restoring(landing)),
+        Command::RestorePart => format!("restore {run} {QUICK} -- file1"),
         Command::Diff => format!("diff {run}"),
         Command::Accept(landing) => format!("accept {run} {}", restoring(landing)),
         Command::Repair(landing) => format!("repair {run} {}", restoring(landing)),
@@ -149,6 +164,8 @@ fn restoring(landing: Landing) -> String {
         Landing::Review => "--review",
         Landing::DryRun => "--dry-run",
         Landing::AssumeStopped => "--assume-stopped",
+        Landing::Rebase => "--history rebase",
+        Landing::Squash => "--history squash",
     };
     format!("{QUICK} {flags}")
 }

@@ -108,12 +108,13 @@ impl Scene {
         let [state, reason, message] = ["state", "reason", "message"].map(|field| outcome.text(field));
         self.note(format!("      {status} {state} {reason} {message}"));
         assert!(!errors.contains("panicked"), "{errors}");
-        assert!(!matches!(outcome.text("code"), "usage" | "bad_record"), "{message}");
+        let names_unchanged_path = message.contains("matches none of the changes");
+        assert!(names_unchanged_path || !matches!(outcome.text("code"), "usage" | "bad_record"), "{message}");
         self.finish_merge(&outcome);
         outcome
     }
 
-    /// Types the command that a restore prints after `markers`. Git refuses it while changes are staged.
+    /// Types the command that a restore prints after `markers`.
     fn finish_merge(&mut self, outcome: &Outcome) {
         if outcome.text("state") != "restored" || !outcome.is_success || outcome.json["dry_run"] == true {
             return;

@@ -38,6 +38,8 @@ pub enum Step {
     StopInRebase(Run),
     /// A further run, whose agent does `git reset --hard` and `git clean -fd`, and which is then dropped.
     Wipe,
+    /// A further run, which starts from a commit and lands on a branch, and which is then dropped.
+    OnBranch(Then),
     /// The host stops in a rebase, restores the run, and aborts the rebase.
     RestoreIntoRebase(Run),
 }
@@ -71,6 +73,8 @@ pub enum Command {
     Accept(Landing),
     Repair(Landing),
     RepairFromSandbox,
+    /// A restore of one of the files that everyone edits.
+    RestorePart,
     Revise,
     Undo,
     Refresh {
@@ -94,6 +98,8 @@ pub enum Landing {
     Review,
     DryRun,
     AssumeStopped,
+    Rebase,
+    Squash,
 }
 
 #[derive(Clone, Copy, Debug)]
