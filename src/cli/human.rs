@@ -161,6 +161,7 @@ pub(crate) fn summary(report: &Report, detail: Detail) -> String {
             format!("Run {id} has nothing new to restore.")
         }
         _ if report.dry_run => format!("Run {id} would restore {amount}. Nothing was changed."),
+        State::Undone if report.changes.is_empty() => format!("Undid the last restore of run {id}."),
         State::Undone => format!("Undid the last restore of run {id}: {amount}."),
         _ => format!("Restored run {id}: {amount}."),
     };

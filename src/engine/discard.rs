@@ -112,6 +112,8 @@ fn remove(
     clearance: &Clearance<OfRun>,
 ) -> Result<Report> {
     let mut report = record.report();
+    // The way to finish a merge leads through the run's refs, which go with it.
+    report.warnings.retain(|warning| warning.kind != WarningKind::MergeUnfinished);
     match cleaned {
         Ok(CleanUp::Done) => report.sandbox = None,
         Ok(CleanUp::Unproved) => report.warnings.push(folder_left("it cannot show that it is the one staged")),

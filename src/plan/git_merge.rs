@@ -41,6 +41,17 @@ impl Integration<'_> {
 
     /// Makes one merge of the join of `ends`.
     pub(super) fn merge_trees(&self, trees: Trees, ends: &Ends, inner: &InnerPlans) -> Result<MergedTree> {
+        self.merge_trees_by(&self.choices.inside(&self.result.path), trees, ends, inner)
+    }
+
+    /// `choices` decide the tree. The conflicts are still listed with the run's own policies.
+    pub(super) fn merge_trees_by(
+        &self,
+        choices: &Choices,
+        trees: Trees,
+        ends: &Ends,
+        inner: &InnerPlans,
+    ) -> Result<MergedTree> {
         let repo = self.repo;
         let Trees { base: base_tree, host: host_tree, sandbox: sandbox_tree } = trees;
         let on_host = TreeReader::new(repo, host_tree);
@@ -51,7 +62,7 @@ impl Integration<'_> {
 
         let host = HostSide::Commit(on_host);
         let sides = GitSides { integration: self, inner, base: TreeReader::new(repo, base_tree), host };
-        let mut plan = merge::plan(&changes, &sides, &self.choices.inside(&self.result.path))?;
+        let mut plan = merge::plan(&changes, &sides, choices)?;
         // A version that lands beside the host's is there for a person to look at, and belongs in no commit.
         plan.changes.retain(|change| !plan.beside.iter().any(|beside| change.path.starts_with(beside)));
 

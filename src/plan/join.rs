@@ -87,7 +87,7 @@ impl Integration<'_> {
     ///
     /// If the outcome [rewrites](Joined::rewrites), the next baseline must have [`Arrival::Rewritten`].
     pub(super) fn join(&self, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
-        let joined = self.join_by(self.choose_method(ends), ends, inner)?;
+        let joined = self.join_by(self.choose_method(ends)?, ends, inner)?;
         // Only a rebase that was asked for holds the run. One that stands in for a merge gives way to a single commit.
         if joined.method == Method::Rebase && joined.is_unfinished() && self.history_style() != HistoryStyle::Rebase {
             return self.join_by(Method::Squash, ends, inner);
@@ -108,16 +108,17 @@ impl Integration<'_> {
         self.planning.record.settings.history.unwrap_or_default()
     }
 
-    fn choose_method(&self, ends: &Ends) -> Method {
+    fn choose_method(&self, ends: &Ends) -> Result<Method> {
         let has_new_commits = ends.onto.is_none_or(|onto| !self.repo.contains(onto, ends.tip));
-        match (self.plain_method(ends), self.history_style()) {
+        Ok(match (self.plain_method(ends), self.history_style()) {
             (Method::Merge, HistoryStyle::Squash) => Method::Squash,
             (Method::Follow, HistoryStyle::Squash) if has_new_commits => Method::Squash,
             (Method::Merge, HistoryStyle::Rebase) => Method::Rebase,
+            (Method::Follow, HistoryStyle::Rebase) if self.has_merged_host(ends)? => Method::Rebase,
             // A merge would bring in the originals of the commits that an earlier turn rewrote.
             (Method::Merge, _) if self.baseline.arrival == Arrival::Rewritten => Method::Rebase,
             (method, _) => method,
-        }
+        })
     }
 
     /// The method under which the sandbox's commits keep their ids.

@@ -19,6 +19,7 @@ mod integrate;
 mod join;
 mod landing;
 mod lfs;
+mod linear;
 mod new_repo;
 mod overrides;
 mod partial;

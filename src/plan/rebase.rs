@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::git_merge::Trees;
 use super::integrate::{InnerPlans, Integration};
 use super::join::{Ends, Joined, Method, is_left_to_user};
+use super::linear::Line;
 use crate::error::Result;
 use crate::merge::{PathConflict, Policy, file};
 use crate::tree::{Change, Digest, Entry, Record, RelPath, Snapshot, Stamp};
@@ -13,14 +14,7 @@ impl Integration<'_> {
     /// As `git rebase`, it drops merges and the commits that become empty, and keeps those that were empty before.
     pub(super) fn rebase(&self, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
         let repo = self.repo;
-        let (mut steps, mut merges) = (Vec::new(), Vec::new());
-        for commit in self.own_commits(ends)? {
-            match repo.parents(commit)?[..] {
-                [] => steps.push((None, commit)),
-                [parent] => steps.push((Some(parent), commit)),
-                _ => merges.push(commit),
-            }
-        }
+        let Line { mut steps, merges } = self.line_up(ends, inner)?;
         // If the sandbox amended or dropped commits that the host has, its first commit also takes those back.
         if ends.base.is_some_and(|base| !repo.contains(ends.tip, base)) {
             let Some(first) = steps.first_mut() else { return self.join_by(Method::Squash, ends, inner) };
@@ -46,6 +40,12 @@ impl Integration<'_> {
         }
         if ends.is_checked_out {
             joined.departures = self.departures(ends, joined.tip, &merges, inner)?;
+        } else if let Some(last_merge) = merges.last() {
+            // Without working files, what only a dropped merge holds needs a commit of its own.
+            let merged = self.merge_commits(&self.measured(ends), inner)?;
+            if !merged.conflicts.iter().any(is_left_to_user) && Some(merged.tree) != repo.tree_of(joined.tip)? {
+                joined.tip = Some(self.signed(repo.rewrite_commit(*last_merge, merged.tree, joined.tip)?)?);
+            }
         }
         Ok(joined)
     }
@@ -60,7 +60,7 @@ impl Integration<'_> {
         merges: &[Digest],
         inner: &InnerPlans,
     ) -> Result<Vec<Change>> {
-        let merged = self.merge_commits(ends, inner)?;
+        let merged = self.merge_commits(&self.measured(ends), inner)?;
         let differences = self.repo.diff(Some(merged.tree), self.repo.tree_of(rebased)?, self.limits())?;
         let mut paths: BTreeSet<_> = differences.into_iter().map(|change| change.path).collect();
         paths.extend(

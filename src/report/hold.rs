@@ -132,7 +132,11 @@ impl HoldDetails<'_> {
                     ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
                     ("land it apart", "repair RUN --branch NAME"),
                 ];
-                return (self.collision(), "Markers cannot be committed to a branch, so you choose a side.", next);
+                return (
+                    self.collision(),
+                    "Markers cannot be committed to a branch, so you choose how to settle it.",
+                    next,
+                );
             }
             Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => {
                 again("work must land, but you are in the middle of a merge or rebase", "You must finish or abort it.")

@@ -44,7 +44,7 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     for edit in &done.repos {
         if let Some(repo) = contents.repos.get(&edit.work_dir) {
             if was_on_branch {
-                repos::check_branches_are_free(edit, repo)?;
+                repos::check_branches_can_go_back(edit, repo)?;
             }
             transaction.repos.push(repos::reverse(&record.id, edit, repo, &mut summary)?);
         }

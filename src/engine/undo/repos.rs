@@ -52,17 +52,27 @@ pub(super) fn leaves_checkout(done: &RepoEdit) -> bool {
     checkout_refs(done).is_empty()
 }
 
-/// Fails if a branch that `done` moved is as it left it, but cannot go back for being checked out since.
-pub(super) fn check_branches_are_free(done: &RepoEdit, repo: &Repo) -> Result<()> {
+/// Fails if a branch that `done` moved would keep the work, so that nothing would be undone.
+pub(super) fn check_branches_can_go_back(done: &RepoEdit, repo: &Repo) -> Result<()> {
     let head = repo.head()?;
     for edit in &done.refs {
-        if is_as_left(repo, &head, edit, done)? && is_checked_out(repo, &head, &edit.name) {
-            let name = String::from_utf8_lossy(edit.name.strip_prefix(b"refs/heads/").unwrap_or(&edit.name));
-            let message = format!("nothing was changed: the branch {name} is checked out; switch to another one first");
-            return Err(Error::new(Reason::WrongState, message));
-        }
+        let Some(name) = edit.name.strip_prefix(b"refs/heads/").map(String::from_utf8_lossy) else { continue };
+        let obstacle = if has_later_commits(repo, edit)? {
+            "has moved on since the restore; undo the later runs first, or use `git revert` on that branch"
+        } else if is_as_left(repo, &head, edit, done)? && is_checked_out(repo, &head, &edit.name) {
+            "is checked out; switch to another one first"
+        } else {
+            continue;
+        };
+        return Err(Error::new(Reason::WrongState, format!("nothing was changed: the branch {name} {obstacle}")));
     }
     Ok(())
+}
+
+/// Whether the ref has commits that it lacked when `edit` was made. One that was deleted or set back has none.
+fn has_later_commits(repo: &Repo, edit: &RefEdit) -> Result<bool> {
+    let (Some(name), Some(RefTarget::Commit(landed))) = (RefName::new(&edit.name), &edit.new) else { return Ok(false) };
+    Ok(repo.resolve(&name)?.is_some_and(|tip| tip != *landed && !repo.contains(*landed, tip)))
 }
 
 /// `HEAD`, and the branches that it named before and after the restore.

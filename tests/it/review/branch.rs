@@ -284,3 +284,45 @@ fn a_kill_during_the_apply_leaves_a_bare_repository_whole() {
     w.json(0, &["repair", RUN]);
     assert_eq!(w.changed_on("x"), "new");
 }
+
+#[test]
+fn undo_refuses_while_the_branch_has_later_commits() {
+    locally(|w| {
+        w.stage_repo(ON_X);
+        w.in_sandbox("fill regretted");
+        w.restore(0, &[]);
+        w.on_host("git switch -q x; fill later; commit later; git switch -q -");
+        assert!(w.json(1, &["undo", RUN]).to_string().contains("the branch x has moved on"));
+        assert_eq!(w.json(0, &["status", RUN])["state"], "restored");
+        w.on_host("git branch -f x x~");
+        w.json(0, &["undo", RUN]);
+        assert_eq!(w.on_host("git branch --list x"), "");
+    });
+}
+
+#[test]
+fn a_rebase_onto_a_branch_keeps_what_only_a_merge_holds() {
+    locally(|w| {
+        w.stage_repo(ON_X);
+        w.in_sandbox("git switch -qc side; fill side; commit side; git switch -q -; fill own; commit own");
+        w.in_sandbox(
+            "git -c user.name=A -c user.email=a@example.com merge -q --no-commit side; fill mend; commit merge",
+        );
+        w.on_host("git switch -qc x; fill host; commit host; git switch -q -");
+        w.restore(0, &["--history", "rebase"]);
+        assert_eq!(w.changed_on("x"), "host mend own side");
+        assert_eq!(w.on_host("git log --merges x"), "");
+    });
+}
+
+#[test]
+fn discard_does_not_ask_for_a_merge_that_is_finished() {
+    locally(|w| {
+        w.stage_repo(&[]);
+        w.in_sandbox("edit a 5 BOX; commit box");
+        w.on_host("edit a 5 HOST; commit host");
+        assert_eq!(warnings(&w.restore(0, &["--on-conflict", "git"])), ["merge_unfinished"]);
+        w.on_host("fill a; commit merged");
+        assert!(!w.json(0, &["discard", RUN]).to_string().contains("merge_unfinished"));
+    });
+}

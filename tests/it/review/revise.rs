@@ -220,3 +220,30 @@ fn a_branch_hands_back_its_tip() {
         world.json(0, &["discard", RUN]);
     }
 }
+
+#[test]
+fn a_rebase_keeps_the_resolution_in_a_linear_history() {
+    for (flags, later) in [
+        (&["--history", "rebase"][..], "true"),
+        (&["--history", "rebase"], "edit a 1 LATER; git commit -qam later"),
+        (&["--history", "rebase", "--branch", "x"], "git switch -q --detach"),
+    ] {
+        locally(|world| {
+            stage(world, flags);
+            world.in_sandbox(&format!("edit a 5 BOX; edit b 1 BOX; {COMMIT_BOX}"));
+            world.on_host(&format!("edit a 5 HOST; edit b 9 HOST; echo new >new; {COMMIT_HOST}; git branch x"));
+            world.restore(14, &[]);
+            revise(world);
+            world.exec(0, &format!("{RESOLVE}; git commit -qam resolved"));
+            world.on_host(later);
+            world.restore(0, &[]);
+            if flags.contains(&"x") {
+                world.on_host("git switch -q x");
+            }
+            assert!(world.on_host("git log --format=%s").starts_with("resolved\nbox\n"));
+            assert_eq!(world.on_host("git fsck --no-dangling; git log --merges; git status --porcelain"), "");
+            assert_eq!(world.has("a", "LATER"), later.contains("LATER"));
+            assert_resolved(world);
+        });
+    }
+}
