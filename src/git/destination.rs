@@ -39,7 +39,7 @@ impl Repo {
         let refuse = |cause: String| Err(Error::new(Reason::BadOption, cause));
         let has_checkout = self.git_dir() != self.common_dir() || self.settings.flag("core.bare") != Some(true);
         if has_checkout && self.is_on(self.git_dir(), &branch) {
-            let next = "choose another --branch, or leave it out to land in the working files";
+            let next = "switch away from it, or choose another --branch";
             return refuse(format!(
                 "the branch {name} is checked out in {}; {next}",
                 self.work_dir.components().as_path().display()

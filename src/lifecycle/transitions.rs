@@ -107,6 +107,7 @@ pub(crate) fn revise(record: &mut RunRecord, permit: &Permit, baseline: u64, sum
     }
     // The sandbox now answers to this destination, so a plain restore must go there too.
     record.revised_for = record.settings.branch.clone();
+    record.revised_skip = record.settings.skip.clone();
     record.sandbox.is_unconfirmed = false;
     record.baseline = Some(baseline);
     record.is_half_revised = false;
@@ -124,6 +125,7 @@ pub(crate) fn revise(record: &mut RunRecord, permit: &Permit, baseline: u64, sum
 fn end_revision(record: &mut RunRecord) {
     record.owes_review = false;
     record.revised_for = None;
+    record.revised_skip.clear();
 }
 
 /// Starts a turn, which makes every earlier receipt stale.

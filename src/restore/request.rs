@@ -83,6 +83,9 @@ impl Request {
         if kind == RestoreKind::Restore && self.settings.branch.is_none() && record.revised_for.is_some() {
             record.settings.branch = record.revised_for.clone();
         }
+        if kind == RestoreKind::Restore && self.settings.path_choice()?.is_everything() {
+            record.settings.skip = record.revised_skip.clone();
+        }
         let download = &record.settings.download;
         if download.archive.is_none() && (download.complete || download.root.is_some()) {
             return Err(Error::new(Reason::BadOption, "--archive-complete and --archive-root need --archive"));

@@ -252,6 +252,8 @@ pub(crate) struct RunRecord {
     pub(crate) owes_review: bool,
     /// The branch that a revised result was meant for, and that the next restore lands on unless it names another.
     pub(crate) revised_for: Option<String>,
+    /// The paths that a revised result was to leave out, and that the next restore leaves out too.
+    pub(crate) revised_skip: Vec<StoredPath>,
     /// Whether the sandbox may hold part of what a `revise` was writing. The run's `revise-notes` then say what.
     pub(crate) is_half_revised: bool,
     pub(crate) mark: Option<Mark>,
@@ -297,6 +299,7 @@ impl RunRecord {
             accepted: false,
             owes_review: false,
             revised_for: None,
+            revised_skip: Vec::new(),
             is_half_revised: false,
             mark: None,
             abandoned_apply: None,

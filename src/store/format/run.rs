@@ -106,6 +106,8 @@ current_types! {
         owes_review: bool,
         revised_for: Option<String>,
         #[serde(default)]
+        revised_skip: Vec<JsonPath>,
+        #[serde(default)]
         is_half_revised: bool,
         mark: Option<Mark>,
         abandoned_apply: Option<String>,

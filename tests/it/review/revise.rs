@@ -247,3 +247,20 @@ fn a_rebase_keeps_the_resolution_in_a_linear_history() {
         });
     }
 }
+
+#[test]
+fn a_skipped_path_stays_out_of_the_revised_work() {
+    locally(|world| {
+        stage(world, &[]);
+        world.in_sandbox("edit a 5 BOX; fill secret");
+        world.restore(16, &["--review", "--skip", "secret"]);
+        revise(world);
+        world.exec(0, "echo MORE >>a");
+        world.restore(16, &[]);
+        world.json(0, &["accept", RUN]);
+        assert!(world.has("a", "MORE"));
+        assert_eq!(world.on_host("git status --porcelain").trim(), "M a");
+        world.restore(0, &[]);
+        assert!(world.on_host("git status --porcelain").contains("secret"));
+    });
+}
