@@ -45,6 +45,7 @@ The sandbox's work is saved (2 files, 0 commits). You choose how to combine the 
   merge it                copyback repair r1 --on-conflict markers
   prefer yours            copyback repair r1 --on-conflict host
   prefer the sandbox's    copyback repair r1 --on-conflict sandbox
+  hand it back            copyback revise r1
 Technical details: restore_conflict (conflict), step directory_merge, 1 attempt
 ";
     for shown in [world.cli(&["status", RUN]).stdout, world.cli(&["repair", RUN]).stderr] {

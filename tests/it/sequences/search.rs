@@ -47,6 +47,14 @@ pub fn history(scene: &Scene) -> Text {
     Text(scene.output_of(&scene.world.host, "git log --all -m -p --format=; stashed"))
 }
 
+/// What the packs of the saved results hold. After an `undo`, a commit that was set aside is only there.
+fn saved_commits(scene: &Scene) -> Text {
+    let read = r#"GIT_OBJECT_DIRECTORY=$objects git cat-file --batch-all-objects --batch"#;
+    let script =
+        format!(r#"for objects in "$COPYBACK_HOME"/runs/*/result-*/git-*; do [ ! -d "$objects" ] || {read}; done"#);
+    Text(scene.output_of(&scene.world.host, &script))
+}
+
 /// Checks that each line is still somewhere. This names the step that lost it; only [`assert_at_home`] shows that a
 /// person can get it back.
 pub fn assert_findable(scene: &Scene) {
@@ -60,6 +68,10 @@ pub fn assert_findable(scene: &Scene) {
     if !missing.is_empty() {
         let history = history(scene);
         missing.retain(|line| !history.has(line));
+    }
+    if !missing.is_empty() {
+        let saved = saved_commits(scene);
+        missing.retain(|line| !saved.has(line));
     }
     for sandbox in Run::ALL.map(|run| scene.sandbox(run)) {
         if !missing.is_empty() && sandbox.join(".git").exists() {
