@@ -71,5 +71,5 @@ pub use report::{
     WaitingWork, Warning, WarningKind, WorkspacePath,
 };
 pub use restore::{HookContext, HookError};
-pub use sandbox::{Call, CommandTransport, Ending, Purpose, Transport};
+pub use sandbox::{Call, CommandTransport, Ending, Provider, ProviderTransport, Purpose, Transport};
 pub use tree::SkipReason;
