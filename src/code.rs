@@ -168,6 +168,8 @@ open_names! {
         UnprovedWorkspace,
         /// The sandbox has lost writes, as after a power cut.
         DamagedSandbox,
+        /// The call's deadline passed before its first write.
+        DeadlinePassed,
     }
 }
 

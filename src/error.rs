@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use crate::code::{Code, Reason, Step};
-use crate::report::Report;
+use crate::report::{Report, Stats};
 
 /// The result of a Copyback call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,6 +46,7 @@ struct Inner {
     message: String,
     source: Option<Source>,
     report: Option<Report>,
+    stats: Stats,
 }
 
 impl Error {
@@ -69,9 +70,15 @@ impl Error {
         self.0.report.as_ref()
     }
 
+    /// What the call cost until it failed, also if it left no run to report on.
+    pub fn stats(&self) -> &Stats {
+        &self.0.stats
+    }
+
     pub(crate) fn new(reason: Reason, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Inner { code: reason.code(), reason, step: None, message, source: None, report: None }))
+        let stats = Stats::default();
+        Self(Box::new(Inner { code: reason.code(), reason, step: None, message, source: None, report: None, stats }))
     }
 
     /// Keeps the failure behind this one. The message stays as it is.
@@ -105,6 +112,16 @@ impl Error {
         let words = crate::tree::printable(cause.to_string().as_bytes());
         self.0.message = format!("the transport failed: {words}; {}", self.0.message);
         self.caused_by(cause)
+    }
+
+    pub(crate) fn reworded(mut self, change: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = change(&self.0.message);
+        self
+    }
+
+    pub(crate) fn costing(mut self, stats: Stats) -> Self {
+        self.0.stats = stats.clone();
+        self.map_report(|report| Report { stats, ..report })
     }
 
     pub(crate) fn with_code(mut self, code: Code) -> Self {

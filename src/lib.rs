@@ -67,8 +67,8 @@ pub use error::{Error, Result};
 pub use limits::Limit;
 pub use report::{
     Action, Attempt, CommandEnding, CommandOutcome, Conflict, ConflictKind, Effect, Event, FileChange, HistoryKind,
-    HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Suggestion, Tone,
-    WaitingWork, Warning, WarningKind, WorkspacePath,
+    HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Stats, Suggestion,
+    Tone, WaitingWork, Warning, WarningKind, WorkspacePath,
 };
 pub use restore::{HookContext, HookError};
 pub use sandbox::{Call, CommandTransport, Ending, Provider, ProviderTransport, Purpose, Transport};

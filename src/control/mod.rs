@@ -1,5 +1,7 @@
-//! What the caller keeps hold of while blocking work runs: cancellation and events.
+//! What the caller keeps hold of while blocking work runs: cancellation, a deadline, events and counts.
 
+mod deadline;
+mod tally;
 mod watch;
 
 use std::pin::pin;
@@ -14,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Reason, Result};
 use crate::report::{Event, Phase};
+use deadline::Deadline;
+use tally::Tally;
 use watch::Watch;
 pub(crate) use watch::stalled;
 
@@ -63,6 +67,8 @@ pub(crate) struct Control {
     pub(crate) listener: Option<Listener>,
     pub(crate) runtime: Handle,
     pub(crate) watch: Arc<Watch>,
+    pub(crate) tally: Arc<Tally>,
+    pub(crate) deadline: Option<Arc<Deadline>>,
 }
 
 impl std::fmt::Debug for Control {
@@ -72,6 +78,12 @@ impl std::fmt::Debug for Control {
 }
 
 impl Control {
+    /// Must be called within a tokio runtime.
+    pub(crate) fn new(run: String, cancel: CancellationToken, listener: Option<Listener>) -> Self {
+        let runtime = Handle::current();
+        Self { run, cancel, listener, runtime, watch: Arc::default(), tally: Arc::default(), deadline: None }
+    }
+
     pub(crate) fn emit(&self, event: Event) {
         self.listener.as_ref().inspect(|listener| listener(&self.run, &event));
     }
@@ -84,6 +96,7 @@ impl Control {
     /// Shows that the work is advancing. Fails once the call is cancelled, or this work has been given up on.
     pub(crate) fn check(&self) -> Result<()> {
         self.beat();
+        self.check_deadline()?;
         self.watch.check()?;
         if self.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
     }

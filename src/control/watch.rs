@@ -154,8 +154,7 @@ mod tests {
     use super::*;
 
     fn control() -> Control {
-        let runtime = tokio::runtime::Handle::current();
-        Control { run: "r".into(), cancel: Default::default(), listener: None, runtime, watch: Default::default() }
+        Control::new("r".into(), Default::default(), None)
     }
 
     #[tokio::test]

@@ -39,15 +39,24 @@ fn discard_with_proof(job: &Job) -> Result<Report> {
     let permit = job.permit(&record, Operation::Discard)?;
     // Asking for the permit may have found the last command's receipt.
     let record = job.dir.read()?;
-    let sandbox = stage::clear_sandbox(job, &record, Unrestored::Protect);
-    let run = Clearance::by_record(&record, sandbox.as_ref().ok())?;
+    let (sandbox, run) = clear(job, &record)?;
     let cleaned = match sandbox {
-        Ok(sandbox) => stage::clean(job, &record, &sandbox)?,
-        Err(error) if error.reason() != Reason::UnrestoredWork => return Err(unchecked(&record, error)),
-        Err(_) if is_someone_elses_now(job, &record) => CleanUp::Unproved,
-        Err(refusal) => return Err(refusal),
+        Some(sandbox) => stage::clean(job, &record, &sandbox)?,
+        None => CleanUp::Unproved,
     };
     remove(job, &permit, &record, Ok(cleaned), &run)
+}
+
+/// Asks the gate for leave to drop the run, and its sandbox unless that is to be left. Changes nothing.
+pub(super) fn clear(job: &Job, record: &RunRecord) -> Result<(Option<Clearance<OfSandbox>>, Clearance<OfRun>)> {
+    let sandbox = stage::clear_sandbox(job, record, Unrestored::Protect);
+    let run = Clearance::by_record(record, sandbox.as_ref().ok())?;
+    match sandbox {
+        Ok(sandbox) => Ok((Some(sandbox), run)),
+        Err(error) if error.reason() != Reason::UnrestoredWork => Err(unchecked(record, error)),
+        Err(_) if is_someone_elses_now(job, record) => Ok((None, run)),
+        Err(refusal) => Err(refusal),
+    }
 }
 
 /// Fails, before the run remembers it, if this call names a place where the sandbox is not.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::discard::discard;
+use super::discard::{self, discard};
 use crate::choices::Unrestored;
 use crate::error::Result;
 use crate::job::Job;
@@ -16,16 +16,32 @@ pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result
     if job.dir.is_live() {
         return Ok(None);
     }
+    if is_due(job, &record, retention, work)? {
+        return discard(job, work);
+    }
+    expire_undo_data(job, &record, retention)?;
+    Ok(None)
+}
+
+/// The run's report if [`expire`] would drop it, and its refusal if it would refuse.
+pub(super) fn foresee(job: &Job, retention: Duration, work: Unrestored) -> Result<Option<Report>> {
+    let record = job.dir.read()?;
+    if job.dir.is_live() || !is_due(job, &record, retention, work)? {
+        return Ok(None);
+    }
+    if work == Unrestored::Protect {
+        discard::clear(job, &record)?;
+    }
+    Ok(Some(Report { dry_run: true, ..record.report() }))
+}
+
+fn is_due(job: &Job, record: &RunRecord, retention: Duration, work: Unrestored) -> Result<bool> {
     let operation = match work {
         Unrestored::Protect => Operation::Expire,
         Unrestored::Drop => Operation::ForcedExpire,
     };
     let is_idle = record.history.last().is_none_or(|row| is_past(row.at, retention));
-    if is_idle && !job.permit(&record, operation)?.keeps_state() {
-        return discard(job, work);
-    }
-    expire_undo_data(job, &record, retention)?;
-    Ok(None)
+    Ok(is_idle && !job.permit(record, operation)?.keeps_state())
 }
 
 fn expire_undo_data(job: &Job, record: &RunRecord, retention: Duration) -> Result<()> {

@@ -9,6 +9,7 @@ mod fault_tests;
 mod gc;
 mod log;
 mod lookup;
+mod measured;
 mod options;
 mod recover;
 mod refresh;
@@ -32,12 +33,13 @@ use crate::choices::Unrestored;
 use crate::control::Cancel;
 use crate::error::{Error, Reason, Result};
 use crate::job::{Caller, Contact, Job, detached};
-use crate::report::Event;
+use crate::report::{Event, State};
 use crate::sandbox::{SharedTransport, Transport};
 use crate::store::{RunId, Store};
 pub use diff::{Diff, FileStat};
 pub use log::{Log, LogDetail, LoggedCommit};
 use lookup::Naming;
+use measured::measured;
 pub use options::{ExecOptions, Reach, RestoreOptions, StageOptions};
 pub use rescued::{Rescued, RescuedRef};
 pub use run::Run;
@@ -50,6 +52,9 @@ pub struct Engine {
     caller: Caller,
     /// The workspace whose runs the sweeps are limited to.
     only: Option<PathBuf>,
+    /// The states that the sweeps are limited to, if there are any.
+    states: Vec<State>,
+    newest: Option<usize>,
 }
 
 impl fmt::Debug for Engine {
@@ -72,7 +77,7 @@ impl Engine {
     pub fn at(home: impl AsRef<Path>) -> Result<Self> {
         let home = std::path::absolute(home)
             .map_err(|error| Error::new(Reason::BadOption, format!("bad state folder: {error}")))?;
-        Ok(Self { store: Store::new(home), caller: Caller::default(), only: None })
+        Ok(Self { store: Store::new(home), caller: Caller::default(), only: None, states: Vec::new(), newest: None })
     }
 
     /// The state folder.
@@ -111,6 +116,20 @@ impl Engine {
         self
     }
 
+    /// Limits [`Self::runs`], [`Self::recover`] and [`Self::gc`] to the runs in one of these states. None means all.
+    #[must_use]
+    pub fn only_states(mut self, states: impl IntoIterator<Item = State>) -> Self {
+        self.states = states.into_iter().collect();
+        self
+    }
+
+    /// Limits [`Self::runs`] to the newest `count` of those that it would list.
+    #[must_use]
+    pub fn newest(mut self, count: usize) -> Self {
+        self.newest = Some(count);
+        self
+    }
+
     /// Records a baseline and fills a sandbox.
     pub async fn stage(&self, options: StageOptions) -> Result<Run> {
         let id = match &options.id {
@@ -120,11 +139,14 @@ impl Engine {
         let contact = options.reach.0.clone();
         let job = self.job(&id, contact.clone());
         let span = tracing::info_span!("stage", run = %id);
-        let work = move |job: &Job| span.in_scope(|| stage::stage(job, &options));
-        let cancel = job.control.cancel.clone();
-        detached(cancel, async move { job.blocking(work).await.map_err(crate::stage::as_stage_failure) }).await?;
+        let terms = options.terms.clone();
+        let work = move |job: &Job| span.in_scope(|| Ok(stage::stage(job, &options)?.report()));
+        let fill = |job: Job| async move { job.blocking(work).await.map_err(crate::stage::as_stage_failure) };
+        let worker = job.clone();
+        let staged = detached(job.control.cancel.clone(), async move { worker.staging(&terms, fill).await }).await;
+        let staged = Some(Box::new(measured(&job, staged)?));
         // The record has the rest, with the folder's path as the sandbox resolved it.
-        Ok(Run { engine: self.clone(), id, naming: Naming::WholeId, contact: contact.transport_only() })
+        Ok(Run { contact: contact.transport_only(), staged, ..Run::new(self, id, Naming::WholeId) })
     }
 
     /// Finds a run by its id, or by a prefix that only one id has. It starts nothing.
@@ -133,13 +155,13 @@ impl Engine {
     /// its caller chose refuses [`Unrestored::Drop`]. A program that knows the id should use [`Self::run_by_id`].
     pub fn run(&self, name: &str) -> Result<Run> {
         let (id, naming) = lookup::by_id_or_prefix(&self.store, name)?;
-        Ok(Run { engine: self.clone(), id, naming, contact: Contact::default() })
+        Ok(Run::new(self, id, naming))
     }
 
     /// Finds the run with exactly this id. It starts nothing.
     pub fn run_by_id(&self, id: &str) -> Result<Run> {
         let id = lookup::by_id(&self.store, id)?;
-        Ok(Run { engine: self.clone(), id, naming: Naming::WholeId, contact: Contact::default() })
+        Ok(Run::new(self, id, Naming::WholeId))
     }
 
     /// Every run, oldest first. Changes nothing.
@@ -163,6 +185,12 @@ impl Engine {
         let sweep = sweep::visit_each(self, expire).await;
         self.store.drop_unused_packs();
         rescued::expire(self, sweep?, retention, work).await
+    }
+
+    /// The runs that [`Self::gc`] would drop, and those that it would refuse. It looks into sandboxes, and removes nothing.
+    pub async fn gc_dry_run(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
+        let foresee = |job: Job| async move { job.blocking(move |job| gc::foresee(job, retention, work)).await };
+        sweep::visit_each(self, foresee).await
     }
 
     fn job(&self, id: &RunId, contact: Contact) -> Job {

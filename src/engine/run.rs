@@ -1,15 +1,20 @@
 //! The calls on one run.
 
+use std::path::Path;
+use std::time::Duration;
+
 use super::compare::compare;
 use super::log::{Log, LogDetail, log};
 use super::lookup::{Naming, check_may_drop};
+use super::measured::{Answer, measured};
+use super::options::absolute;
 use super::{
     Diff, Engine, ExecOptions, Reach, RestoreOptions, diff, discard, exec, refresh, resolve, revise, settle, stop, undo,
 };
 use crate::choices::Unrestored;
 use crate::control::{Cancel, Control};
 use crate::error::Result;
-use crate::job::{Contact, Job, as_it_stands, detached};
+use crate::job::{Contact, Job, StagingTerms, as_it_stands, detached};
 use crate::report::Report;
 use crate::restore::{RestoreKind, restore};
 use crate::stage::as_stage_failure;
@@ -24,9 +29,21 @@ pub struct Run {
     pub(super) id: RunId,
     pub(super) naming: Naming,
     pub(super) contact: Contact,
+    pub(super) terms: StagingTerms,
+    pub(super) staged: Option<Box<Report>>,
 }
 
 impl Run {
+    pub(super) fn new(engine: &Engine, id: RunId, naming: Naming) -> Self {
+        let terms = StagingTerms::default();
+        Self { engine: engine.clone(), id, naming, contact: Contact::default(), terms, staged: None }
+    }
+
+    /// The report of the [`Engine::stage`] that gave this handle, with what that call cost.
+    pub fn staged(&self) -> Option<&Report> {
+        self.staged.as_deref()
+    }
+
     /// The run's id.
     pub fn id(&self) -> &str {
         self.id.as_str()
@@ -46,28 +63,44 @@ impl Run {
         self
     }
 
-    async fn task<T: Send + 'static, F>(&self, work: impl FnOnce(Job) -> F) -> Result<T>
+    /// How long each [`Self::refresh`] or [`Self::reset`] on this handle may take, retries and waits included.
+    #[must_use]
+    pub fn with_deadline(mut self, allowed: Duration) -> Self {
+        self.terms.deadline = Some(allowed);
+        self
+    }
+
+    /// Appends the events of each [`Self::refresh`] or [`Self::reset`] on this handle to a file, as JSON Lines.
+    #[must_use]
+    pub fn with_events_file(mut self, file: impl AsRef<Path>) -> Self {
+        self.terms.events = absolute(file);
+        self
+    }
+
+    async fn task<T: Answer, F>(&self, work: impl FnOnce(Job) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let job = self.engine.job(&self.id, self.contact.clone());
-        detached(job.control.cancel.clone(), work(job.clone())).await.map_err(|error| job.explain(error))
+        let outcome = detached(job.control.cancel.clone(), work(job.clone())).await;
+        measured(&job, outcome.map_err(|error| job.explain(error)))
     }
 
-    async fn work<T: Send + 'static>(&self, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn work<T: Answer>(&self, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) -> Result<T> {
         self.task(|job| async move { job.blocking(work).await }).await
     }
 
     async fn refill(&self, work: Unrestored, how: fn(&Job, Unrestored) -> Result<RunRecord>) -> Result<Report> {
         let naming = self.naming;
-        self.task(|job| async move {
+        let terms = self.terms.clone();
+        let fill = move |job: Job| async move {
             let filled = job.blocking(move |job| {
                 check_may_drop(&job.dir, naming, work)?;
                 how(job, work)
             });
             Ok(filled.await.map_err(as_stage_failure)?.report())
-        })
-        .await
+        };
+        self.task(|job| async move { job.staging(&terms, fill).await }).await
     }
 
     /// The run as it stands, with its history. Changes nothing, and does not contact the sandbox.

@@ -35,6 +35,12 @@ fn covered(engine: &Engine) -> Vec<RunId> {
             engine.store.run(id).read().is_ok_and(|record| record.workspace.0 == *only || record.origin() == *only)
         });
     }
+    if !engine.states.is_empty() {
+        ids.retain(|id| {
+            let dir = engine.store.run(id);
+            dir.read().is_ok_and(|record| engine.states.contains(&as_it_stands(&dir, record).state()))
+        });
+    }
     ids
 }
 
@@ -48,6 +54,7 @@ pub(super) async fn list(engine: &Engine) -> Result<Sweep> {
             sweep.add(&id, report.map(Some));
         }
         sweep.runs.sort_by_key(|report| report.history.first().map_or(u64::MAX, |row| row.at));
+        sweep.runs.drain(..sweep.runs.len().saturating_sub(engine.newest.unwrap_or(usize::MAX)));
         Ok(sweep)
     })
     .await

@@ -5,6 +5,7 @@ mod events;
 pub(crate) mod fence;
 mod ownership;
 mod report;
+mod staging;
 pub(crate) mod workspace;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use crate::sandbox::SharedTransport;
 use crate::store::{RunDir, RunRecord};
 pub(crate) use contact::Contact;
 pub(crate) use ownership::{as_it_stands, owner_died};
+pub(crate) use staging::StagingTerms;
 
 /// Finds a runtime's own transport by a run's id.
 pub(crate) type Transports = Arc<dyn Fn(&str) -> Option<SharedTransport> + Send + Sync>;
@@ -68,13 +70,7 @@ pub(crate) async fn detached<T: Send + 'static>(
 impl Job {
     /// Must be called within a tokio runtime.
     pub(crate) fn new(caller: &Caller, dir: RunDir, contact: Contact) -> Self {
-        let control = Control {
-            run: dir.id.to_string(),
-            cancel: caller.cancel.0.child_token(),
-            listener: caller.listener.clone(),
-            runtime: tokio::runtime::Handle::current(),
-            watch: Arc::default(),
-        };
+        let control = Control::new(dir.id.to_string(), caller.cancel.0.child_token(), caller.listener.clone());
         Self { caller: caller.clone(), dir, contact, control }
     }
 
@@ -90,7 +86,10 @@ impl Job {
 
     /// The same job, for clean-up that must happen even after a cancellation.
     pub(crate) fn uncancellable(&self) -> Self {
-        Self { control: Control { cancel: CancellationToken::new(), ..self.control.clone() }, ..self.clone() }
+        Self {
+            control: Control { cancel: CancellationToken::new(), deadline: None, ..self.control.clone() },
+            ..self.clone()
+        }
     }
 
     /// Asks the lifecycle's table whether `operation` may start.

@@ -46,6 +46,7 @@ impl RunRecord {
             hooks: self.collected.iter().cloned().chain(hooks).collect(),
             warnings: summary.warnings.into_iter().chain(self.kept_file_warnings()).collect(),
             bytes_received,
+            stats: Default::default(),
             workspace: self.workspace.to_string_lossy().into(),
             sandbox: self.sandbox.claim.map(|_| self.sandbox.path.to_string_lossy().into()),
             history: self.history.clone(),

@@ -87,4 +87,15 @@ pub enum Event {
         /// `None` if it succeeded.
         code: Option<Code>,
     },
+    /// A staging or a refresh began.
+    #[non_exhaustive]
+    StagingStarted {},
+    /// The staging or refresh is over.
+    #[non_exhaustive]
+    StagingFinished {
+        /// `None` if it succeeded.
+        code: Option<Code>,
+        /// The cause of its failure.
+        reason: Option<Reason>,
+    },
 }

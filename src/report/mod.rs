@@ -4,6 +4,7 @@ mod event;
 mod hold;
 mod notice;
 mod parts;
+mod stats;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub(crate) use hold::{HoldDetails, Stop};
 pub use notice::{Notice, Suggestion, Tone};
 pub(crate) use notice::{RecentNotices, count};
 pub use parts::*;
+pub use stats::Stats;
 
 open_names! {
     /// Where a run stands.
@@ -132,6 +134,9 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// The bytes that came from the sandbox, over all attempts.
     pub bytes_received: u64,
+    /// What the call that gave this report cost.
+    #[serde(default)]
+    pub stats: Stats,
     /// What a person should know or do, if anything.
     pub notice: Option<Notice>,
     /// The workspace's path.

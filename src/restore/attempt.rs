@@ -184,7 +184,7 @@ impl Steps<'_> {
 
     /// Records the coming host write, and then runs the caller's hook. Nothing is retried from here on.
     fn before_apply(&mut self, lock: &WorkspaceLock, mark: Mark, result: &ResultRef) -> Result<WritePermit> {
-        self.job.control.check()?;
+        self.job.control.check_and_lift_deadline()?;
         before_apply(lock, || {
             self.store_mark(mark, result)?;
             self.run_hook()

@@ -67,6 +67,7 @@ pub(crate) async fn restore(
     request: Request,
 ) -> Result<Report> {
     request.settings.check()?;
+    let job = job.with_deadline(request.deadline)?;
     if request.dry_run {
         return job.blocking(move |job| preview::dry_run(job, kind, &request)).await;
     }
@@ -130,7 +131,9 @@ async fn attempt_once(
             Ok(failure)
         }
         // Work is given up on only while it waits for the sandbox, which is before any write.
-        Err(error) if matches!(error.reason(), Reason::TransferStalled | Reason::Cancelled) => {
+        Err(error)
+            if matches!(error.reason(), Reason::TransferStalled | Reason::Cancelled | Reason::DeadlinePassed) =>
+        {
             let row = Attempt { code: Some(error.code()), step: error.step(), temp: String::new(), imported_ref: None };
             restoration.outcome.attempts.push(row);
             Ok(Some(error))

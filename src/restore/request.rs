@@ -1,6 +1,7 @@
 //! What a caller asks of a restore, and what that means beside the run's stored options and results.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::hooks::Function;
 use crate::choices::WorkSource;
@@ -29,6 +30,7 @@ pub(crate) struct Request {
     /// Whether the same call ran the command.
     pub(crate) is_part_of_run: bool,
     pub(crate) source: Option<WorkSource>,
+    pub(crate) deadline: Option<Duration>,
 }
 
 impl Request {

@@ -71,6 +71,11 @@ pub(super) struct Connection<'a> {
 }
 
 impl Channel {
+    pub(super) fn add_received(&self, bytes: u64) {
+        self.received.fetch_add(bytes, Relaxed);
+        self.control.tally.add_received(bytes);
+    }
+
     /// Runs `work`, which reads or writes a local sandbox directly, under the idle timeout.
     pub(super) fn waiting<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.control.waiting_on("the sandbox", self.idle, work)
@@ -86,6 +91,7 @@ impl Channel {
     ) -> Result<T> {
         let ((mut feed, far_input), (output, far_output)) = (tokio::io::duplex(PIPE), tokio::io::duplex(PIPE));
         let errors = Tail::new(self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
+        self.control.tally.add_call(&script);
         let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
         let call =
             Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
@@ -106,6 +112,7 @@ impl Channel {
                     for part in chunk[..count].chunks(1 << 15) {
                         let Ok(Ok(())) = block_on(feed.write_all(part), go_on) else { return };
                         has_fed.store(true, Relaxed);
+                        self.control.tally.add_sent(part.len() as u64);
                     }
                 }
                 drop(feed);
@@ -185,7 +192,7 @@ impl Read for Connection<'_> {
             Err(stalled("the sandbox", self.channel.idle))
         })??;
         self.has_answered |= count > 0;
-        self.channel.received.fetch_add(count as u64, Relaxed);
+        self.channel.add_received(count as u64);
         Ok(count)
     }
 }

@@ -9,4 +9,5 @@ mod wire;
 
 pub use exec::ExecOptions;
 pub use restore::RestoreOptions;
+pub(super) use restore::absolute;
 pub use stage::{Reach, StageOptions};

@@ -21,7 +21,7 @@ use crate::store::{StoredHook, StoredPath};
 pub struct RestoreOptions(pub(crate) Request);
 
 /// Stored paths must mean the same in another process.
-fn absolute(path: impl AsRef<Path>) -> Option<StoredPath> {
+pub(in crate::engine) fn absolute(path: impl AsRef<Path>) -> Option<StoredPath> {
     Some(StoredPath(std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().into())))
 }
 
@@ -76,6 +76,12 @@ impl RestoreOptions {
     /// How long a transfer may move nothing: 60 s by default.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.0.settings.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// How long the whole restore may take up to its first write, retries and waits included. This is never inherited.
+    pub fn deadline(mut self, allowed: Duration) -> Self {
+        self.0.deadline = Some(allowed);
         self
     }
 

@@ -1,13 +1,13 @@
 //! What to stage, and where.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::RestoreOptions;
 use super::scope::ScopeOptions;
+use super::{RestoreOptions, absolute};
 use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
-use crate::job::Contact;
+use crate::job::{Contact, StagingTerms};
 use crate::restore::Request;
 use crate::sandbox::{CommandTransport, SharedTransport, Transport};
 use crate::store::History;
@@ -60,6 +60,7 @@ pub struct StageOptions {
     pub(crate) scope: ScopeOptions,
     pub(crate) is_whole_repo: bool,
     pub(crate) defaults: Request,
+    pub(crate) terms: StagingTerms,
 }
 
 impl StageOptions {
@@ -73,6 +74,7 @@ impl StageOptions {
             scope,
             is_whole_repo: false,
             defaults: Request::default(),
+            terms: StagingTerms::default(),
         }
     }
 
@@ -106,7 +108,10 @@ impl StageOptions {
     /// Sets the run's defaults for every later restore, those of [`Engine::recover`](crate::Engine::recover) included.
     ///
     /// What is about one result, such as an archive, is refused. A hook that is a function must be supplied to each restore.
+    /// An events file gets the staging's events too. A deadline is never inherited, so it bounds only the staging.
     pub fn restoring(mut self, options: RestoreOptions) -> Self {
+        self.terms.deadline = options.0.deadline.or(self.terms.deadline);
+        self.terms.events = self.terms.events.or(options.0.settings.events.clone());
         let settings = options.0.settings.over(&self.defaults.settings);
         self.defaults = Request { settings, ..options.0 };
         self
@@ -161,6 +166,18 @@ impl StageOptions {
     /// How long a transfer may move nothing: 60 s by default.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.defaults.settings.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// How long the whole staging may take, retries and waits included.
+    pub fn deadline(mut self, allowed: Duration) -> Self {
+        self.terms.deadline = Some(allowed);
+        self
+    }
+
+    /// Appends this staging's events to a file, as JSON Lines.
+    pub fn events_file(mut self, file: impl AsRef<Path>) -> Self {
+        self.terms.events = absolute(file);
         self
     }
 

@@ -96,6 +96,7 @@ wire! {
         retry_delays: Vec<Duration> = delays,
         lock_timeout: Duration = duration,
         idle_timeout: Duration = duration,
+        deadline: Duration = duration,
         collect: String = plain,
         before_apply: String = plain,
         after_apply: String = plain,
@@ -158,6 +159,7 @@ impl RestoreWire {
             .with(self.retry_delays, RestoreOptions::retry_delays)
             .with(self.lock_timeout, RestoreOptions::lock_timeout)
             .with(self.idle_timeout, RestoreOptions::idle_timeout)
+            .with(self.deadline, RestoreOptions::deadline)
             .with(self.collect, hook(HookKind::Collect))
             .with(self.before_apply, hook(HookKind::BeforeApply))
             .with(self.after_apply, hook(HookKind::AfterApply))

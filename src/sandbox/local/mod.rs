@@ -6,7 +6,6 @@ mod replace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -156,7 +155,7 @@ impl<'a> Local<'a> {
             control.check()?;
             let export = crate::git::export(&sandbox, path, wanted, &bundle);
             repos.push((path.clone(), export.map_err(|error| error.at(Step::GitExport))?));
-            self.shell.channel.received.fetch_add(bundle.metadata().map_or(0, |meta| meta.len()), Relaxed);
+            self.shell.channel.add_received(bundle.metadata().map_or(0, |meta| meta.len()));
         }
         Ok(repos)
     }
@@ -179,7 +178,7 @@ impl<'a> Local<'a> {
         } else {
             match root.open(&want.path) {
                 Ok((file, stat)) if holds(Some(stat)) => {
-                    self.shell.channel.received.fetch_add(stat.size, Relaxed);
+                    self.shell.channel.add_received(stat.size);
                     let digest = pack.add(stat.size, &mut meter.reading(file))?;
                     digest.map(|digest| Entry::File(digest, Mode::from_bits(stat.mode)))
                 }

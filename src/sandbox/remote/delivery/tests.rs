@@ -22,13 +22,7 @@ impl Scene {
         let (top, runtime) = (TempDir::new().unwrap(), tokio::runtime::Runtime::new().unwrap());
         let path = top.path().join("box");
         std::fs::create_dir(&path).unwrap();
-        let control = Control {
-            run: "r".into(),
-            cancel: Default::default(),
-            listener: None,
-            runtime: runtime.handle().clone(),
-            watch: Default::default(),
-        };
+        let control = Control::new("r".into(), Default::default(), None);
         let (transport, limits, received) =
             (SharedTransport::new(CommandTransport(Route::Local)), Default::default(), Arc::default());
         let channel = Channel { transport, control, limits, idle, is_slow: false, attempt: 1, received };
