@@ -68,6 +68,7 @@ impl Command {
         let terminal = streams.terminal();
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
+        let script = script.set("copyback_foreground", if owns_terminal() { "yes" } else { "" });
         let subfolder = self.subfolder.as_ref().map(|path| path.as_os_str().as_bytes());
         let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
         let script =

@@ -25,7 +25,7 @@ pub(super) const FETCH: Files = files!("common", "listing", "fetch");
 pub(super) const RECEIPT: Files = files!("common", "group", "records", "receipt");
 pub(super) const RUNNING: Files = files!("common", "group", "records", "running");
 pub(super) const INHERIT: Files = files!("inherit");
-pub(super) const EXEC: Files = files!("group", "exec");
+pub(super) const EXEC: Files = files!("group", "launcher", "exec");
 
 /// One shell word that stands for exactly these bytes.
 pub(super) fn quote(bytes: &[u8]) -> String {

@@ -83,7 +83,7 @@ impl Shell {
             .set("existing", existing.to_string())
             .set("evicted", evicted)
             .set("default_name", default_name)
-            .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep tr awk" })
+            .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep" })
             .set("workspace", workspace.as_os_str().as_bytes())
             .set("workspace_stat", format!("{}:{}:{}", meta.dev(), meta.ino(), meta.mtime()));
         let text = self.ask(script, Purpose::Stage)?;

@@ -180,7 +180,7 @@ fn settle<T>(first: Checked<T>, again: impl FnOnce() -> Result<Checked<T>>) -> R
     let second = again()?;
     let Some(path) = second.disputed.intersection(&first.disputed).next() else { return Ok(second.value) };
     let cause = format!("the sandbox's utilities leave {path} out of their listing, or garble its name");
-    Err(Error::new(Reason::SandboxFailed, format!("{cause}; mend its `find`, `stat`, `sort`, `awk`, `xargs` or `cat`")))
+    Err(Error::new(Reason::SandboxFailed, format!("{cause}; mend its `find`, `stat`, `sort`, `sed`, `xargs` or `cat`")))
 }
 
 fn transfer<T>(result: Result<T>) -> Result<T> {

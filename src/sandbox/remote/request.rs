@@ -45,8 +45,14 @@ impl Request {
 
     pub(super) fn ask(mut self, ask: &Ask) -> Self {
         let own = [&b".git"[..], crate::tree::SANDBOX_MARKER.as_bytes()];
-        let stop: Vec<_> =
-            ask.stop_names.iter().map(Vec::as_slice).chain(own).flat_map(|name| [name, b"\n"].concat()).collect();
+        // The slashes keep a name from matching a part of another in `explore.sh`.
+        let stop: Vec<_> = ask
+            .stop_names
+            .iter()
+            .map(Vec::as_slice)
+            .chain(own)
+            .flat_map(|name| [b"//", name, b"//\n"].concat())
+            .collect();
         self = self.paths("rules", &ask.rule_files).add("stop", stop);
         for (number, (path, wanted)) in ask.repos.iter().enumerate() {
             let name = |part| format!("repo-{number}.{part}");

@@ -28,7 +28,7 @@ is_without_work() (
   folder=. reply=$tmp/clone
   : >"$reply.notes"
   is_published || exit
-  ! tr '\000' '\n' <"$reply.notes" | grep -q -e '^unproved ' -e '^operation ' -e '^left ' || exit
+  each "$reply.notes" sh -c 'for n; do case $n in "unproved "* | "operation "* | "left "*) exit 1 ;; esac; done' sh || exit
   record=$(cd "$git_dir" && pwd -P) head=$(g rev-parse -q --verify HEAD) submodules=judged_apart
   common=$record
   is_clean .

@@ -63,12 +63,21 @@ mark() {
   echo "$owner $1" >$marker/id.$nonce && mv -f $marker/id.$nonce $marker/id
 }
 
+# Takes a mask and a path. `mkdir -m` would need a volume that allows `chmod`.
+make_folder() {
+  umask "$1"
+  mkdir "$2"
+  set -- $?
+  umask 022
+  return "$1"
+}
+
 # Makes the temp folder `tmp`. What goes into `out` is the reply.
 make_tmp() {
   for parent in ${ours:+"$PWD/$marker"} "${TMPDIR:-/tmp}" /dev/shm ""; do
     [ -n "$parent" ] || refuse failed tmp
     tmp=$parent/copyback-$nonce
-    mkdir -m 700 "$tmp" 2>/dev/null || continue
+    make_folder 077 "$tmp" 2>/dev/null || continue
     # A program may have filled its disk, where a folder can still be made.
     { printf '%131072s' '' >"$tmp/room" && : >"$tmp/room"; } 2>/dev/null && break
     rm -rf "$tmp"
@@ -79,11 +88,26 @@ make_tmp() {
   mkdir -p "$tmp/in" "$out" || refuse failed tmp
 }
 
+# Unpacks standard input into the folder $1, with the flags $2. Only its words tell why a tar failed.
+untar() {
+  said=$(cd "$1" && exec tar "$2" - 2>&1) && return
+  # A volume may refuse to change a mode or a time. The content is there all the same.
+  rest=$(printf '%s\n' "$said" | grep -avE ": (Cannot (change mode|utime)|Can't (set permissions|(restore|update) time))")
+  case $rest in "$said") ;; *) printf '%s\n' "$rest" | grep -qavE 'tar: .*previous errors|^$' || return 0 ;; esac
+  printf '%s\n' "$rest" >&2
+  case $2/$rest in
+    *" EOF"* | *"short "[rh]ead* | *Truncated* | *"like a tar"* | *"Not tar"* | *"Unrecognized archive"*) refuse cut ;;
+    -xk*exists*) refuse changed ;;
+  esac
+  refuse failed tar
+}
+
 # Unpacks the host's request, a tar of lists whose last member is `end`.
 take_request() {
   need tar xargs
   make_tmp
-  (cd "$tmp/in" && tar -xmof -) && [ -f "$tmp/in/end" ] || refuse cut
+  untar "$tmp/in" -xmof
+  [ -f "$tmp/in/end" ] || refuse cut
 }
 
 # Runs a command on the items of a NUL-separated list, if it has any.

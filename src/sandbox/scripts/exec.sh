@@ -24,6 +24,7 @@ case $copyback_above in *:*)
   fi
 esac
 export GIT_CEILING_DIRECTORIES="$copyback_above${GIT_CEILING_DIRECTORIES:+:$GIT_CEILING_DIRECTORIES}"
+trust_folder
 # The command may delete the folder, as `git clean` does.
 keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/.gitignore"; }; }
 record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
@@ -57,14 +58,7 @@ watcher=$!
 
 # Only the command writes to standard error: a shell would add "Terminated" there.
 exec 9>&2 2>/dev/null
-launcher=setsid
-if [ -n "$terminal" ] && [ -t 0 ]; then
-  # Bash hands over the terminal through its standard error.
-  exec 2>&0
-  launcher=
-fi
-command -v setsid >/dev/null || launcher=
-[ -n "$launcher" ] || set -m
+choose_launcher
 
 start='exec 2>&9 9>&-
 echo "$$ $2 $(sed "s/.*) //" /proc/$$/stat 2>/dev/null | cut -d" " -f20)" >"$1.group" || exit 125

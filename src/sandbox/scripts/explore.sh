@@ -4,20 +4,21 @@
 # that it meets, and in caches. The host asks again for any folder that it stopped at wrongly.
 enter
 take_request
-need awk
 export_repos
 : >"$out/full"
 level=$tmp/in/folders
 while [ -s "$level" ] && [ "$levels" -gt 0 ]; do
   list_folders "$level" >"$tmp/level" 5>>"$out/names" && cat "$tmp/open" >>"$out/opened" && cat "$tmp/level" >>"$out/full" || refuse failed find
   note_rule_files "$tmp/level"
-  each "$tmp/in/rules" awk '{ sub(/[\/\r ]+$/, ""); sub(/^.*\//, ""); print }' >"$tmp/ignored" 2>/dev/null
-  paths_of "$tmp/level" '/CACHEDIR\.TAG$' | sed 's#/[^/]*$##' >"$tmp/caches"
-  { paths_of "$tmp/level" '^//d' && paths_of "$tmp/level" '^//x4'; } >"$tmp/folders"
-  (cd "$tmp" && awk '
-    FILENAME != "folders" { stop[$0]; next }
-    { name = $0; sub(/^.*\//, "", name); above = substr($0, 1, length($0) - length(name) - 1) }
-    !(name in stop) && !(above in stop)' in/stop ignored caches folders) | tr '\n' '\000' >"$tmp/next"
+  # A folder is compared as `//PARENT//NAME//`, so that a fixed string between `//` is a whole name or a whole parent.
+  {
+    # Some greps take an empty list for one that matches everything.
+    echo ////
+    paths_of "$tmp/level" '/CACHEDIR\.TAG$' -e 's#^#//#' -e 's#CACHEDIR\.TAG$#/#'
+    each "$tmp/in/rules" sed -e 's#[/[:space:]]*$##' -e 's#^.*/##' -e 's#^#//#' -e 's#$#//#' 2>/dev/null
+  } >"$tmp/stop"
+  paths_of "$tmp/level" '^//x\{0,1\}[d4]' -e 's#/[^/]*$#/&#' -e 's#^#//#' -e 's#$#//#' |
+    grep -avF -f "$tmp/in/stop" -f "$tmp/stop" | sed -e 's#^//##' -e 's#//$##' -e 's#//#/#' | as_list >"$tmp/next"
   level=$tmp/next levels=$((levels - 1))
 done
 stream

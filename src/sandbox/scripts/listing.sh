@@ -1,14 +1,17 @@
 # Listing paths as lines of `//mode|size|inode|uid|gid|mtime|ctime|./path`.
 #
 # No path holds `//`, so a line that does not start with it continues a name. Such lines are joined with `//n`.
-need find sort sed grep tr
-is_gnu=
+need find sort sed grep
+is_gnu= find_flags=
 
-if find . -maxdepth 0 -printf '' 2>/dev/null; then
+# Some other finds have `-printf` too, but fail on these directives or print something else for them.
+probe=$(cd / && exec find . -maxdepth 0 -ignore_readdir_race -printf '%y%m %C@' 2>/dev/null)
+case $probe in d[0-7]*" "[0-9]*.?????????*) is_gnu=yes ;; esac
+
+if [ -n "$is_gnu" ]; then
   describe="-printf '//%y%m|%s|%i|%U|%G|%T@|%C@|%p\\n'"
   find_flags=-ignore_readdir_race
-  is_gnu=yes
-elif stat -c %i . >/dev/null 2>&1; then
+elif stat -c %i / >/dev/null 2>&1; then
   describe="-exec stat -c '//x%f|%s|%i|%u|%g|%Y %y|%Z %z|%n' {} +"
 else
   need stat
@@ -24,8 +27,7 @@ lines() {
   each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0/\$\$\"" "$tmp/parts"
   listed=$?
   if grep -qv '^//' "$tmp/parts"/*; then
-    awk '/^\/\// { if (NR > 1) print line; line = $0; next } { line = line "//n" $0 } END { print line }' "$tmp/parts"/* \
-      >"$tmp/joined" && sort "$tmp/joined"
+    sed -e :join -e '$!N' -e '/\n\/\//!s#\n#//n#' -e 't join' -e P -e D "$tmp/parts"/* >"$tmp/joined" && sort "$tmp/joined"
   else
     sort "$tmp/parts"/*
   fi && rm -r "$tmp/parts" && return $listed
@@ -50,15 +52,24 @@ list_folders() {
 }
 
 # Prints the paths of the lines that match a pattern, but for those with a newline, which the host asks for by name.
+# Any further arguments are for `sed`, and edit the paths.
 paths_of() {
-  grep -v './/n' "$1" | sed -n "\\#$2#s#^[^/]*//[^/]*|\\./#./#p"
+  listed_in=$1 pattern=$2
+  shift 2
+  sed -e "\\#$pattern#!d" -e '\#//n#d' -e 's#^[^/]*//[^/]*|\./#./#' "$@" "$listed_in"
+}
+
+# Makes lines a NUL-separated list.
+as_list() {
+  if has tr; then tr '\n' '\000'; else while IFS= read -r item; do printf '%s\0' "$item"; done; fi
 }
 
 # Adds the rule files among some lines to those that the reply carries.
 note_rule_files() {
-  grep -e '/\.gitignore$' -e '/\.copybackignore$' "$1" >"$tmp/named"
+  # Without `-a`, toybox's grep takes a name that is not UTF-8 for a sign of a binary file.
+  grep -a -e '/\.gitignore$' -e '/\.copybackignore$' "$1" >"$tmp/named"
   [ -s "$tmp/named" ] || return 0
-  { paths_of "$tmp/named" '//f[0-7]*|' && paths_of "$tmp/named" '//x8'; } | tr '\n' '\000' >>"$tmp/in/rules"
+  paths_of "$tmp/named" '//x\{0,1\}[f8]' | as_list >>"$tmp/in/rules"
 }
 
 reply_files() { pack_files "$tmp/in/rules"; }

@@ -8,8 +8,11 @@
 #   state            the state folder's path on the host
 #   state_stat       its device and inode
 need $tools
-mode=755
-[ -n "$dir" ] || dir=${TMPDIR:-/tmp}/$default_name mode=700
+# Without these, a folder that holds files would pass for empty.
+[ "$(cd / && find . -mindepth 0 -maxdepth 0 2>/dev/null)" = . ] || refuse missing 'find -mindepth -maxdepth'
+[ -z "$tools" ] || [ "$(printf 'a b\0' | xargs -0 sh -c 'echo "$0"' 2>/dev/null)" = 'a b' ] || refuse missing 'xargs -0'
+mask=022
+[ -n "$dir" ] || dir=${TMPDIR:-/tmp}/$default_name mask=077
 resolve_dir
 
 is_workspace() { [ "$(stat_of "$1" %d:%i:%Y %d:%i:%m)" = "$workspace_stat" ]; }
@@ -37,7 +40,7 @@ if [ -d "$dir" ]; then
     esac
   fi
 else
-  mkdir -p "${dir%/*}/" && mkdir -m $mode "$dir" || refuse path unwritable
+  mkdir -p "${dir%/*}/" && make_folder $mask "$dir" || refuse path unwritable
   enter
   claim=folder
 fi

@@ -4,7 +4,6 @@
 # The reply is `declined`, or these lines: the seal's, the checksum of the new files, and one for each index.
 enter
 take_request
-need awk
 
 existing() { each "$1" sh -c 'for p; do if [ -L "$p" ] || [ -e "$p" ]; then printf "%s\0" "$p"; fi; done' sh; }
 
@@ -12,7 +11,7 @@ existing() { each "$1" sh -c 'for p; do if [ -L "$p" ] || [ -e "$p" ]; then prin
 has_late_write() {
   # A path that vanishes under `find` has changed as well.
   each "$1" sh -c "exec find \"\$@\" $describe" sh >"$tmp/lines" 2>/dev/null || return 0
-  has_late_line "$tmp/lines"
+  has_late_line <"$tmp/lines"
 }
 
 is_as_it_was() {
@@ -54,11 +53,7 @@ clear_folders || refuse failed rm
 remove_old
 remove_empty_folders
 # The old files are gone, so whatever is in the way now is someone's work.
-if ! tar -xkmof - <"$tmp/in/delivery" 2>"$tmp/errors"; then
-  ! grep -q exists "$tmp/errors" || refuse changed
-  cat "$tmp/errors" >&2
-  refuse failed tar
-fi
+untar . -xkmof <"$tmp/in/delivery"
 [ -f "$marker/$seal" ] || refuse cut
 eval "find ./\$marker/\$seal $describe" >"$tmp/reply" || refuse failed stat
 await_tick "$marker/$seal"

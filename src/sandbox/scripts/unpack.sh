@@ -2,7 +2,7 @@
 enter
 need tar
 mark "$epoch" || refuse failed mkdir
-tar -xmof - || refuse failed tar
+untar . -xmof
 [ -f "$marker/$seal" ] || refuse cut
 await_tick "$marker/$seal"
 answer done

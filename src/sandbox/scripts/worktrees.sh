@@ -46,15 +46,20 @@ operation_tips() {
 # Prints ref lines for the commits that one worktree made on a detached HEAD and then left, unless a ref leads to them.
 abandoned_tips() {
   [ -f "$1/logs/HEAD" ] || return 0
-  # Git names the commit where there is no branch to name.
-  set -- $(awk '{ old = $1 ""; new = $2 "" }
-    NR == 1 { arrived = old }
-    index($0, "\tcheckout: moving from ") {
-      was_detached = index($0, "\tcheckout: moving from " old " ")
-      if (was_detached && old == new) next
-      if (was_detached && old != arrived && old ~ /^[0-9a-f]+$/) print old
-      arrived = new
-    }' "$1/logs/HEAD")
+  log=$1/logs/HEAD arrived=
+  set --
+  while read -r from to entry; do
+    case $entry in
+      # Git names the commit where there is no branch to name.
+      *[[:cntrl:]]"checkout: moving from $from "*)
+        [ "$from" != "$to" ] || { arrived=${arrived:-$from}; continue; }
+        case $from in "${arrived:-$from}" | *[!0-9a-f]*) ;; *) set -- "$@" "$from" ;; esac
+        arrived=$to
+        ;;
+      *[[:cntrl:]]"checkout: moving from "*) arrived=$to ;;
+      *) arrived=${arrived:-$from} ;;
+    esac
+  done <"$log"
   [ $# != 0 ] || return 0
   g rev-list --ignore-missing "$@" --not --all >"$tmp/unreached"
   for id; do grep -x "$id" "$tmp/unreached"; done | detached
