@@ -12,13 +12,18 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
+use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Call, Ending, Purpose, Transport};
+use crate::job::Wrapper;
+use crate::sandbox::SharedTransport;
+use crate::{Call, Ending, Purpose, Reach, Transport};
 
 /// What goes wrong with a reply from the sandbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Fault {
     /// Half of it arrives, and the transport still reports success.
@@ -69,6 +74,17 @@ impl<T: Transport> Transport for Faulty<T> {
         }
         output.write_all(&reply).await?;
         if fault == Fault::Stall { std::future::pending().await } else { ending }
+    }
+}
+
+impl Reach {
+    /// Spoils this attempt of every restore, as [`Faulty`] does, whichever way leads to the sandbox.
+    ///
+    /// It needs the feature `testing`. A local sandbox is then read through a shell, so that there is a reply to spoil.
+    pub fn fault(mut self, attempt: u32, fault: Fault) -> Self {
+        let spoil = move |inner| SharedTransport::new(Faulty::new(inner).on_attempt(attempt, fault));
+        self.0.wrappers.push(Wrapper(Arc::new(spoil)));
+        self
     }
 }
 

@@ -268,6 +268,8 @@ Examples:
         #[arg(long, value_name = "DIR", requires = "id")]
         to: Option<PathBuf>,
     },
+    /// Offer the library as JSON-RPC 2.0, one message a line on standard input and output
+    Serve,
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  copyback completions bash > ~/.local/share/bash-completion/completions/copyback"

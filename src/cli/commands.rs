@@ -13,6 +13,7 @@ use crate::args::{Cli, Command, Part, Program, Replay, Target};
 use crate::flags::With;
 use crate::output::{Failure, Output, Swept};
 use crate::paths::TypedPaths;
+use crate::serve::serve;
 use crate::signals::Signals;
 
 /// What `run` and `exec` exit with when Copyback's own part fails.
@@ -32,6 +33,10 @@ struct Session<'a> {
 pub(crate) async fn execute(cli: Cli, output: &Output) -> u8 {
     let wraps_a_command = matches!(cli.command, Command::Run { .. } | Command::Exec { .. });
     let outcome = async {
+        // A server has its own way with signals.
+        if matches!(cli.command, Command::Serve) {
+            return serve(Engine::open()?).await.map(|()| 0);
+        }
         let signals = Signals::watch();
         let (progress, watcher) = (output.progress.clone(), signals.clone());
         let engine = Engine::open()?.with_cancel(signals.cancel.clone()).on_event(move |_, event| {
@@ -48,7 +53,7 @@ pub(crate) async fn execute(cli: Cli, output: &Output) -> u8 {
     })
 }
 
-fn forced(force: bool) -> Unrestored {
+pub(crate) fn forced(force: bool) -> Unrestored {
     if force { Unrestored::Drop } else { Unrestored::Protect }
 }
 
@@ -187,6 +192,7 @@ impl Session<'_> {
                 let _ = clap_mangen::Man::new(Cli::command()).render(&mut page);
                 output.document(&page);
             }
+            Command::Serve => serve(engine.clone()).await?,
             Command::Schema { of } => output.json(&of.schema()),
         }
         Ok(0)

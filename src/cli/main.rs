@@ -10,6 +10,7 @@ mod pager;
 mod paths;
 mod progress;
 mod schema;
+mod serve;
 mod signals;
 mod status;
 

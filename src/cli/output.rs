@@ -185,11 +185,7 @@ impl Output {
     pub(crate) fn log(&self, log: &Log, detail: LogDetail) {
         self.progress.clear();
         if self.is_json {
-            let commits = log.commits.iter().map(|commit| {
-                let patch = (detail == LogDetail::Patches).then(|| String::from_utf8_lossy(&commit.patch));
-                extended(commit, patch.map(|patch| ("patch", patch.into())))
-            });
-            return print_json(&extended(&log.report, [("log", commits.collect())]));
+            return print_json(&log_json(log, detail));
         }
         pager::show(&crate::log::commits(&log.commits));
         if log.commits.is_empty() {
@@ -238,6 +234,14 @@ impl Output {
         }
         failure.code.exit_status()
     }
+}
+
+pub(crate) fn log_json(log: &Log, detail: LogDetail) -> serde_json::Value {
+    let commits = log.commits.iter().map(|commit| {
+        let patch = (detail == LogDetail::Patches).then(|| String::from_utf8_lossy(&commit.patch));
+        extended(commit, patch.map(|patch| ("patch", patch.into())))
+    });
+    extended(&log.report, [("log", commits.collect())])
 }
 
 fn extended<'a>(

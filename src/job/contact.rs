@@ -16,12 +16,23 @@ pub(crate) struct Contact {
     pub(crate) route: Option<Route>,
     pub(crate) exec_via: Option<Vec<String>>,
     pub(crate) transport: Option<SharedTransport>,
+    pub(crate) wrappers: Vec<Wrapper>,
+}
+
+/// Goes around the transport in use, whichever that is, as a test suite's faults do.
+#[derive(Clone)]
+pub(crate) struct Wrapper(pub(crate) Arc<dyn Fn(SharedTransport) -> SharedTransport + Send + Sync>);
+
+impl std::fmt::Debug for Wrapper {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Wrapper")
+    }
 }
 
 impl Contact {
     /// What a run's record cannot hold.
     pub(crate) fn transport_only(self) -> Self {
-        Self { transport: self.transport, ..Self::default() }
+        Self { transport: self.transport, wrappers: self.wrappers, ..Self::default() }
     }
 
     pub(crate) fn changes_record(&self) -> bool {
@@ -59,6 +70,7 @@ impl Job {
             route: Some(sandbox.route.clone()),
             exec_via: None,
             transport: self.contact.transport.clone(),
+            wrappers: Vec::new(),
         };
         Self { dir: self.dir.store.run(id), contact, ..self.clone() }
     }
@@ -81,8 +93,9 @@ impl Job {
     /// The sandbox's shell. A marker with less than `epoch` is an older copy's.
     pub(crate) fn shell(&self, record: &RunRecord, epoch: u64) -> Result<Shell> {
         let route = &record.sandbox.route;
+        let wrappers = &self.contact.wrappers;
         let channel = Channel {
-            transport: self.transport(record)?,
+            transport: wrappers.iter().fold(self.transport(record)?, |inner, wrapper| wrapper.0(inner)),
             control: self.control.clone(),
             limits: record.settings.limits.clone(),
             idle: record.settings.idle_wait(),
@@ -95,7 +108,7 @@ impl Job {
             marker: Marker::new(record, epoch),
             identity: record.sandbox.identity.clone(),
         };
-        let is_local = self.contact.transport.is_none() && *route == Route::Local;
+        let is_local = self.contact.transport.is_none() && wrappers.is_empty() && *route == Route::Local;
         Ok(Shell { channel, place, is_local })
     }
 

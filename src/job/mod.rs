@@ -21,6 +21,8 @@ use crate::lifecycle::{self, Observer, Operation, Permit};
 use crate::sandbox::SharedTransport;
 use crate::store::{RunDir, RunRecord};
 pub(crate) use contact::Contact;
+#[cfg(feature = "testing")]
+pub(crate) use contact::Wrapper;
 pub(crate) use ownership::{as_it_stands, owner_died};
 pub(crate) use staging::StagingTerms;
 

@@ -167,6 +167,12 @@ impl SharedTransport {
     }
 }
 
+impl Transport for SharedTransport {
+    fn run(&self, call: Call) -> impl Future<Output = io::Result<Ending>> + Send {
+        self.start(call)
+    }
+}
+
 impl fmt::Debug for SharedTransport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Transport")

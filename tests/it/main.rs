@@ -23,6 +23,7 @@ mod retry;
 mod review;
 mod scope;
 mod sequences;
+mod serve;
 mod stage;
 mod stalls;
 #[cfg(feature = "system-tests")]
