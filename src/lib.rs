@@ -19,7 +19,7 @@
 //!
 //! - `cli` (default): the `copyback` binary. Turn it off to embed the library without the binary's dependencies.
 //! - `schema`: `JsonSchema` for [`Report`] and [`Event`].
-//! - `testing`: the module `testing`, with transports that fail on cue and a lock holder.
+//! - `testing`: the module `testing`, with transports that fail on cue and a lock holder. `cli` turns it on.
 
 #[macro_use]
 mod names;

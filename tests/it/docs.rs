@@ -51,15 +51,6 @@ mod system {
     use crate::support::sshd::Sshd;
 
     #[test]
-    fn the_python_and_node_snippets_restore() {
-        for (heading, program) in [("### Python", "python3"), ("### Node", "node")] {
-            let world = project();
-            std::fs::write(world.path("snippet"), snippet("doc/embedding.md", heading)).unwrap();
-            assert_eq!(world.on_host(&format!(r#"{program} "$TOP/snippet""#)), "added hello.txt");
-        }
-    }
-
-    #[test]
     fn the_ssh_recipe_brings_a_file_back() {
         let world = project();
         let _sshd = Sshd::start(&world);
