@@ -154,16 +154,6 @@ impl Session {
                 let work = forced(params.or_default("force")?);
                 Ok(json!(self.run(params)?.discard(work).await?))
             }
-            "export" => {
-                let file: PathBuf = params.required("file")?;
-                Ok(json!(self.run(params)?.export(file).await?))
-            }
-            "import" => {
-                let file: PathBuf = params.required("file")?;
-                let workspace: Option<PathBuf> = params.optional("workspace")?;
-                params.finish()?;
-                Ok(json!(self.engine.import(file, workspace.as_deref()).await?))
-            }
             "runs" => self.runs(params).await,
             "recover" => self.recover(params).await,
             "gc" => self.gc(params).await,
@@ -215,7 +205,7 @@ impl Session {
         let options = options
             .reach(reach)
             .when(!self.hooks.is_empty(), |options| options.restoring(self.with_hooks(RestoreOptions::new())));
-        Ok(json!(self.engine.stage(options).await?.status().await?))
+        Ok(json!(self.engine.stage(options).await?.staged()))
     }
 
     async fn diff(&self, mut params: Params) -> Outcome {
