@@ -19,6 +19,12 @@ lint:
 ci:
     bash .ci/run
 
+# Leave the npm package in target/dist. It holds the release binary, or the one that COPYBACK_BINARY names.
+npm:
+    [ -n "${COPYBACK_BINARY:-}" ] || cargo build --locked --release
+    cd clients/node && npm ci && npm run build
+    node clients/node/scripts/pack.mjs "${COPYBACK_BINARY:-${CARGO_TARGET_DIR:-target}/release/copyback}" target/dist
+
 # Time Copyback beside rsync, Unison and `git status`. See `just bench --help`.
 bench *args:
     cargo bench --bench race -- {{args}}
