@@ -22,7 +22,7 @@ ci:
 # Leave the npm package in target/dist. It holds the release binary, or the one that COPYBACK_BINARY names.
 npm:
     [ -n "${COPYBACK_BINARY:-}" ] || cargo build --locked --release
-    cd clients/node && npm ci && npm run build
+    cd clients/node && npm ci --prefer-offline --loglevel=error && npm run build
     node clients/node/scripts/pack.mjs "${COPYBACK_BINARY:-${CARGO_TARGET_DIR:-target}/release/copyback}" target/dist
 
 # Time Copyback beside rsync, Unison and `git status`. See `just bench --help`.

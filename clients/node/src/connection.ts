@@ -58,6 +58,10 @@ export class Connection {
         this.#pending.set(id, { call, resolve, reject });
         this.#server.keepAlive(true);
       });
+    } catch (error) {
+      // The error was made while a line was read. From here, its stack leads to the caller.
+      Error.captureStackTrace(error as Error);
+      throw error;
     } finally {
       call.signal?.removeEventListener("abort", cancel);
     }

@@ -206,8 +206,8 @@ export type RepairOptions = RestoreOptions &
 /** For `diff`. */
 export type DiffOptions = RestoreOptions &
   Optional<{
-    /** The id of another run: show how its result differs from this run's. */
-    other: string;
+    /** Another run, or its id: show how its result differs from this run's. */
+    other: string | { readonly id: string };
   }>;
 
 /** For `log`. */

@@ -48,7 +48,7 @@ export interface Log extends Report {
 
 /** A report, with the commands that the imported run can start on this machine. */
 export interface Imported extends Report {
-  commands: unknown[];
+  commands: string[];
 }
 
 /** The outcome of an operation on many runs. One that fails holds up no other. */

@@ -128,11 +128,12 @@ export class Run<First extends Report | undefined = Report | undefined> {
 
   /** What a restore would do. It changes nothing. */
   async diff(options: DiffOptions = {}): Promise<Diff> {
-    const [own, rest] = split(options, ["other"]);
+    const [given, rest] = split(options, ["other"]);
+    const other = given.other instanceof Object ? given.other.id : given.other;
     const folder = await mkdtemp(join(tmpdir(), "copyback-diff-"));
     try {
       const patch = join(folder, "patch");
-      const { files, report } = await this.#restoring<Diff>("diff", rest, { ...own, patch });
+      const { files, report } = await this.#restoring<Diff>("diff", rest, { other, patch });
       const bytes = await readFile(patch);
       return {
         files,

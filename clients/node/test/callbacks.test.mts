@@ -19,7 +19,7 @@ test("each fault is retried through a provider, with hooks and events", async (t
   // Only a transfer that takes a while shows progress.
   const download = (remote: string, local: string) => setTimeout(150).then(() => copyFile(remote, local));
   const provider = faulty({ ...textProvider(top), download }, { 1: "drop", 2: "corrupt" });
-  const run = await worked("touch b", { provider, sandbox: join(top, "box"), collect: hook("collect"), onEvent });
+  const run = await worked("echo two >b", { provider, sandbox: join(top, "box"), collect: hook("collect"), onEvent });
   const report = await run.restore({ retryDelays: [0, "1ms"], afterApply: hook("after"), onEvent });
   assert.deepEqual([report.state, paths(report), report.attempts.length], ["restored", ["b"], 3]);
   assert.deepEqual(called, [`collect ${workspace}`, `after ${workspace}`]);

@@ -11,7 +11,7 @@ const run = await engine.stage({ workspace, id: "r" });
 console.log(engine.pid);
 
 if (scene === "command") {
-  await run.exec(["sh", "-c", 'echo $$ >"$0/../pid"; kill -KILL $1; exec sleep 600', workspace, String(process.pid)]);
+  await run.exec(["sh", "-c", 'echo $$ >"$0/../pid"; kill -KILL $1; exec sleep 120', workspace, String(process.pid)]);
 } else if (scene !== "idle") {
   await run.turn(() => {
     for (let n = 0; n < 200; n++) writeFileSync(`${String(run.report.sandbox)}/new${n}`, String(n));

@@ -27,37 +27,43 @@ test("a run is reviewed, revised, accepted in part, undone and refreshed", async
   assert.match(diff.patch, /^-one\n\+two$/m);
   assert.deepEqual(diff.files, [{ path: "a", added: 1, removed: 1 }]);
 
-  await run.restore({ review: true }).catch(() => undefined);
-  assert.equal((await run.status()).state, "review");
+  assert.equal((await failure(run.restore({ review: true }))).code, "review_required");
   await run.revise();
-  await run.run("touch b c", { keep: true }).catch(() => undefined);
+  assert.equal((await failure(run.run("touch b c", { keep: true }))).report?.state, "review");
   assert.deepEqual(paths(await run.accept({ skip: "c" })), ["a", "b"]);
   assert.equal((await run.undo()).state, "undone");
   assert.equal(await read("a"), "one\n");
-  assert.equal((await run.refresh({ fresh: true, force: true, deadline: "5m" })).generation, 2);
+  assert.equal((await run.refresh({ fresh: true, force: true, deadline: "5m" })).generation, run.report.generation + 1);
   assert.equal((await (await engine.find("first")).discard({ force: true }))?.run, "first-run");
 });
 
-test("conflicts are held, compared, repaired, rescued and resolved", async (t) => {
-  const { top, workspace, engine, read, worked } = await world(t);
+test("conflicts are held, compared, repaired and resolved", async (t) => {
+  const { workspace, engine, read, worked } = await world(t);
   const [first, second] = await Promise.all([worked("echo first >a"), worked("echo second >a")]);
-  assert.match((await first.diff({ other: second.id })).patch, /^-first\n\+second$/m);
+  assert.match((await first.diff({ other: second })).patch, /^-first\n\+second$/m);
   await writeFile(join(workspace, "a"), "host\n");
   const error = await failure(first.restore());
   assert.deepEqual([error.code, error.reason, error.report?.conflicts[0]?.path], ["restore_conflict", "conflict", "a"]);
+  assert.match(error.stack ?? "", /operations\.test/);
   const held = await engine.status({ workspace, state: "held", limit: 5 });
   assert.deepEqual([held.runs.length, held.runs[0]?.run], [1, first.id]);
 
   await first.repair({ take: "sandbox:a" });
   assert.equal(await read("a"), "first\n");
-  assert.equal((await engine.rescued())[0]?.id, first.id);
-  await engine.rescued({ id: first.id, to: join(top, "rescued") });
-  assert.equal(await readFile(join(top, "rescued/a"), "utf8"), "host\n");
 
   await failure(second.restore());
   assert.equal((await second.resolve("merged by hand")).state, "resolved");
   assert.equal((await engine.gc({ olderThan: 0, force: true, dryRun: true })).runs.length, 2);
   assert.equal((await engine.status()).runs.length, 2);
+});
+
+test("the host's work that a sandbox removes is rescued", async (t) => {
+  const { top, workspace, engine } = await world(t);
+  await execute("sh", ["-c", `git init -q && ${COMMIT} First && echo mine >notes`], { cwd: workspace });
+  const { run } = await engine.run("git clean -fq", { workspace });
+  assert.deepEqual((await engine.rescued({ workspace }))[0]?.files, [{ path: "notes" }]);
+  await engine.rescued({ id: run, to: join(top, "rescued") });
+  assert.equal(await readFile(join(top, "rescued/notes"), "utf8"), "mine\n");
 });
 
 test("another engine imports a run and restores it", async (t) => {

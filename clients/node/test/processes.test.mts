@@ -86,7 +86,7 @@ test("a killed server's command can still be stopped", async (t) => {
   const { top, workspace, engine, open } = await world(t);
   const run = await engine.stage({ workspace });
   const file = join(top, "pid");
-  const script = 'echo $$ >"$0"; kill -KILL $1; exec sleep 600';
+  const script = 'echo $$ >"$0"; kill -KILL $1; exec sleep 120';
   assert.equal((await failure(run.exec(["sh", "-c", script, file, String(engine.pid)]))).reason, "died");
   await (await (await open()).find(run.id)).stop();
   assert.ok(hasEnded(pidIn(file)));
@@ -96,7 +96,7 @@ test("close stops a command behind a provider, and refuses further calls", async
   const { top, workspace, engine } = await world(t);
   const run = await engine.stage({ workspace, provider: textProvider(top), sandbox: join(top, "box") });
   const file = join(top, "pid");
-  const running = run.exec(["sh", "-c", 'echo $$ >"$0"; exec sleep 600', file]).catch(() => undefined);
+  const running = run.exec(["sh", "-c", 'echo $$ >"$0"; exec sleep 120', file]).catch(() => undefined);
   await until(() => pidIn(file) > 0);
   await Promise.all([engine.close(), engine.close(), running]);
   assert.deepEqual([hasEnded(engine.pid), hasEnded(pidIn(file))], [true, true]);
@@ -109,7 +109,7 @@ test("a binary that is missing, exits or speaks something else is refused", asyn
   assert.equal((await failure(Engine.open({ binary }))).reason, "not_started");
   const scripts = {
     "exit 2": "died",
-    "echo hello; exec sleep 600": "bad_protocol",
+    "echo hello; exec sleep 120": "bad_protocol",
     [`read _; echo '{"id": 1, "result": {"protocol": 2}}'; read _`]: "bad_protocol",
   };
   for (const [script, reason] of Object.entries(scripts)) {
