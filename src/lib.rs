@@ -13,7 +13,8 @@
 //! ```
 //!
 //! [`Engine`] stages and finds runs, and [`Run`] does the rest. [`Reach`] says where the sandbox is, and a provider
-//! plugs in by implementing [`Transport`]. Every call is safe to drop: it stops before its first write or finishes.
+//! plugs in by implementing [`Provider`] or [`Transport`].
+//! Every call is safe to drop: it stops before its first write or finishes.
 //!
 //! # Features
 //!

@@ -12,11 +12,13 @@ use crate::error::{Error, Reason, Result};
 use crate::job::{Job, fence};
 use crate::lifecycle::{self, Operation, no_receipt};
 use crate::report::{CommandEnding, CommandOutcome};
-use crate::sandbox::Launch;
+use crate::sandbox::{Command, Launch};
 use crate::store::{Invocation, Owner, RunRecord, Settings, Starter};
 
 /// How long a stopped command's output gets to drain.
 const DRAIN: Duration = Duration::from_secs(3);
+/// How long after a timeout the sandbox has surely ended the command by itself.
+const SANDBOX_STOPS: Duration = Duration::from_secs(10);
 /// How many bytes of a command its run keeps.
 const COMMAND_SHOWN: usize = 400;
 /// What a shell reports for a program that it cannot start.
@@ -102,7 +104,7 @@ pub(super) async fn run(job: &Job, record: RunRecord, options: ExecOptions) -> R
     // A cancelled call must still end its command, and record that.
     let calm = job.uncancellable();
     let command = fence::command(&calm, &record)?.ok_or_else(|| no_receipt(&record))?;
-    let mut running = pin!(command.run(&words, streams));
+    let mut running = pin!(command.run(&words, timeout, streams));
     let wake = tokio::select! {
         launch = &mut running => Wake::Closed(launch),
         () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => Wake::MustStop(CommandEnding::TimedOut),
@@ -122,7 +124,7 @@ pub(super) async fn run(job: &Job, record: RunRecord, options: ExecOptions) -> R
             .await
         }
         Wake::MustStop(why) => {
-            let receipt = drain(calm.blocking(move |_| asking.stop()), running).await;
+            let receipt = stop(&calm, asking, running, *why).await;
             receipt.map(|receipt| receipt.map(|receipt| stopped_for(receipt, *why)))
         }
     };
@@ -165,15 +167,22 @@ fn record_receipt(job: &Job, token: &str, receipt: Result<Option<CommandOutcome>
     }
 }
 
-/// Waits for `stop` while the command's last output still flows, and briefly after.
-async fn drain<T>(stop: impl Future<Output = T>, running: impl Future) -> T {
-    let mut stop = pin!(stop);
+/// Stops the command while its last output still flows, and lets that drain.
+async fn stop(job: &Job, command: Command, running: impl Future, why: CommandEnding) -> Result<Option<CommandOutcome>> {
+    let asking = command.clone();
+    let mut stopping = pin!(job.blocking(move |_| asking.stop()));
     let mut running = pin!(running);
-    tokio::select! {
-        stopped = &mut stop => {
-            let _ = tokio::time::timeout(DRAIN, running).await;
-            stopped
-        }
-        _ = &mut running => stop.await,
+    let (receipt, has_closed) = tokio::select! {
+        receipt = &mut stopping => (receipt, false),
+        _ = &mut running => (stopping.await, true),
+    };
+    // A channel may refuse a second call while the command's is open. The sandbox keeps a timeout without one.
+    let was_refused = receipt.as_ref().is_err_and(|error| error.reason() != Reason::TransferStalled);
+    let asks_again = was_refused && why == CommandEnding::TimedOut;
+    let patience = if asks_again { SANDBOX_STOPS } else { DRAIN };
+    let has_closed = has_closed || tokio::time::timeout(patience, running).await.is_ok();
+    if asks_again && has_closed {
+        return job.blocking(move |_| command.stop()).await;
     }
+    receipt
 }

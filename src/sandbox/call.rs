@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 
-use super::transport::Tail;
+use super::transport::{Pulse, Tail};
 use super::{Call, Ending, Purpose, SharedTransport};
 use crate::control::{Control, block_on, stalled};
 use crate::error::{Error, Reason, Result};
@@ -64,8 +64,8 @@ pub(super) struct Connection<'a> {
     task: Task,
     errors: Tail,
     has_answered: bool,
-    /// Set when input goes in, which shows that the far end is alive.
-    has_fed: &'a AtomicBool,
+    /// Beats when input goes in, or the transport sees otherwise that the far end is alive.
+    has_fed: &'a Pulse,
     /// Set while the host has no input ready, which is no fault of the far end.
     is_starved: &'a AtomicBool,
 }
@@ -93,9 +93,9 @@ impl Channel {
         let errors = Tail::new(self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
         self.control.tally.add_call(&script);
         let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
-        let call =
-            Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt: self.attempt };
-        let (has_fed, is_starved) = (&AtomicBool::new(false), &AtomicBool::new(false));
+        let (pulse, attempt) = (Pulse::default(), self.attempt);
+        let (has_fed, is_starved) = (&pulse.clone(), &AtomicBool::new(false));
+        let call = Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt, pulse };
         let over = tokio_util::sync::CancellationToken::new();
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -111,7 +111,7 @@ impl Channel {
                     // Small writes show life more often on a slow link.
                     for part in chunk[..count].chunks(1 << 15) {
                         let Ok(Ok(())) = block_on(feed.write_all(part), go_on) else { return };
-                        has_fed.store(true, Relaxed);
+                        has_fed.beat();
                         self.control.tally.add_sent(part.len() as u64);
                     }
                 }
@@ -146,6 +146,11 @@ impl Connection<'_> {
 
     /// The transport's own error, as the failure of this call.
     pub(super) fn failure(&self, error: io::Error) -> Error {
+        // One of our own transports may know the reason exactly.
+        let error = match error.downcast::<Error>() {
+            Ok(exact) => return exact,
+            Err(error) => error,
+        };
         let reason = match error.kind() {
             ErrorKind::TimedOut => Reason::TransferStalled,
             _ if self.has_answered => Reason::TransferDropped,
@@ -183,7 +188,7 @@ impl Read for Connection<'_> {
             }
         });
         let count = block_on(next, || {
-            if self.has_fed.swap(false, Relaxed) || self.is_starved.load(Relaxed) {
+            if self.has_fed.take() || self.is_starved.load(Relaxed) {
                 since = Instant::now();
             }
             if since.elapsed() < self.channel.idle {

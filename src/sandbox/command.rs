@@ -57,18 +57,24 @@ impl Streams {
     }
 }
 
+/// Rounds up, to a number that any shell can count down.
+fn whole_seconds(timeout: Duration) -> String {
+    timeout.as_nanos().div_ceil(1_000_000_000).min(i32::MAX as u128).to_string()
+}
+
 impl Command {
     fn script(&self, files: script::Files) -> Script {
         let records = self.records.as_ref().map(|path| path.as_os_str().as_bytes()).unwrap_or_default();
         self.shell.script(files).set("token", &self.token).set("records", records)
     }
 
-    /// Runs until the way to the command closes.
-    pub(crate) async fn run(&self, words: &[OsString], streams: Streams) -> Launch {
+    /// Runs until the way to the command closes. The sandbox ends the command once `timeout` has passed.
+    pub(crate) async fn run(&self, words: &[OsString], timeout: Option<Duration>, streams: Streams) -> Launch {
         let terminal = streams.terminal();
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
         let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
         let script = script.set("copyback_foreground", if owns_terminal() { "yes" } else { "" });
+        let script = script.set("copyback_seconds", timeout.map(whole_seconds).unwrap_or_default());
         let subfolder = self.subfolder.as_ref().map(|path| path.as_os_str().as_bytes());
         let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
         let script =
@@ -83,6 +89,7 @@ impl Command {
                 errors: streams.errors.map_or_else(|| Box::new(tokio::io::stderr()) as _, writer),
                 purpose: Purpose::Command,
                 attempt: 1,
+                pulse: Default::default(),
             };
             let ending = self.shell.channel.transport.start(call).await;
             tracing::debug!(?ending, "the command's call ended");
@@ -132,6 +139,7 @@ impl Command {
         let (ending, exit) = match String::from_utf8_lossy(&record).split(' ').collect::<Vec<_>>()[..] {
             ["exited", status, "end"] if status.parse::<i32>().is_ok() => (CommandEnding::Exited, status.parse().ok()),
             ["stopped", status, "end"] => (CommandEnding::Stopped, status.parse().ok()),
+            ["timed_out", status, "end"] => (CommandEnding::TimedOut, status.parse().ok()),
             _ => return Ok(None),
         };
         Ok(Some(CommandOutcome { ending, exit }))

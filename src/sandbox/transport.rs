@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
@@ -37,6 +38,22 @@ pub struct Call {
     pub purpose: Purpose,
     /// The restore attempt that makes it, from 1.
     pub attempt: u32,
+    pub(super) pulse: Pulse,
+}
+
+/// Shows that a call's far end is alive although it prints nothing, which holds off the idle timeout.
+#[derive(Clone, Default)]
+pub(super) struct Pulse(Arc<AtomicBool>);
+
+impl Pulse {
+    pub(super) fn beat(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Whether there was a beat since the last time that this was asked.
+    pub(super) fn take(&self) -> bool {
+        self.0.swap(false, Relaxed)
+    }
 }
 
 impl Call {
@@ -62,6 +79,7 @@ impl Call {
             errors: Box::new(tokio::io::sink()),
             purpose,
             attempt: 1,
+            pulse: Pulse::default(),
         }
     }
 

@@ -17,6 +17,7 @@ mod limits;
 mod loss;
 mod merge;
 mod properties;
+mod provider;
 mod recover;
 mod released;
 mod retry;

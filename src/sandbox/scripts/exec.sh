@@ -1,5 +1,6 @@
 # Runs the command in "$@" in a process group of its own, and leaves an exit record once all of that group is dead.
-# The host sets `dir`, `owner`, `records` (empty for the marker's folder), `terminal` and `copyback_subfolder`.
+# The host sets `dir`, `owner`, `records` (empty for the marker's folder), `terminal`, `copyback_subfolder` and
+# `copyback_seconds`, the timeout, which is empty if there is none.
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES \
   GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 marked() { grep -qF "$1 " .copyback-sandbox/id 2>/dev/null; }
@@ -28,6 +29,7 @@ trust_folder
 # The command may delete the folder, as `git clean` does.
 keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/.gitignore"; }; }
 record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
+record_stop() { if [ -e "$base.late" ]; then record timed_out "$1"; else record stopped "$1"; fi; }
 keep_records && : >"$base.begun" || exit 125
 [ ! -e "$base.stop" ] || { record stopped none; exit 125; }
 # A canary is as unsynced as the command's files, so a power cut that harms those shows in it.
@@ -44,15 +46,21 @@ canary began 2>/dev/null
 trap : HUP INT QUIT PIPE TERM
 
 # From another pid namespace, `stop` and the question whether the command lives can only leave a file.
+# The timeout is kept here too, since the host may be dead, or unable to make a second call.
 (
   trap '' HUP INT QUIT
   until read -r group rest <&7; do kill -0 $$ || exit; nap; done
   until [ -e "$base.stop" ]; do
     kill -0 $$ || alive "$group" || exit
     [ ! -e "$base.ping" ] || rm -f "$base.ping"
+    if [ "$copyback_seconds" = 0 ]; then
+      keep_records && true >"$base.late" && true >"$base.stop"
+      break
+    fi
+    [ -z "$copyback_seconds" ] || copyback_seconds=$((copyback_seconds - 1))
     sleep 1
   done
-  end_group "$group" && ! alive $$ && [ ! -e "$base.exit" ] && record stopped none
+  end_group "$group" && ! alive $$ && [ ! -e "$base.exit" ] && record_stop none
 ) </dev/null >/dev/null 2>&1 &
 watcher=$!
 
@@ -73,7 +81,7 @@ finish() {
   [ -z "$group" ] || end_group "$group" || exit 125
   canary ended
   [ -z "$copyback_link" ] || rm -f "$copyback_link"
-  if [ -e "$base.stop" ]; then record stopped $status; else record exited $status; fi
+  if [ -e "$base.stop" ]; then record_stop $status; else record exited $status; fi
   exit $status
 }
 

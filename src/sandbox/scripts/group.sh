@@ -2,6 +2,7 @@
 #   TOKEN.begun  the wrapper ran
 #   TOKEN.group  the group's id, and where that id means something
 #   TOKEN.stop   someone asked for it to end
+#   TOKEN.late   its timeout did
 #   TOKEN.ping   someone asked whether it lives
 #   TOKEN.exit   the exit record, written once the whole group is dead
 
