@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use copyback::{Side, WorkSource};
 
-use crate::flags::{Contact, Destination, Download, Restoring, Staging, duration, named, take};
+use crate::flags::{Contact, Destination, Download, Restoring, Retrying, Staging, duration, named, take};
 use crate::schema::Document;
 
 /// Run a program on a copy of a folder, then merge its files and commits back.
@@ -227,6 +227,8 @@ Examples:
     /// Reopen a run that is in review, or hand its conflict back to the sandbox
     Revise {
         #[command(flatten)]
+        retrying: Retrying,
+        #[command(flatten)]
         target: Target,
     },
     /// Bring the sandbox up to date with the workspace, for another turn
@@ -237,6 +239,8 @@ Examples:
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        retrying: Retrying,
         #[command(flatten)]
         target: Target,
     },

@@ -76,6 +76,7 @@ impl Session<'_> {
             Command::Run { staging, destination, restoring, download, keep, program } => {
                 let staging = staging.options(self.workspace(), restoring.waits);
                 let staging = staging.with(destination.branch.clone(), StageOptions::branch);
+                let staging = staging.with(restoring.retrying.delays(), StageOptions::retry_delays);
                 let options = download.add_to(destination.add_to(restoring.options()));
                 options.check()?;
                 let run = engine.stage(staging).await?;
@@ -150,12 +151,13 @@ impl Session<'_> {
             Command::Undo { run } => output.restored(
                 &self.find(run, |report| report.state == State::Restored && report.can_undo).await?.undo().await?,
             ),
-            Command::Revise { target } => {
+            Command::Revise { target, retrying } => {
                 let waits = |report: &Report| matches!(report.state, State::Review | State::Held);
-                output.revised(&self.target(target, waits).await?.revise().await?);
+                let run = self.target(target, waits).await?.with(retrying.delays(), Run::with_retry_delays);
+                output.revised(&run.revise().await?);
             }
-            Command::Refresh { target, fresh, force } => {
-                let run = self.target(target, is_open).await?;
+            Command::Refresh { target, fresh, force, retrying } => {
+                let run = self.target(target, is_open).await?.with(retrying.delays(), Run::with_retry_delays);
                 let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };
                 output.staged(&report);
                 output.done(

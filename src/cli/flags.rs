@@ -14,7 +14,7 @@ use copyback::{
     Side, StageOptions,
 };
 
-pub(crate) use values::duration;
+pub(crate) use values::{delays as delay_list, duration};
 
 /// The words of a command prefix.
 #[derive(Clone, Debug)]
@@ -89,9 +89,8 @@ pub(crate) struct Restoring {
     /// What becomes of the work of a command that failed or was stopped [default: restore]
     #[arg(long, value_name = "CHOICE", value_parser = named::<OnFailure>(&["restore", "review"]))]
     on_failure: Option<OnFailure>,
-    /// The waits between attempts, or `none` for one attempt [default: 2s,5s]
-    #[arg(long, value_name = "T,T", value_parser = delays)]
-    retry_delays: Option<Delays>,
+    #[command(flatten)]
+    pub(crate) retrying: Retrying,
     /// Run CMD once, after the verified stop and before the restore
     #[arg(long, value_name = "CMD")]
     collect: Option<String>,
@@ -118,6 +117,13 @@ pub(crate) struct Restoring {
     events: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) waits: Waits,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Retrying {
+    /// The waits between attempts, or `none` for one attempt [default: 2s,5s]
+    #[arg(long, value_name = "T,T", value_parser = delays)]
+    retry_delays: Option<Delays>,
 }
 
 /// Where one run's work lands.
@@ -215,7 +221,7 @@ impl Restoring {
             .with(self.on_conflict, RestoreOptions::on_conflict)
             .with(self.history, RestoreOptions::history)
             .with(self.on_failure, RestoreOptions::on_failure)
-            .with(self.retry_delays, |options, delays| options.retry_delays(delays.0))
+            .with(self.retrying.delays(), RestoreOptions::retry_delays)
             .with(self.waits.lock_timeout, RestoreOptions::lock_timeout)
             .with(self.waits.idle_timeout, RestoreOptions::idle_timeout)
             .with(hooks, |options, (kind, command)| {
@@ -226,6 +232,12 @@ impl Restoring {
             .with(self.outside_links, RestoreOptions::outside_links)
             .with(self.limit, |options, (limit, value)| options.limit(limit, value))
             .with(self.events, RestoreOptions::events_file)
+    }
+}
+
+impl Retrying {
+    pub(crate) fn delays(&self) -> Option<Vec<Duration>> {
+        self.retry_delays.clone().map(|delays| delays.0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use copyback::{Event, Phase};
+use copyback::{Code, Event, Phase};
 use indicatif::{ProgressBar, ProgressStyle};
 
 #[derive(Clone)]
@@ -39,10 +39,11 @@ impl ProgressBars {
             Event::WaitingForLock { timeout_ms, .. } => {
                 say(format!("Waiting up to {:.1?} for another process's lock...", Duration::from_millis(timeout_ms)));
             }
-            Event::RetryScheduled { attempt, reason, delay_ms, .. } => {
+            Event::RetryScheduled { attempt, code, reason, delay_ms, .. } => {
+                let effect = if code == Code::StageFailed { "nothing was lost" } else { "nothing was changed" };
                 let reason = reason.to_string().replace('_', " ");
                 say(format!(
-                    "Attempt {attempt} failed ({reason}); nothing was changed. Trying again in {:?}...",
+                    "Attempt {attempt} failed ({reason}); {effect}. Trying again in {:?}...",
                     Duration::from_millis(delay_ms)
                 ));
             }

@@ -16,24 +16,25 @@ use crate::store::{Owner, Proof, RunRecord};
 const PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(1)];
 
 pub(super) fn refresh(job: &Job, work: Unrestored) -> Result<RunRecord> {
-    let (_owner, permit, record) = take_over(job, work)?;
-    until_settled(job, record, |record| update(job, &permit, record, work))
+    let (_owner, permit) = take_over(job, work)?;
+    persist(job, |job, record| update(job, &permit, record, work))
+}
+
+/// Makes attempts at changing a sandbox that is in use, each from the record as the last one left it.
+pub(super) fn persist(job: &Job, attempt: impl Fn(&Job, &RunRecord) -> Result<RunRecord>) -> Result<RunRecord> {
+    job.retrying(|job| until_settled(job, || attempt(job, &job.dir.read()?)))
 }
 
 /// Repeats a refresh that met a write. The next look tells whether that was work, and then refuses for good.
-pub(super) fn until_settled(
-    job: &Job,
-    record: RunRecord,
-    attempt: impl Fn(&RunRecord) -> Result<RunRecord>,
-) -> Result<RunRecord> {
-    let mut outcome = attempt(&record);
+fn until_settled(job: &Job, attempt: impl Fn() -> Result<RunRecord>) -> Result<RunRecord> {
+    let mut outcome = attempt();
     for pause in PAUSES {
         if !outcome.as_ref().is_err_and(is_late_write) {
             break;
         }
         std::thread::sleep(pause);
         job.control.check()?;
-        outcome = attempt(&job.dir.read()?);
+        outcome = attempt();
     }
     outcome
 }
@@ -54,8 +55,8 @@ fn update(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> R
 
 /// Starts a new generation in a clean sandbox.
 pub(super) fn reset(job: &Job, work: Unrestored) -> Result<RunRecord> {
-    let (_owner, permit, record) = take_over(job, work)?;
-    until_settled(job, record, |record| start_anew(job, &permit, record, work))
+    let (_owner, permit) = take_over(job, work)?;
+    persist(job, |job, record| start_anew(job, &permit, record, work))
 }
 
 /// Goes on with a refresh that was cut short.
@@ -75,7 +76,7 @@ pub(super) fn resume(job: &Job, permit: &Permit, record: &RunRecord, work: Unres
     }
 }
 
-fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit, RunRecord)> {
+fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit)> {
     let (owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Refresh)?;
     // Another project's files are not this sandbox's to see.
@@ -84,8 +85,7 @@ fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit, RunRecord)> 
     }
     // A source that is gone must be found out while the sandbox is still whole.
     stage::head_to_stage(&record)?;
-    // Asking for the permit may have found the last command's receipt.
-    Ok((owner, permit, job.dir.read()?))
+    Ok((owner, permit))
 }
 
 fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {

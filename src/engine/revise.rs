@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::refresh::until_settled;
+use super::refresh::persist;
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
 use crate::lifecycle::{self, Operation, Permit};
@@ -16,7 +16,7 @@ pub(super) fn revise(job: &Job) -> Result<RunRecord> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Revise)?;
     check_same_project(&job.dir, &record, "put the project back, and revise again")?;
-    until_settled(job, record, |record| reopen(job, &permit, record))
+    persist(job, |job, record| reopen(job, &permit, record))
 }
 
 /// The sandbox is exported anew, so that work which is newer than the saved result is merged too.

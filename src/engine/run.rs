@@ -63,17 +63,25 @@ impl Run {
         self
     }
 
-    /// How long each [`Self::refresh`] or [`Self::reset`] on this handle may take, retries and waits included.
+    /// How long each [`Self::refresh`], [`Self::reset`] or [`Self::revise`] on this handle may take, retries included.
     #[must_use]
     pub fn with_deadline(mut self, allowed: Duration) -> Self {
         self.terms.deadline = Some(allowed);
         self
     }
 
-    /// Appends the events of each [`Self::refresh`] or [`Self::reset`] on this handle to a file, as JSON Lines.
+    /// Appends the events of each [`Self::refresh`], [`Self::reset`] or [`Self::revise`] to a file, as JSON Lines.
     #[must_use]
     pub fn with_events_file(mut self, file: impl AsRef<Path>) -> Self {
         self.terms.events = absolute(file);
+        self
+    }
+
+    /// As [`StageOptions::retry_delays`](crate::StageOptions::retry_delays), for each [`Self::refresh`], [`Self::reset`]
+    /// or [`Self::revise`] on this handle.
+    #[must_use]
+    pub fn with_retry_delays(mut self, delays: impl IntoIterator<Item = Duration>) -> Self {
+        self.terms.retry_delays = Some(delays.into_iter().collect());
         self
     }
 
@@ -182,7 +190,7 @@ impl Run {
     /// On a conflict it first merges the host's side into the sandbox, with markers, and the report lists the conflicts.
     /// The workspace is left alone, and the saved result is kept. A run that was in review comes back for review.
     pub async fn revise(&self) -> Result<Report> {
-        self.work(|job| Ok(revise::revise(job).map_err(as_stage_failure)?.report())).await
+        self.refill(Unrestored::Protect, |job, _| revise::revise(job)).await
     }
 
     /// Replays a held or undone run from its saved result, or else from its sandbox. It never reruns the command.

@@ -28,19 +28,21 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
     if let Some(record) = find(job, workspace, options)?
         && job.permit(&record, Operation::Stage)?.keeps_state()
     {
-        return reopen(job, &record, options);
+        return job.retrying(|job| reopen(job, &record, options));
     }
     let _owner = job.own(PATIENCE)?;
     let Some(record) = find(job, workspace, options)? else { return create(job, options, workspace) };
     let permit = job.permit(&record, Operation::Stage)?;
     if permit.keeps_state() {
-        return reopen(job, &record, options);
+        return job.retrying(|job| reopen(job, &record, options));
     }
     if record.history.is_empty() {
         return resume_first_staging(job, &permit, &record, options);
     }
-    reopen(job, &record, options)?;
-    refresh::resume(job, &permit, &job.catch_up()?, Unrestored::Protect)
+    job.retrying(|job| {
+        reopen(job, &job.dir.read()?, options)?;
+        refresh::resume(job, &permit, &job.catch_up()?, Unrestored::Protect)
+    })
 }
 
 /// Under `--whole-repo`, the workspace is the repository's top, and the folder that was named is where commands start.
@@ -135,7 +137,7 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
     stage::settle_source(&mut record)?;
     job.dir.write(&record)?;
     check_readable(&record)?;
-    stage::fill(job, permit, &stage::clear_sandbox(job, &record, Unrestored::Protect)?)
+    job.retrying(|job| stage::fill(job, permit, &stage::clear_sandbox(job, &job.dir.read()?, Unrestored::Protect)?))
 }
 
 /// Adds this call's restoring options to the run's defaults, and puts them in force.

@@ -100,7 +100,7 @@ impl Job {
             limits: record.settings.limits.clone(),
             idle: record.settings.idle_wait(),
             is_slow: matches!(route, Route::Ssh { .. } | Route::Custom),
-            attempt: 1,
+            attempt: self.attempt,
             received: Arc::default(),
         };
         let place = Place {

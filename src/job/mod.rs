@@ -5,10 +5,12 @@ mod events;
 pub(crate) mod fence;
 mod ownership;
 mod report;
+mod retry;
 mod staging;
 pub(crate) mod workspace;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -43,6 +45,10 @@ pub(crate) struct Job {
     pub(crate) dir: RunDir,
     pub(crate) contact: Contact,
     pub(crate) control: Control,
+    /// The attempt at filling the sandbox, from 1.
+    pub(crate) attempt: u32,
+    /// The waits between those attempts, if this call names its own.
+    retry_delays: Option<Vec<Duration>>,
 }
 
 fn lost(error: tokio::task::JoinError) -> Error {
@@ -73,7 +79,7 @@ impl Job {
     /// Must be called within a tokio runtime.
     pub(crate) fn new(caller: &Caller, dir: RunDir, contact: Contact) -> Self {
         let control = Control::new(dir.id.to_string(), caller.cancel.0.child_token(), caller.listener.clone());
-        Self { caller: caller.clone(), dir, contact, control }
+        Self { caller: caller.clone(), dir, contact, control, attempt: 1, retry_delays: None }
     }
 
     /// Runs blocking work, and gives up on it if it gets stuck. That holds only for waits through the job that it is given.

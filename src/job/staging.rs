@@ -12,6 +12,7 @@ use crate::store::{Settings, StoredPath};
 pub(crate) struct StagingTerms {
     pub(crate) deadline: Option<Duration>,
     pub(crate) events: Option<StoredPath>,
+    pub(crate) retry_delays: Option<Vec<Duration>>,
 }
 
 impl Job {
@@ -28,7 +29,8 @@ impl Job {
     {
         let _timing = self.control.timing("staging");
         let events = terms.events.clone();
-        let job = self.with_deadline(terms.deadline)?;
+        Settings { retry_delays: terms.retry_delays.clone(), ..Settings::default() }.check()?;
+        let job = Self { retry_delays: terms.retry_delays.clone(), ..self.with_deadline(terms.deadline)? };
         let job = job.blocking(move |job| job.logging_staging(events)).await?;
         job.control.emit(Event::StagingStarted {});
         let filled = fill(job.clone()).await;

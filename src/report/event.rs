@@ -23,7 +23,7 @@ open_names! {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// An attempt began.
+    /// An attempt began. A staging or a refresh tells only of its second and third.
     #[non_exhaustive]
     AttemptStarted {
         /// Its number, from 1.

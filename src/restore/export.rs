@@ -35,7 +35,8 @@ impl<'a> Exporter<'a> {
         baseline: &'a Baseline,
         scratch: &'a Scratch,
     ) -> Self {
-        Self { job, record, root, baseline, scratch, attempt: 1, on_changing_file: OnChangingFile::Skip, received: 0 }
+        let attempt = job.attempt;
+        Self { job, record, root, baseline, scratch, attempt, on_changing_file: OnChangingFile::Skip, received: 0 }
     }
 
     fn intake<'b>(&self, skip: &'b [RelPath]) -> Intake<'b>

@@ -36,7 +36,7 @@ pub struct Call {
     pub errors: Box<dyn AsyncWrite + Send + Unpin>,
     /// What it is for.
     pub purpose: Purpose,
-    /// The restore attempt that makes it, from 1.
+    /// The attempt of a restore, a staging or a refresh that makes it, from 1.
     pub attempt: u32,
     pub(super) pulse: Pulse,
 }

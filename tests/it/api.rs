@@ -135,7 +135,7 @@ async fn a_transports_own_error_reaches_the_report() {
         let fail = |purpose: Option<Purpose>| *transport.plan.lock().unwrap() = purpose.map(|at| (at, moment, kind));
         let options = |id| {
             let reach = Reach::new().path(world.path(id)).transport(transport.clone());
-            StageOptions::new(&world.host).id(id).reach(reach)
+            StageOptions::new(&world.host).id(id).reach(reach).retry_delays([])
         };
 
         fail(Some(Purpose::Stage));

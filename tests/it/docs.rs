@@ -48,6 +48,7 @@ fn every_future_is_send() {
 #[cfg(feature = "system-tests")]
 mod system {
     use super::{project, snippet};
+    use crate::support::podman::Podman;
     use crate::support::sshd::Sshd;
 
     #[test]
@@ -57,6 +58,16 @@ mod system {
         let recipe = snippet("doc/sandboxes.md", "### ssh");
         world.on_host(&format!("HOST=box SSH_CONFIG=../sshd/config\n{recipe}"));
         assert_eq!(world.on_host("cat built-on.txt"), world.on_host("uname -n"));
+    }
+
+    #[test]
+    fn the_container_recipes_bring_work_back_from_a_running_and_a_stopped_container() {
+        let world = project();
+        let podman = Podman::start(&world);
+        podman.sh(&snippet("doc/sandboxes.md", "### Docker and Podman"));
+        assert_eq!(world.on_host("grep -x -e work -e home visible.txt"), "work");
+        podman.sh(&snippet("doc/sandboxes.md", "#### A container that has stopped"));
+        assert_eq!(world.on_host("git status --short; grep -x work seen.txt"), "?? seen.txt\nwork");
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod fence;
 mod formats;
 mod git;
 mod holds;
+mod images;
 mod layout;
 mod lifecycle;
 mod limits;

@@ -151,7 +151,8 @@ fn a_named_staging_that_was_cut_off_resumes() {
     let world = World::new(Way::Shell);
     world.on_host(r#"fill a b c d; repo; printf '#!/bin/sh\nhead -c 2048 | "$@"\n' >"$TOP/cut"; chmod +x "$TOP/cut""#);
     let (sandbox, cut) = (world.sandbox.to_str().unwrap(), format!("'{}'", world.path("cut").display()));
-    assert_eq!(world.json(1, &["stage", "--id", RUN, "--sandbox", sandbox, "--via", &cut])["code"], "stage_failed");
+    let failed = world.json(1, &["stage", "--id", RUN, "--sandbox", sandbox, "--via", &cut, "--retry-delays", "none"]);
+    assert_eq!(failed["code"], "stage_failed");
     assert_eq!(world.json(0, &["status", RUN])["state"], "staging");
     assert_eq!(world.restore(1, &[])["code"], "wrong_state");
     world.stage(&[]);
@@ -164,8 +165,9 @@ fn a_large_staging_frees_the_lock_while_its_transport_hangs_and_resumes_after_a_
     world.on_host("fill a dir/b; repo; head -c 40000000 /dev/zero >large");
     let script = format!(r#"case $3 in *seal=*) {}; head -c 9000000 | "$@" ;; *) "$@" ;; esac"#, world.gate());
     let via = crate::transports::via(&world, &script);
+    let sandbox = world.sandbox.to_str().unwrap();
     let staging =
-        world.start(&["stage", "--json", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", &via]);
+        world.start(&["stage", "--json", "--id", RUN, "--sandbox", sandbox, "--via", &via, "--retry-delays", "none"]);
     world.at_gate();
     let workspace = std::fs::File::open(&world.host).unwrap();
     wait_until("the lock is free", || workspace.try_lock().is_ok());
@@ -193,7 +195,7 @@ fn a_missing_program_is_named_and_nothing_is_made() {
 fn staging_waits_for_the_lock_and_for_a_transport_only_so_long() {
     let world = World::new(Way::Local);
     assert_eq!(
-        world.json(1, &["stage", "--via", "sh -c 'exec sleep 600'", "--idle-timeout", "50ms"])["reason"],
+        world.json(1, &["stage", "--via", "sh -c 'exec sleep 600'", "--idle-timeout", "50ms", "--retry-delays=none"])["reason"],
         "transfer_stalled"
     );
     let _held = copyback::testing::LockHolder::hold(&world.host).unwrap();

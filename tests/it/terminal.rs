@@ -130,6 +130,21 @@ fn redirected_output_arrives_byte_for_byte_and_ctrl_c_still_brings_the_work_back
 }
 
 #[test]
+fn without_setsid_a_command_reads_the_terminal_while_its_output_is_piped() {
+    for (shell, lacking) in [("bash", "setsid"), ("bash", "setsid perl"), ("dash", "setsid perl")] {
+        let world = World::new(Way::Local);
+        let via = crate::images::via_without(&world, &format!("sh {lacking}"));
+        world.on_host(&format!("ln -s \"$(command -v {shell})\" ../tools/sh"));
+        let rest = "sh -c 'echo ready; read line; echo $line >a' | cat && copyback run --id r1 -- touch b </dev/null";
+        let terminal = Terminal::run(&world, &["--via", &via, "--keep"], rest);
+        terminal.expect("ready");
+        terminal.enter("typed");
+        terminal.expect("ended with 0.");
+        assert_eq!(world.on_host("cat a b"), "typed", "{shell} without {lacking}");
+    }
+}
+
+#[test]
 fn a_diff_is_paged_and_a_pager_that_quits_is_no_error() {
     let world = World::new(Way::Local);
     let rest = r#"sh -c 'seq 99999 >long'; PAGER="sed 's/^/paged:/; 2q'" copyback diff r1"#;

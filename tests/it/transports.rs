@@ -37,7 +37,7 @@ fn worked_in() -> World {
 
 /// Stages, runs a command and restores, all through `via`.
 #[track_caller]
-fn assert_round_trip(world: &World, via: &str) {
+pub fn assert_round_trip(world: &World, via: &str) {
     world.on_host(SETUP);
     world.json(0, &["stage", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", via]);
     world.in_sandbox(&format!("{WORK}; echo x >'odd\n name'"));
@@ -165,7 +165,7 @@ fn a_sandbox_without_git_or_optional_utilities_works() {
     let world = World::new(Way::Local);
     world.on_host(
         "mkdir ../tools
-         for tool in sh cat mkdir rm rmdir mv tar xargs find sort sed grep tr awk stat cksum uniq sleep chmod ps; do
+         for tool in sh cat mkdir rm rmdir mv tar xargs find sort sed grep stat cksum uniq sleep chmod ps; do
            ln -s \"$(command -v $tool)\" ../tools || test $tool = ps
          done",
     );

@@ -57,7 +57,10 @@ fn refresh_refuses_while_there_is_unrestored_work() {
             for fresh in [&[][..], &["--fresh"]] {
                 world.in_sandbox(work);
                 let before = contents(&world.sandbox);
-                assert_eq!(world.json(1, &[&["refresh", RUN], fresh].concat())["reason"], "unrestored_work");
+                assert_eq!(
+                    world.json(1, &[&["refresh", RUN, "--retry-delays", "none"], fresh].concat())["reason"],
+                    "unrestored_work"
+                );
                 assert_eq!(contents(&world.sandbox), before);
                 world.json(0, &[&["refresh", RUN, "--force"], fresh].concat());
                 assert_eq!(contents(&world.sandbox), contents(&world.host));

@@ -111,7 +111,7 @@ impl Session {
             "status" => Ok(json!(self.run(params)?.status().await?)),
             "stop" => Ok(json!(self.run(params)?.stop().await?)),
             "undo" => Ok(json!(self.run(params)?.undo().await?)),
-            "revise" => Ok(json!(self.run(params)?.revise().await?)),
+            "revise" => Ok(json!(self.run_to_fill(params)?.revise().await?)),
             "begin" => Ok(json!({ "token": self.run(params)?.begin().await? })),
             "stopped" => {
                 let token: String = params.required("token")?;
@@ -226,12 +226,19 @@ impl Session {
     async fn refresh(&self, mut params: Params) -> Outcome {
         let is_fresh = params.or_default("fresh")?;
         let work = forced(params.or_default("force")?);
+        let run = self.run_to_fill(params)?;
+        Ok(json!(if is_fresh { run.reset(work).await? } else { run.refresh(work).await? }))
+    }
+
+    /// The run, with the `options` of a call that sends files to its sandbox.
+    fn run_to_fill(&self, mut params: Params) -> Result<Run, Refusal> {
         let mut options = params.nested("options")?;
         let run = self.run(params)?;
         let run = run.with(options.duration("deadline")?, Run::with_deadline);
         let run = run.with(options.optional::<PathBuf>("events")?, Run::with_events_file);
+        let run = run.with(options.delays("retry_delays")?, Run::with_retry_delays);
         options.finish()?;
-        Ok(json!(if is_fresh { run.reset(work).await? } else { run.refresh(work).await? }))
+        Ok(run)
     }
 
     async fn runs(&self, mut params: Params) -> Outcome {

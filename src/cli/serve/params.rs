@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinError;
 
-use crate::flags::duration;
+use crate::flags::{delay_list, duration};
 
 pub(super) enum Refusal {
     NoJson(serde_json::Error),
@@ -78,6 +78,16 @@ impl Params {
     pub(super) fn duration(&mut self, name: &str) -> Result<Option<Duration>, Refusal> {
         let text = self.optional::<String>(name)?;
         text.map(|text| duration(&text).map_err(|why| Refusal::bad(name, why))).transpose()
+    }
+
+    /// Reads a list of durations, or the text that `--retry-delays` takes.
+    pub(super) fn delays(&mut self, name: &str) -> Result<Option<Vec<Duration>>, Refusal> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let delays = self.optional::<Value>(name)?.map(|value| match &value {
+            Value::Array(items) => items.iter().map(|item| duration(&text(item))).collect(),
+            other => delay_list(&text(other)),
+        });
+        delays.transpose().map_err(|why| Refusal::bad(name, why))
     }
 
     pub(super) fn nested(&mut self, name: &str) -> Result<Self, Refusal> {

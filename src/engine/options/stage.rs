@@ -112,6 +112,7 @@ impl StageOptions {
     pub fn restoring(mut self, options: RestoreOptions) -> Self {
         self.terms.deadline = options.0.deadline.or(self.terms.deadline);
         self.terms.events = self.terms.events.or(options.0.settings.events.clone());
+        self.terms.retry_delays = self.terms.retry_delays.or(options.0.settings.retry_delays.clone());
         let settings = options.0.settings.over(&self.defaults.settings);
         self.defaults = Request { settings, ..options.0 };
         self
@@ -172,6 +173,14 @@ impl StageOptions {
     /// How long the whole staging may take, retries and waits included.
     pub fn deadline(mut self, allowed: Duration) -> Self {
         self.terms.deadline = Some(allowed);
+        self
+    }
+
+    /// The waits between this staging's attempts, if a transfer is dropped: at most two, and none for one attempt.
+    ///
+    /// By default they are the run's, which are 2 s and 5 s unless [`Self::restoring`] has set others.
+    pub fn retry_delays(mut self, delays: impl IntoIterator<Item = Duration>) -> Self {
+        self.terms.retry_delays = Some(delays.into_iter().collect());
         self
     }
 

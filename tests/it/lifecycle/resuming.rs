@@ -14,7 +14,7 @@ fn a_resumed_staging_keeps_its_options() {
     let world = World::new(Way::Local);
     world.on_host("seq 20000 >big; fill key.pem debug.log ../box/mine; touch ../cut");
     let first = ["--via", CUTTING, "--sandbox", "../box", "--existing", "keep", "--exclude", "*.pem"];
-    world.json(1, &[&["stage", "--id", RUN], &first[..]].concat());
+    world.json(1, &[&["stage", "--id", RUN, "--retry-delays", "none"], &first[..]].concat());
     world.on_host("rm ../cut");
     assert!(refusal(&world, &["--existing", "refuse"]).contains("--existing"));
     assert!(refusal(&world, &["--exclude", "*.log"]).contains("--exclude"));
@@ -59,7 +59,7 @@ fn a_half_filled_sandbox_stays_staging_until_it_is_filled() {
         world.exec(0, "echo BOX >>a");
         world.restore(0, &[]);
         world.on_host("seq 20000 >b; touch ../cut");
-        world.json(1, &["refresh", RUN]);
+        world.json(1, &["refresh", RUN, "--retry-delays", "none"]);
         world.on_host("rm ../cut");
 
         assert_eq!(world.json(0, &["undo", RUN])["state"], "staging");
@@ -76,7 +76,10 @@ fn a_half_filled_sandbox_stays_staging_until_it_is_filled() {
 fn a_claim_whose_reply_was_lost_is_cleaned_up() {
     let world = World::new(Way::Local);
     let deaf = r#"sh -c '[ -e "$TOP/heard" ] && exec "$@"; "$@" >/dev/null' link"#;
-    world.json(1, &["stage", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", deaf]);
+    world.json(
+        1,
+        &["stage", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", deaf, "--retry-delays=none"],
+    );
     world.touch("heard");
     world.json(0, &["discard", RUN]);
     assert_eq!(world.in_sandbox("ls -A"), "");

@@ -17,7 +17,7 @@ fn stage_behind_counter(step: &str) -> World {
     let world = World::new(Way::Local);
     world.on_host("echo -1 >../budget; fill dir/x");
     std::fs::write(world.path("step"), step).unwrap();
-    world.stage_repo(&["--via", &format!("sh -c '{LINK}' link")]);
+    world.stage_repo(&["--via", &format!("sh -c '{LINK}' link"), "--retry-delays", "none"]);
     world
 }
 

@@ -180,7 +180,7 @@ fn a_delivery_that_was_cut_is_never_work() {
         conflict(world, &["--via", &format!("sh -c '{link}' link")], COMMIT_HOST, COMMIT_BOX);
         let patch = world.cli(&["diff", RUN]).stdout;
         world.touch("armed");
-        assert_ne!(world.cli(&["revise", RUN]).status, 0);
+        assert_ne!(world.cli(&["revise", RUN, "--retry-delays", "none"]).status, 0);
         assert!(!world.sandbox.join("b").exists());
         world.restore(14, &[]);
         assert_eq!(world.cli(&["diff", RUN]).stdout, patch);

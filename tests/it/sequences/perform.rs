@@ -122,7 +122,7 @@ fn arguments(scene: &mut Scene, run: Run, command: Command) -> String {
     let flag = |name, is_set| if is_set { name } else { "" };
     let mut agent = |work, then| format!("-- sh \"$TOP/work.sh\" '{}{then}'", script(scene, Writer::Agent(run), work));
     match command {
-        Command::Stage => format!("stage {}", staging(run)),
+        Command::Stage => format!("stage {} {QUICK}", staging(run)),
         Command::Run { work, landing, keep } => {
             format!("run {} {} {} {}", staging(run), restoring(landing), flag("--keep", keep), agent(work, ""))
         }
@@ -137,10 +137,10 @@ fn arguments(scene: &mut Scene, run: Run, command: Command) -> String {
         Command::Accept(landing) => format!("accept {run} {}", restoring(landing)),
         Command::Repair(landing) => format!("repair {run} {}", restoring(landing)),
         Command::RepairFromSandbox => format!("repair {run} --from sandbox {QUICK}"),
-        Command::Revise => format!("revise {run}"),
+        Command::Revise => format!("revise {run} {QUICK}"),
         Command::Undo => format!("undo {run}"),
         Command::Refresh { fresh, force } => {
-            format!("refresh {run} {} {}", flag("--fresh", fresh), flag("--force", force))
+            format!("refresh {run} {QUICK} {} {}", flag("--fresh", fresh), flag("--force", force))
         }
         Command::Discard { force } => format!("discard {run} {}", flag("--force", force)),
         Command::Recover => format!("recover {QUICK}"),
@@ -204,7 +204,7 @@ fn prefer(scene: &mut Scene, run: Run, side: Side) {
 }
 
 fn hand_back(scene: &mut Scene, run: Run, then: Then) {
-    if !scene.call(&format!("revise {run}")).is_success {
+    if !scene.call(&format!("revise {run} {QUICK}")).is_success {
         return;
     }
     let commit = if matches!(then, Then::Leave) { "" } else { "; commit" };

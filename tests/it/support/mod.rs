@@ -1,6 +1,8 @@
 //! A workspace, a sandbox and a state folder in a temp folder, and the real binary, shell and Git to work on them.
 
 pub mod git;
+#[cfg(feature = "system-tests")]
+pub mod podman;
 pub mod runs;
 #[cfg(feature = "system-tests")]
 pub mod sshd;
