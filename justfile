@@ -19,6 +19,10 @@ lint:
 ci:
     bash .ci/run
 
+# Leave the Python wheel in target/dist. It holds the release binary, or with COPYBACK_PROFILE=dev the debug one.
+wheel:
+    clients/python/wheel
+
 # Leave the npm package in target/dist. It holds the release binary, or the one that COPYBACK_BINARY names.
 npm:
     [ -n "${COPYBACK_BINARY:-}" ] || cargo build --locked --release
@@ -32,6 +36,7 @@ bench *args:
 # Regenerate the files in doc/ that come from the code.
 generate:
     GENERATE=1 cargo test --lib --test it -- is_current are_current
+    python3 clients/python/generate.py
 
 # Fuzz one parser: listing, bundle, manifest or journal. Needs a C++ compiler.
 fuzz parser seconds="600":
