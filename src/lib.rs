@@ -61,8 +61,8 @@ pub use choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side,
 pub use code::{Code, Reason, Step};
 pub use control::Cancel;
 pub use engine::{
-    Diff, Engine, ExecOptions, FileStat, Log, LogDetail, LoggedCommit, Reach, Rescued, RescuedRef, RestoreOptions, Run,
-    StageOptions, Sweep,
+    Diff, Engine, ExecOptions, FileStat, Imported, Log, LogDetail, LoggedCommit, Reach, Rescued, RescuedRef,
+    RestoreOptions, Run, StageOptions, Sweep,
 };
 pub use error::{Error, Result};
 pub use limits::Limit;

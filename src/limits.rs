@@ -44,6 +44,11 @@ impl Limit {
 pub(crate) struct Limits(BTreeMap<Limit, u64>);
 
 impl Limits {
+    /// For data that is this state folder's own.
+    pub(crate) fn none() -> Self {
+        Self(Limit::all().map(|limit| (limit, if limit == Limit::DiskReserve { 0 } else { u64::MAX })).collect())
+    }
+
     pub(crate) fn set(&mut self, limit: Limit, value: u64) {
         self.0.insert(limit, value);
     }

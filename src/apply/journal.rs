@@ -134,7 +134,7 @@ pub(super) fn may_change(path: &RelPath) -> bool {
 }
 
 /// Whether the name can only mean a ref, and no other file in or outside a Git folder.
-pub(super) fn is_ref_name(name: &[u8]) -> bool {
+pub(crate) fn is_ref_name(name: &[u8]) -> bool {
     name == b"HEAD"
         || name == super::ORIG_HEAD
         || (name.starts_with(b"refs/") && !name.ends_with(b".lock") && RelPath::new(name).is_ok())

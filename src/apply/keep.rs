@@ -78,6 +78,11 @@ pub(crate) fn committed(root: Option<&Root>, id: &str, keep_in: &Path) -> bool {
     folders.iter().any(in_workspace) || has_receipt(id, keep_in)
 }
 
+/// Whether [`Displaced`] reads the entry of this name.
+pub(crate) fn is_needed_for_undo(name: &str) -> bool {
+    name == RECEIPT || Slot::is_name(name.as_bytes())
+}
+
 /// The files and link targets that an apply displaced, for undoing it.
 #[derive(Debug)]
 pub(crate) struct Displaced {

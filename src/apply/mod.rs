@@ -26,8 +26,8 @@ mod writable;
 use std::fmt::Display;
 use std::path::Path;
 
-pub(crate) use journal::Journal;
-pub(crate) use keep::{Displaced, committed};
+pub(crate) use journal::{Journal, is_ref_name};
+pub(crate) use keep::{Displaced, committed, is_needed_for_undo};
 pub(crate) use lock::{Access, WorkspaceLock, WritePermit, before_apply};
 #[cfg(test)]
 pub(crate) use recover::Recovered;

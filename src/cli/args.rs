@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use copyback::{Side, WorkSource};
+use copyback::{Limit, Side, WorkSource};
 
-use crate::flags::{Contact, Destination, Download, Restoring, Retrying, Staging, duration, named, take};
+use crate::flags::{Contact, Destination, Download, Restoring, Retrying, Staging, duration, limit, named, take};
 use crate::schema::Document;
 
 /// Run a program on a copy of a folder, then merge its files and commits back.
@@ -248,11 +248,35 @@ Examples:
     Recover(Restoring),
     /// Drop a run, with its sandbox and its saved data
     Discard {
+        /// Drop only this copy of a run that FILE holds, and leave its sandbox to whoever imported it
+        #[arg(long, value_name = "FILE", conflicts_with = "force")]
+        exported: Option<PathBuf>,
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
         #[command(flatten)]
         target: Target,
+    },
+    /// Write a run to one file, for another state folder or machine to import
+    #[command(
+        after_help = "Example:\n  copyback export k3x9q2 run.copyback\n\nThe file holds source code and commands, and not the sandbox."
+    )]
+    Export {
+        /// The run's id, or a unique prefix of it
+        run: String,
+        /// The file to write or replace
+        file: PathBuf,
+    },
+    /// Add an exported run, and print the commands that it holds
+    #[command(
+        after_help = "Example:\n  copyback import run.copyback -C clone\n\nWithout -C, the workspace is this folder if it is the run's project, and else the one that it was staged from."
+    )]
+    Import {
+        /// What `export` wrote
+        file: PathBuf,
+        /// Change a limit on the file, such as entries=2000000 or total_bytes=100G
+        #[arg(long, value_name = "NAME=N", value_parser = limit)]
+        limit: Vec<(Limit, u64)>,
     },
     /// Drop finished runs and undo data that are past their retention; with -C, only that workspace's
     Gc {

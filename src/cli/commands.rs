@@ -166,7 +166,15 @@ impl Session<'_> {
                 );
             }
             Command::Recover(restoring) => output.swept(&engine.recover(restoring.options()).await?, Swept::Recovered),
-            Command::Discard { target, force } => {
+            Command::Export { run, file } => output.exported(&engine.run(&run)?.export(&file).await?, &file),
+            Command::Import { file, limit } => {
+                output.imported(&engine.import_with_limits(file, self.workspace.as_deref(), limit).await?);
+            }
+            Command::Discard { target, exported: Some(file), .. } => {
+                let run = self.target(target, |_| true).await?;
+                output.discarded(run.id(), Some(&run.discard_exported(file).await?));
+            }
+            Command::Discard { target, force, exported: None } => {
                 let run = self.target(target, |_| true).await?;
                 output.discarded(run.id(), run.discard(forced(force)).await?.as_ref());
             }

@@ -276,7 +276,7 @@ fn delays(text: &str) -> Result<Delays, String> {
     values::delays(text).map(Delays)
 }
 
-fn limit(text: &str) -> Result<(Limit, u64), String> {
+pub(crate) fn limit(text: &str) -> Result<(Limit, u64), String> {
     values::limit(text, Limit::all())
 }
 

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{Code, Diff, Error, Log, LogDetail, Reason, Report, Rescued, Sweep};
+use copyback::{Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Sweep};
 use serde::Serialize;
 use serde_json::json;
 
@@ -164,6 +164,33 @@ impl Output {
         let sentence = if self.detail == Detail::Quiet { String::new() } else { format!("Dropped run {id}.\n") };
         self.remark(&extended(&value, [("discarded", true.into())]), || {
             report.map(human::warnings).unwrap_or_default() + &sentence
+        });
+    }
+
+    pub(crate) fn exported(&self, report: &Report, file: &Path) {
+        self.tell(&human::warnings(report));
+        self.done(report, &format!("Wrote run {} to {}.", report.run, human::safe(&file.to_string_lossy())));
+    }
+
+    /// The commands are printed even with `--quiet`.
+    pub(crate) fn imported(&self, imported: &Imported) {
+        let Imported { report, commands, .. } = imported;
+        self.tell(&human::warnings(report));
+        self.answer(imported, || {
+            let mut text = String::new();
+            if self.detail != Detail::Quiet {
+                text += &format!(
+                    "Imported run {} ({}) for {}.\n",
+                    report.run,
+                    report.state,
+                    human::safe(&report.workspace)
+                );
+            }
+            if !commands.is_empty() {
+                text += "It holds these commands, which run on this machine once you use it:\n";
+                text.extend(commands.iter().map(|command| format!("  {}\n", human::safe(command))));
+            }
+            text
         });
     }
 

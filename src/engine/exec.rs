@@ -78,6 +78,7 @@ fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: O
         return Err(needs_new_sandbox(record, "was cleaned up"));
     }
     if invocation.starter == Starter::Copyback {
+        job.prove_place(record)?;
         check_folder(job, record)?;
     }
     job.dir.change(|record| {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::lifecycle::Operation;
 use crate::report::Report;
-use crate::store::{RunRecord, now};
+use crate::store::{Route, RunRecord, now};
 
 /// Drops the run if it finished more than `retention` ago, and else the undo data that is that old.
 pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result<Option<Report>> {
@@ -36,6 +36,13 @@ pub(super) fn foresee(job: &Job, retention: Duration, work: Unrestored) -> Resul
 }
 
 fn is_due(job: &Job, record: &RunRecord, retention: Duration, work: Unrestored) -> Result<bool> {
+    // Cleaning up its sandbox would run a command that nobody may have read.
+    if record.sandbox.route != Route::Local
+        && record.sandbox.claim.or(record.sandbox.remains).is_some()
+        && job.dir.awaits_naming()
+    {
+        return Ok(false);
+    }
     let operation = match work {
         Unrestored::Protect => Operation::Expire,
         Unrestored::Drop => Operation::ForcedExpire,

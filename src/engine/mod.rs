@@ -4,9 +4,11 @@ mod compare;
 mod diff;
 mod discard;
 mod exec;
+mod export;
 #[cfg(test)]
 mod fault_tests;
 mod gc;
+mod import;
 mod log;
 mod lookup;
 mod measured;
@@ -21,6 +23,7 @@ mod settle;
 mod stage;
 mod stop;
 mod sweep;
+mod transfer;
 mod undo;
 
 use std::env;
@@ -37,6 +40,7 @@ use crate::report::{Event, State};
 use crate::sandbox::{SharedTransport, Transport};
 use crate::store::{RunId, Store};
 pub use diff::{Diff, FileStat};
+pub use import::Imported;
 pub use log::{Log, LogDetail, LoggedCommit};
 use lookup::Naming;
 use measured::measured;

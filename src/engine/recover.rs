@@ -46,6 +46,9 @@ pub(super) async fn recover(job: Job, request: Request) -> Result<Option<Report>
 }
 
 fn examine(job: &Job, request: &Request) -> Result<Finding> {
+    if job.dir.awaits_naming() {
+        return Ok(Finding::Nothing);
+    }
     let seen = job.dir.read()?;
     let mut has_kept_files = false;
     if !request.dry_run {

@@ -89,6 +89,7 @@ fn take_over(job: &Job, work: Unrestored) -> Result<(Owner, Permit)> {
 }
 
 fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> Result<RunRecord> {
+    job.prove_place_to_fill(record)?;
     let (clearance, looked_at) = stage::clear_sandbox_as_of(job, record, work)?;
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     // A folder that cannot be shown to be ours is left, and staging then treats it as `--existing` says.

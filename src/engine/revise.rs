@@ -29,6 +29,7 @@ fn reopen(job: &Job, permit: &Permit, record: &RunRecord) -> Result<RunRecord> {
         if record.state() == State::Review && !record.is_half_revised {
             return Ok((record.baseline_of(None), Summary::default()));
         }
+        job.prove_place(&record)?;
         merge_host_side(job, planning, contents)
     };
     let ((baseline, summary), _) = preview(job, &record, None, look)?;

@@ -89,6 +89,19 @@ impl Run {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
+        self.engine.store.run(&self.id).note_named();
+        self.carry_out(work).await
+    }
+
+    /// For a call that runs none of the run's commands, and so is no leave for a sweep to run an imported run's.
+    pub(super) async fn look(&self, work: impl FnOnce(&Job) -> Result<Report> + Send + 'static) -> Result<Report> {
+        self.carry_out(|job| async move { job.blocking(work).await }).await
+    }
+
+    async fn carry_out<T: Answer, F>(&self, work: impl FnOnce(Job) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
         let job = self.engine.job(&self.id, self.contact.clone());
         let outcome = detached(job.control.cancel.clone(), work(job.clone())).await;
         measured(&job, outcome.map_err(|error| job.explain(error)))
@@ -113,7 +126,7 @@ impl Run {
 
     /// The run as it stands, with its history. Changes nothing, and does not contact the sandbox.
     pub async fn status(&self) -> Result<Report> {
-        self.work(|job| Ok(as_it_stands(&job.dir, job.dir.read()?).report())).await
+        self.look(|job| Ok(as_it_stands(&job.dir, job.dir.read()?).report())).await
     }
 
     /// Runs a command in the sandbox and records its stop. Whatever its exit status, that is success here.

@@ -24,6 +24,7 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
     let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
     let (workspace, options) = &widen_to_repository(workspace, options)?;
     job.dir.reserve()?;
+    job.dir.note_named();
     // A run that is filled is returned at once, though another process may be working on it.
     if let Some(record) = find(job, workspace, options)?
         && job.permit(&record, Operation::Stage)?.keeps_state()
@@ -86,6 +87,7 @@ fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunReco
         claim: None,
         remains: None,
         is_unconfirmed: false,
+        is_imported: false,
         has_lfs: false,
         git_version: String::new(),
     };

@@ -14,7 +14,7 @@ pub(super) fn stop(job: &Job) -> Result<RunRecord> {
         return Ok(record);
     }
     let command = fence::command(job, &record)?.ok_or_else(|| no_receipt(&record))?;
-    match command.stop() {
+    match job.prove_place(&record).and_then(|()| command.stop()) {
         Ok(Some(receipt)) => fence::receive(job, &command.token, receipt),
         Ok(None) => Err(death_unverified("its processes are out of reach")),
         Err(error) => Err(death_unverified(&error.to_string())),

@@ -36,7 +36,7 @@ impl Repo {
     }
 
     /// The commits that `objects` are, or are tags of.
-    fn commits_among(&self, objects: &[Digest]) -> BTreeSet<Digest> {
+    pub(super) fn commits_among(&self, objects: &[Digest]) -> BTreeSet<Digest> {
         let targets = objects.iter().filter_map(|id| Some(self.peel(*id).ok()?.1));
         targets.filter(|id| self.is_commit(*id)).collect()
     }

@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod backend;
+mod carry;
 mod checkout;
 mod destination;
 mod export;
@@ -32,6 +33,7 @@ mod trees;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
+pub(crate) use carry::{Borrowed, check_saved_objects, packs_in};
 pub(crate) use checkout::{Recipe, Recipes};
 pub(crate) use export::{Export, Found, LocalSandbox, Staged, Wanted, Worktree, clones_with_work, export};
 pub(crate) use format::is_too_old_for_sha256;

@@ -87,7 +87,7 @@ impl Repo {
         self.backend.borrow_objects(quarantine)
     }
 
-    fn inspect(
+    pub(super) fn inspect(
         &self,
         id: Digest,
         shallow: &BTreeSet<Digest>,
@@ -194,7 +194,7 @@ fn unsafe_tree(what: &str) -> Error {
 }
 
 /// The objects that the pack indexes in `folder` list. Both back ends write version 2.
-fn ids_in_packs(folder: &Path, format: ObjectFormat) -> Result<Vec<Digest>> {
+pub(super) fn ids_in_packs(folder: &Path, format: ObjectFormat) -> Result<Vec<Digest>> {
     // A header of 8 bytes and 256 running counts come before the ids. The last count is that of all.
     const LAST_COUNT: usize = 8 + 255 * 4;
     let parse = |index: &[u8]| {

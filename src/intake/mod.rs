@@ -31,6 +31,7 @@ use damage::Condition;
 pub(crate) use damage::{CANARY, Health, is_broken_canary, is_canary};
 pub(crate) use download::Downloaded;
 pub(crate) use half_revised::HalfRevised;
+pub(crate) use pack::check_pack;
 pub(crate) use sift::Sifted;
 pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
 

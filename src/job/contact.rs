@@ -49,6 +49,7 @@ impl Contact {
             sandbox.exec_via = Some(prefix.clone());
         }
         if let Some(path) = &self.path {
+            sandbox.is_imported = false;
             // A path on this machine must mean the same to a process that starts in another folder.
             let absolute = std::path::absolute(path).ok().filter(|_| sandbox.route == Route::Local);
             sandbox.path = StoredPath(absolute.unwrap_or_else(|| path.clone()));

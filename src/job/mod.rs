@@ -4,6 +4,7 @@ mod contact;
 mod events;
 pub(crate) mod fence;
 mod ownership;
+mod place;
 mod report;
 mod retry;
 mod staging;

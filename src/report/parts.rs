@@ -290,6 +290,8 @@ open_names! {
         HistoryIncomplete,
         /// The sandbox's commits hold changes that `diff` does not show, and `log` does.
         CommitsHoldMore,
+        /// Something of a run does not move with its export or import.
+        LeftBehind,
     }
 }
 

@@ -130,7 +130,7 @@ pub(crate) fn store_baseline(
     for (path, repo) in &next.details.repos {
         let old_tip = before.details.repos.get(path).and_then(|repo| repo.state.head.commit);
         let Some(tip) = repo.state.head.commit.filter(|tip| Some(*tip) != old_tip) else { continue };
-        let on_host = Repo::open(&record.workspace.join(path.as_path()))?.map(|repo| repo.on(&dir.store.disk));
+        let on_host = Repo::open_in(&crate::job::workspace::open(&dir.store, &record.workspace)?, path)?;
         if let Some(on_host) = on_host.filter(|on_host| on_host.has(tip)) {
             own_refs::pin(&on_host, &record.id, tip)?;
             own_refs::unpin_ancestors(&on_host, &record.id, tip)?;

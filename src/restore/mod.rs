@@ -34,7 +34,7 @@ pub(crate) use preview::{preview, preview_report};
 pub(crate) use request::{Request, RestoreKind};
 pub(crate) use result_ref::update_result_ref;
 pub(crate) use transact::{apply_permitted, before_apply};
-pub(crate) use workspace_proof::check_same_project;
+pub(crate) use workspace_proof::{Likeness, check_same_project, likeness};
 
 /// What a restore carries from one attempt to the next.
 #[derive(Clone)]

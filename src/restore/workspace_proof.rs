@@ -30,6 +30,32 @@ pub(super) fn is_same_project(root: &Root, record: &RunRecord, baseline: &Baseli
         || shares_files(root, baseline, has_same_inode(root, record))
 }
 
+/// How well a folder on another machine shows that it is the project, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Likeness {
+    None,
+    /// Nothing was staged that a folder could differ from.
+    Untested,
+    Files,
+    History,
+    VeryFolder,
+}
+
+/// For an imported run. An inode alone shows nothing here, as it is another disk's.
+pub(crate) fn likeness(root: &Root, record: &RunRecord, baseline: &Baseline) -> Likeness {
+    if is_very_folder(root, record) {
+        Likeness::VeryFolder
+    } else if shares_history(root, baseline) {
+        Likeness::History
+    } else if baseline.tree.iter().all(|(_, record)| record.entry == Entry::Dir) {
+        Likeness::Untested
+    } else if shares_files(root, baseline, false) {
+        Likeness::Files
+    } else {
+        Likeness::None
+    }
+}
+
 fn is_very_folder(root: &Root, record: &RunRecord) -> bool {
     has_same_inode(root, record) && record.workspace_identity.as_ref().is_some_and(WorkspaceIdentity::has_birth_time)
 }

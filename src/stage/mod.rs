@@ -38,6 +38,7 @@ use ship::{SandboxContents, Shipped};
 
 /// Claims the sandbox's folder and sends it everything.
 pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
+    job.prove_place_to_fill(&job.dir.read()?)?;
     let sandboxes = job.dir.store.folder("sandboxes")?;
     let scratch_folder = sandboxes.join(job.dir.id.as_str());
     // A baseline that cannot be read must not keep a run from starting anew.
@@ -47,6 +48,7 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
     let record = job.dir.change(|record| {
         lifecycle::begin_filling(record, permit);
         record.baseline = None;
+        record.forget_unproved_place();
         expect_claim(record, scratch_folder);
     })?;
     if record.sandbox.route == Route::Local {
@@ -62,6 +64,7 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
 /// Sends a sandbox that holds `contents` what it lacks. It needs `work` to be `Drop` if that overwrites any.
 pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected, work: Unrestored) -> Result<RunRecord> {
     let _clearance = Clearance::by_force(work).map_or(contents.clearance, Ok)?;
+    job.prove_place(&job.dir.read()?)?;
     let since = (work == Unrestored::Protect).then_some(contents.listed_at);
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     send(job, &record, contents.baseline, SandboxContents::Used { since }, HistoryKind::Refreshed)
@@ -98,7 +101,7 @@ fn expect_claim(record: &mut RunRecord, scratch_folder: PathBuf) {
 fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
     let store = &job.dir.store;
     let existing = record.scope.existing;
-    let default_name = format!("copyback-{}-{}", record.id, &record.sandbox.token[..6]);
+    let default_name = record.scratch_name();
     let shell = job.shell(record, 0)?;
     let claim =
         |evicted: &[u8]| shell.prepare(&record.workspace, store.home(), existing, &default_name, evicted, clearance);

@@ -16,6 +16,7 @@ mod retired;
 mod run_dir;
 mod scratch;
 mod settings;
+pub(crate) mod transfer;
 mod turns;
 mod volume;
 mod workspace_identity;

@@ -1,8 +1,10 @@
 //! The refs that a run keeps in the host's repositories.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Clearance, OfPins, OfRun, RunId, RunRecord, StoredPath};
+use crate::control::random_name;
 use crate::error::Result;
 use crate::git::{RefName, Repo};
 use crate::tree::Digest;
@@ -48,6 +50,37 @@ pub(crate) fn pin(repo: &Repo, run: &RunId, commit: Digest) -> Result<()> {
     repo.set_own_ref(&format!("{}{commit}", pin_prefix(run)), commit)
 }
 
+/// The commits that the run pins in `repo`.
+pub(crate) fn pins(repo: &Repo, run: &RunId) -> Result<BTreeSet<Digest>> {
+    Ok(repo.refs(&pin_prefix(run))?.into_values().collect())
+}
+
+/// One ref here stands for each further state folder whose copy of the run uses the same refs.
+fn sharer_prefix(run: &RunId) -> String {
+    format!("refs/copyback/sharers/{run}/")
+}
+
+/// Notes, before a run is imported into `repo`, that another state folder's copy has its refs there already.
+pub(crate) fn note_sharer(repo: &Repo, run: &RunId) -> Result<()> {
+    let kept = repo.refs(&kept_prefix(run))?.into_values();
+    let Some(target) = pins(repo, run)?.into_iter().chain(kept).next() else { return Ok(()) };
+    repo.set_own_ref(&format!("{}{}", sharer_prefix(run), random_name(12)), target)
+}
+
+/// As [`remove_all`], but where another copy of the run uses the refs, it only notes that there is one copy fewer.
+pub(crate) fn remove_unless_shared(record: &RunRecord, _: &Clearance<OfRun>) -> Result<()> {
+    for repo in pinned(record) {
+        match repo.refs(&sharer_prefix(&record.id))?.into_keys().next() {
+            Some(sharer) => repo.delete_own_refs(sharer.as_str())?,
+            None => {
+                repo.delete_own_refs(&pin_prefix(&record.id))?;
+                repo.delete_own_refs(&kept_prefix(&record.id))?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Drops the run's pins on commits that `newer` contains, and so pins too.
 pub(crate) fn unpin_ancestors(repo: &Repo, run: &RunId, newer: Digest) -> Result<()> {
     let mut pins = repo.refs(&pin_prefix(run))?.into_iter().filter(|(_, id)| *id != newer && repo.contains(newer, *id));
@@ -78,7 +111,10 @@ pub(crate) fn unpin(record: &RunRecord, _: &Clearance<OfPins>) -> Result<()> {
 /// Removes the run's pins, and the sandbox's refs that it kept aside.
 pub(crate) fn remove_all(record: &RunRecord, clearance: &Clearance<OfRun>) -> Result<()> {
     unpin(record, &Clearance::with_run(clearance))?;
-    pinned(record).try_for_each(|repo| repo.delete_own_refs(&kept_prefix(&record.id)))
+    pinned(record).try_for_each(|repo| {
+        repo.delete_own_refs(&sharer_prefix(&record.id))?;
+        repo.delete_own_refs(&kept_prefix(&record.id))
+    })
 }
 
 /// Removes the empty refs that a power cut left in the run's repositories, as far as this process may.

@@ -49,6 +49,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) remains: Option<Claim>,
     /// Whether a caller has changed the path or the way since the sandbox last proved itself.
     pub(crate) is_unconfirmed: bool,
+    /// Whether only an imported file vouches for the path, so that nothing may be written there yet.
+    pub(crate) is_imported: bool,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
     /// Such as `2.39.5`. Empty if it has no Git, or if that is not known.
@@ -357,6 +359,12 @@ impl RunRecord {
             .iter()
             .rfind(|row| matches!(row.kind, Staged | Refreshed | Reset | Turn))
             .is_some_and(|row| row.kind == Turn)
+    }
+
+    /// Whether the last command is yet to be heard from, through a record in the run's own folder.
+    pub(crate) fn keeps_receipt_on_host(&self) -> bool {
+        let is_ours = self.invocation.as_ref().is_some_and(|invocation| invocation.starter == Starter::Copyback);
+        is_ours && self.is_fenced_off() && self.sandbox.route == Route::Local && self.sandbox.exec_via.is_none()
     }
 
     pub(crate) fn is_fenced_off(&self) -> bool {

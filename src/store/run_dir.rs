@@ -36,6 +36,10 @@ impl RunDir {
         Self { path: store.home.join("runs").join(id.as_str()), store, id }
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn record_path(&self) -> PathBuf {
         self.path.join("run.json")
     }
@@ -127,6 +131,11 @@ impl RunDir {
 
     /// Stores a baseline under a new number. It counts once the record names it.
     pub(crate) fn add_baseline(&self, baseline: Baseline) -> Result<u64> {
+        let number = xxh3_64(crate::control::random_name(16).as_bytes()) >> 16;
+        self.write_baseline(number, baseline).map(|()| number)
+    }
+
+    pub(super) fn write_baseline(&self, number: u64, baseline: Baseline) -> Result<()> {
         let Baseline { mut tree, details } = baseline;
         if tree.overlay.len() > LARGEST_OVERLAY || tree.manifest.is_empty() {
             tree = tree.compacted();
@@ -135,9 +144,7 @@ impl RunDir {
         if !self.manifest_path(manifest).exists() {
             self.put(&self.manifest_path(manifest), tree.manifest.as_bytes())?;
         }
-        let number = xxh3_64(crate::control::random_name(16).as_bytes()) >> 16;
-        self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, details }.encode()?)?;
-        Ok(number)
+        self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, details }.encode()?)
     }
 
     /// What unfinished refreshes from this baseline sent.

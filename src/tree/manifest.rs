@@ -148,6 +148,16 @@ impl Snapshot {
         Self { manifest: Arc::new(Manifest::build(self.iter().collect())), overlay: BTreeMap::new() }
     }
 
+    /// The same tree, in which every file of the host's is read again.
+    pub(crate) fn without_host_stamps(&self) -> Self {
+        let forget = |record: Record| Record {
+            host: if record.entry == Entry::Dir { Stamp::DIR } else { Stamp::UNKNOWN },
+            ..record
+        };
+        let records = self.iter().map(|(path, record)| (path, forget(record)));
+        Self { manifest: Arc::new(Manifest::build(records.collect())), overlay: BTreeMap::new() }
+    }
+
     /// No fewer than the paths in the tree.
     pub(crate) fn size_hint(&self) -> usize {
         self.manifest.rows + self.overlay.len()

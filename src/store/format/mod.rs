@@ -2,6 +2,7 @@
 
 mod applied;
 mod baseline;
+mod carried;
 mod rescued;
 mod result;
 pub(super) mod run;

@@ -154,6 +154,8 @@ current_types! {
         remains: Option<Claim>,
         #[serde(default)]
         is_unconfirmed: bool,
+        #[serde(default)]
+        is_imported: bool,
         has_lfs: bool,
         #[serde(default)]
         git_version: String,

@@ -1,7 +1,7 @@
 //! The proofs that a run's own data and refs hold nothing that is nowhere else.
 
 use super::{Basis, Clearance, OfPins, OfRun, OfSandbox, unrestored};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
 use crate::store::{ApplyRef, ResultRef, RunRecord, own_refs};
 
@@ -33,6 +33,16 @@ impl Clearance<OfRun> {
         }
         Ok(Self::new(Basis::Comparison))
     }
+
+    /// A whole export has `exported` as its record. This says nothing of the sandbox, which must stay.
+    pub(crate) fn by_exported_copy(record: &RunRecord, exported: &RunRecord) -> Result<Self> {
+        if record.holds_no_more_than(exported) {
+            return Ok(Self::new(Basis::Comparison));
+        }
+        let id = &record.id;
+        let cause = format!("the file does not hold run {id} as it is now");
+        Err(Error::new(Reason::UnrestoredWork, format!("{cause}; write it again with `copyback export {id} FILE`")))
+    }
 }
 
 impl Clearance<OfPins> {
@@ -62,6 +72,14 @@ impl ApplyRef {
 }
 
 impl RunRecord {
+    /// Whether `copy` is this run, and names the same baseline, results and undo data.
+    pub(crate) fn holds_no_more_than(&self, copy: &Self) -> bool {
+        let is_same_run = self.id == copy.id && self.sandbox.token == copy.sandbox.token;
+        let has_apply = |apply: &ApplyRef| copy.applies.iter().any(|other| other.name == apply.name);
+        let has_results = self.result == copy.result && self.earlier_results == copy.earlier_results;
+        is_same_run && self.baseline == copy.baseline && has_results && self.applies.iter().all(has_apply)
+    }
+
     /// The last result that landed, as measured from the baseline that it led to, if part of it was left out.
     pub(crate) fn left_out_result(&self) -> Option<ResultRef> {
         let apply = self.applies.last().filter(|apply| apply.holds_unlanded_work())?;

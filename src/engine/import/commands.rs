@@ -1,0 +1,34 @@
+//! The commands that a run's record holds, for a person to read before any is run.
+
+use shell_words::{join, quote};
+
+use crate::store::{Route, RunRecord, StoredHook};
+
+pub(super) fn held_by(record: &RunRecord) -> Vec<String> {
+    let mut commands = Vec::new();
+    let mut add = |flag: &str, value: &str| {
+        let command = format!("--{flag} {}", quote(value));
+        if !commands.contains(&command) {
+            commands.push(command);
+        }
+    };
+    match &record.sandbox.route {
+        Route::Via(prefix) => add("via", &join(prefix)),
+        Route::Ssh { host, options } => {
+            add("ssh", host);
+            options.iter().for_each(|option| add("ssh-option", option));
+        }
+        Route::Local | Route::Custom => {}
+    }
+    if let Some(prefix) = &record.sandbox.exec_via {
+        add("exec-via", &join(prefix));
+    }
+    for settings in [&record.settings, &record.defaults].into_iter().chain(&record.settings_before_replay) {
+        for (kind, hook) in &settings.hooks {
+            if let StoredHook::Shell(command) = hook {
+                add(&kind.to_string().replace('_', "-"), command);
+            }
+        }
+    }
+    commands
+}
