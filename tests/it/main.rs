@@ -30,6 +30,7 @@ mod stage;
 mod stalls;
 #[cfg(feature = "system-tests")]
 mod terminal;
+mod transfer;
 mod transports;
 mod turns;
 mod users;

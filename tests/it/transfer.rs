@@ -106,7 +106,8 @@ fn a_result_moves_without_its_sandbox_and_its_undo_data_moves_on() {
     world.on_host("fill a b; ln -s a link; repo");
     world.json(0, &["stage", "--id", RUN]);
     let scratch = world.state.join("sandboxes").join(RUN);
-    world.sh(&scratch, "git checkout -q --detach; commit aside; git update-ref refs/odd/one HEAD; git checkout -q main");
+    world
+        .sh(&scratch, "git checkout -q --detach; commit aside; git update-ref refs/odd/one HEAD; git checkout -q main");
     world.sh(&scratch, "edit a 1 BOX; ln -sf b link; commit box");
     world.restore(16, &["--review"]);
     leave(&world, "git clone -q --no-local old host");
@@ -146,7 +147,10 @@ fn every_run_of_version_1_moves_and_goes_on() {
     for command in ["undo restored", "accept review", "repair held --on-conflict sandbox", "restore staged"] {
         world.on_host(&format!("copyback {command}"));
     }
-    assert_eq!(world.on_host("grep -l 'from the sandbox' restored review held staged untracked | xargs"), "review held staged untracked");
+    assert_eq!(
+        world.on_host("grep -l 'from the sandbox' restored review held staged untracked | xargs"),
+        "review held staged untracked"
+    );
 }
 
 #[test]
@@ -160,7 +164,8 @@ fn a_bad_file_is_refused_and_changes_nothing() {
     let good = fs::read(world.path("run")).unwrap();
     let changed = |at: usize| [&good[..at], &[good[at] ^ 2], &good[at + 1..]].concat();
     let with_member = |name: &str| file_of(&[members(&good), vec![(name.into(), Vec::new())]].concat());
-    let without = |part: &str| file_of(&Vec::from_iter(members(&good).into_iter().filter(|(name, _)| !name.contains(part))));
+    let without =
+        |part: &str| file_of(&Vec::from_iter(members(&good).into_iter().filter(|(name, _)| !name.contains(part))));
     let cases = [
         ("damaged_record", Vec::new()),
         ("damaged_record", good[..good.len() / 2].into()),

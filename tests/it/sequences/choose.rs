@@ -15,6 +15,7 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
         0 => return Step::Wipe,
         1 => return Step::RestoreIntoRebase(run),
         2 => return Step::OnBranch(if dice.bool() { Then::Commit } else { Then::Leave }),
+        3..=5 if scene.report(run).is_some_and(|report| can_move(run, report)) => return Step::Move(run),
         _ => {}
     }
     if scene.is_in_conflict(run) && dice.u8(..3) == 0 {
@@ -33,6 +34,11 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
     let command = weighted(dice, &commands);
     let mishap = (dice.u8(..3) == 0).then(|| mishap(dice, run, command));
     Step::Command(run, command, mishap)
+}
+
+/// A local command that lives on could be stopped only from the state folder that it started in.
+fn can_move(run: Run, report: &Report) -> bool {
+    run != Run::Local || !suits(Command::Stop, Some(report))
 }
 
 fn commands(dice: &mut Rng) -> Vec<(u32, Command)> {

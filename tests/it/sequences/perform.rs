@@ -16,6 +16,7 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::HandBack(run, then) => hand_back(scene, run, then),
         Step::MergeByHand(run) => merge_by_hand(scene, run),
         Step::StopInRebase(run) => stop_in_rebase(scene, run),
+        Step::Move(run) => move_and_return(scene, run),
         // Nobody starts on these in a half-written workspace.
         Step::Wipe | Step::OnBranch(_) | Step::RestoreIntoRebase(_) if scene.has_journal() || scene.has_git_locks() => {
         }
@@ -23,6 +24,19 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::OnBranch(then) => on_branch(scene, then),
         Step::RestoreIntoRebase(run) => restore_into_rebase(scene, run),
     }
+}
+
+fn move_and_return(scene: &mut Scene, run: Run) {
+    let exported = scene.call(&format!(r#"export {run} "$TOP/exported""#));
+    assert!(exported.is_success);
+    assert!(scene.call(&format!(r#"discard {run} --exported "$TOP/exported""#)).is_success);
+    scene.host(&format!(
+        r#"export COPYBACK_HOME="$TOP/replica"; copyback import "$TOP/exported" &&
+        copyback export {run} "$TOP/exported" && copyback discard {run} --exported "$TOP/exported""#
+    ));
+    let imported = scene.call(r#"import "$TOP/exported""#);
+    assert_eq!(imported.json["history"], exported.json["history"]);
+    assert_eq!(imported.text("state"), exported.text("state"));
 }
 
 /// Each line that leaves the workspace must be among the rescued files, or in Git.
