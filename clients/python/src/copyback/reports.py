@@ -283,6 +283,7 @@ WarningKind: TypeAlias = Literal[
     "merge_base_missing",
     "history_incomplete",
     "commits_hold_more",
+    "left_behind",
 ] | str
 """A kind of trouble that does not fail the call."""
 
