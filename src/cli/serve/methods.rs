@@ -154,6 +154,16 @@ impl Session {
                 let work = forced(params.or_default("force")?);
                 Ok(json!(self.run(params)?.discard(work).await?))
             }
+            "export" => {
+                let file: PathBuf = params.required("file")?;
+                Ok(json!(self.run(params)?.export(file).await?))
+            }
+            "import" => {
+                let file: PathBuf = params.required("file")?;
+                let workspace: Option<PathBuf> = params.optional("workspace")?;
+                params.finish()?;
+                Ok(json!(self.engine.import(file, workspace.as_deref()).await?))
+            }
             "runs" => self.runs(params).await,
             "recover" => self.recover(params).await,
             "gc" => self.gc(params).await,
