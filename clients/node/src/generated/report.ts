@@ -235,6 +235,7 @@ export type WarningKind =
   | "merge_base_missing"
   | "history_incomplete"
   | "commits_hold_more"
+  | "left_behind"
   | (string & {});
 /**
  * What the last restore did to the workspace.
