@@ -10,9 +10,9 @@ use super::refresh::needs_new_sandbox;
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result};
 use crate::job::{Job, fence};
-use crate::lifecycle::{self, Operation, no_receipt};
+use crate::lifecycle::{self, Operation, Permit, no_receipt};
 use crate::report::{CommandEnding, CommandOutcome};
-use crate::sandbox::{Command, Launch};
+use crate::sandbox::{Command, Launch, Program, Ready, Streams};
 use crate::store::{Invocation, Owner, RunRecord, Settings, Starter};
 
 /// How long a stopped command's output gets to drain.
@@ -24,26 +24,32 @@ const COMMAND_SHOWN: usize = 400;
 /// What a shell reports for a program that it cannot start.
 const NOT_STARTED: CommandOutcome = CommandOutcome { ending: CommandEnding::Exited, exit: Some(127) };
 
+/// A turn whose command is yet to run.
+pub(super) struct Turn {
+    record: RunRecord,
+    program: Program,
+    /// `None` if the transport failed while the command was made ready.
+    ready: Option<Ready>,
+}
+
 /// Starts a turn whose process the caller runs, and gives its token.
 pub(super) fn begin(job: &Job) -> Result<String> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let token = random_name(16);
     let invocation = Invocation { token: token.clone(), starter: Starter::Caller, words: Vec::new(), receipt: None };
-    begin_turn(job, &record, invocation, None)?;
+    let permit = permit_turn(job, &record)?;
+    begin_turn(job, &permit, invocation, None)?;
     Ok(token)
 }
 
 /// Starts the turn in which `command` is to run. If this process dies, `recover` restores it with `settings`.
-pub(super) async fn start(
-    job: &Job,
-    command: &ExecOptions,
-    settings: Option<Settings>,
-) -> Result<(Arc<Owner>, RunRecord)> {
+pub(super) async fn start(job: &Job, command: &ExecOptions, settings: Option<Settings>) -> Result<(Arc<Owner>, Turn)> {
     let has_nul = command.words.iter().any(|word| word.as_encoded_bytes().contains(&0));
     if command.words.is_empty() || has_nul {
         return Err(Error::new(Reason::BadOption, "the command is empty, or holds a NUL byte"));
     }
     let words = start_of(&command.words);
+    let program = Program::new(command.words.clone(), command.timeout, &command.streams);
     job.blocking(move |job| {
         if let Some(settings) = &settings {
             // A bad events file must show before the command has run.
@@ -51,7 +57,11 @@ pub(super) async fn start(
         }
         let (owner, record) = job.take_over(Duration::ZERO)?;
         let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, words, receipt: None };
-        Ok((Arc::new(owner), begin_turn(job, &record, invocation, settings)?))
+        let permit = permit_turn(job, &record)?;
+        job.prove_place(&record)?;
+        let ready = prepare(&fence::command_with(job, &record, &invocation.token)?, &program)?;
+        let record = begin_turn(job, &permit, invocation, settings)?;
+        Ok((Arc::new(owner), Turn { record, program, ready }))
     })
     .await
 }
@@ -72,17 +82,18 @@ fn start_of(words: &[OsString]) -> Vec<String> {
     start
 }
 
-fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: Option<Settings>) -> Result<RunRecord> {
+fn permit_turn(job: &Job, record: &RunRecord) -> Result<Permit> {
     let permit = job.permit(record, Operation::StartTurn)?;
     if record.sandbox.claim.is_none() {
         return Err(needs_new_sandbox(record, "was cleaned up"));
     }
-    if invocation.starter == Starter::Copyback {
-        job.prove_place(record)?;
-        check_folder(job, record)?;
-    }
+    Ok(permit)
+}
+
+fn begin_turn(job: &Job, permit: &Permit, invocation: Invocation, settings: Option<Settings>) -> Result<RunRecord> {
     job.dir.change(|record| {
-        lifecycle::begin_turn(record, &permit, invocation);
+        lifecycle::begin_turn(record, permit, invocation);
+        job.note_channel(&mut record.sandbox);
         if let Some(settings) = settings {
             record.settings = settings.over(&record.defaults);
             lifecycle::limit_choices_to_turn(record);
@@ -91,21 +102,35 @@ fn begin_turn(job: &Job, record: &RunRecord, invocation: Invocation, settings: O
 }
 
 /// Fails if the sandbox's folder is gone or another run's.
-fn check_folder(job: &Job, record: &RunRecord) -> Result<()> {
-    match job.shell(record, 0)?.identity_evidence() {
+fn prepare(command: &Command, program: &Program) -> Result<Option<Ready>> {
+    match command.prepare(program) {
         // A transport that fails now counts as one that fails under the command: the turn begins, and gets no receipt.
-        Err(error) if matches!(error.reason(), Reason::TransferDropped | Reason::TransferCorrupt) => Ok(()),
-        evidence => evidence.map(drop),
+        Err(error) if matches!(error.reason(), Reason::TransferDropped | Reason::TransferCorrupt) => Ok(None),
+        ready => ready.map(Some),
+    }
+}
+
+/// Runs the command until the way to it closes. One that could not be made ready gets a second try.
+async fn launch(job: &Job, command: &Command, turn: Turn, streams: Streams) -> Launch {
+    let Turn { program, ready, .. } = turn;
+    let preparing = command.clone();
+    let ready = match ready {
+        Some(ready) => Ok(ready),
+        None => job.blocking(move |_| preparing.prepare_unchecked(&program)).await,
+    };
+    match ready {
+        Ok(ready) => command.run(ready, streams).await,
+        Err(error) => Launch::Broken(error.into()),
     }
 }
 
 /// Runs the command of the turn that [`start`] began, and records its stop.
-pub(super) async fn run(job: &Job, record: RunRecord, options: ExecOptions) -> Result<RunRecord> {
-    let ExecOptions { words, timeout, streams, interrupt, .. } = options;
+pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<RunRecord> {
+    let ExecOptions { timeout, streams, interrupt, .. } = options;
     // A cancelled call must still end its command, and record that.
     let calm = job.uncancellable();
-    let command = fence::command(&calm, &record)?.ok_or_else(|| no_receipt(&record))?;
-    let mut running = pin!(command.run(&words, timeout, streams));
+    let command = fence::command(&calm, &turn.record)?.ok_or_else(|| no_receipt(&turn.record))?;
+    let mut running = pin!(launch(&calm, &command, turn, streams));
     let wake = tokio::select! {
         launch = &mut running => Wake::Closed(launch),
         () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => Wake::MustStop(CommandEnding::TimedOut),

@@ -134,8 +134,8 @@ impl Run {
     /// It refuses while an earlier command is seen alive.
     pub async fn exec(&self, command: ExecOptions) -> Result<Report> {
         self.task(|job| async move {
-            let (_owner, record) = exec::start(&job, &command, None).await?;
-            Ok(exec::run(&job, record, command).await?.report())
+            let (_owner, turn) = exec::start(&job, &command, None).await?;
+            Ok(exec::run(&job, turn, command).await?.report())
         })
         .await
     }

@@ -32,9 +32,9 @@ async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Re
         // Work that was only to be previewed must not land through `recover`.
         stored.review = Some(true);
     }
-    let (owner, record) = exec::start(&job, &command, Some(stored)).await?;
+    let (owner, turn) = exec::start(&job, &command, Some(stored)).await?;
     // A command without a receipt is left to the restore, which meets the fence too and records the hold.
-    if let Err(error) = exec::run(&job, record, command).await
+    if let Err(error) = exec::run(&job, turn, command).await
         && error.reason() != Reason::NoReceipt
     {
         return Err(error);

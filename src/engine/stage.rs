@@ -80,6 +80,7 @@ fn find(job: &Job, workspace: &Path, options: &StageOptions) -> Result<Option<Ru
 fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunRecord> {
     let sandbox = SandboxRecord {
         route: Route::Local,
+        abilities: None,
         exec_via: None,
         path: StoredPath::default(),
         token: random_name(16),

@@ -1,12 +1,12 @@
 //! The way to a run's sandbox: what its record remembers, and what this call says instead.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Job;
 use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
-use crate::sandbox::{Channel, CommandTransport, Place, SharedTransport, Shell};
+use crate::sandbox::{Channel, CommandTransport, Known, Place, SharedTransport, Shell};
 use crate::store::{Marker, Route, RunId, RunRecord, SandboxRecord, StoredPath};
 
 /// What one call says about the way to the sandbox. What it leaves unset is as the run remembers.
@@ -54,6 +54,9 @@ impl Contact {
             let absolute = std::path::absolute(path).ok().filter(|_| sandbox.route == Route::Local);
             sandbox.path = StoredPath(absolute.unwrap_or_else(|| path.clone()));
         }
+        if sandbox.route != before.route {
+            sandbox.abilities = None;
+        }
         let has_moved = sandbox.route != before.route || sandbox.path != before.path;
         sandbox.is_unconfirmed |= has_moved;
         // Leave to empty one folder is no leave to empty another.
@@ -63,7 +66,40 @@ impl Contact {
     }
 }
 
+/// What one call knows of the channels that it has used, so that none is probed twice.
+#[derive(Clone, Default)]
+pub(super) struct Channels(Arc<Mutex<Vec<(Route, Known)>>>);
+
+impl Channels {
+    fn known(&self, route: &Route) -> Known {
+        let mut channels = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, known)) = channels.iter().find(|(used, _)| used == route) {
+            return known.clone();
+        }
+        let known = Known::default();
+        channels.push((route.clone(), known.clone()));
+        known
+    }
+}
+
 impl Job {
+    /// Adds what this call has found out about the channel to a record that is about to be written.
+    pub(crate) fn note_channel(&self, sandbox: &mut SandboxRecord) {
+        sandbox.abilities = self.channels.known(&sandbox.route).get().copied().or(sandbox.abilities);
+    }
+
+    /// What is known of the channel, if `--via` or ssh leads to the sandbox.
+    fn known_channel(&self, sandbox: &SandboxRecord) -> Option<Known> {
+        if self.contact.transport.is_some() || matches!(sandbox.route, Route::Local | Route::Custom) {
+            return None;
+        }
+        let known = self.channels.known(&sandbox.route);
+        if let Some(abilities) = sandbox.abilities {
+            let _ = known.set(abilities);
+        }
+        Some(known)
+    }
+
     /// A job on the run `id`, whose sandbox has turned up at the place of `sandbox`.
     pub(crate) fn for_occupant(&self, id: &RunId, sandbox: &SandboxRecord) -> Self {
         let contact = Contact {
@@ -101,6 +137,7 @@ impl Job {
             limits: record.settings.limits.clone(),
             idle: record.settings.idle_wait(),
             is_slow: matches!(route, Route::Ssh { .. } | Route::Custom),
+            known: self.known_channel(&record.sandbox),
             attempt: self.attempt,
             received: Arc::default(),
         };

@@ -16,15 +16,20 @@ pub(crate) fn unreachable(record: &RunRecord, cause: &Error) -> Error {
 /// The last command, if our wrapper runs it.
 pub(crate) fn command(job: &Job, record: &RunRecord) -> Result<Option<Command>> {
     let Some(Invocation { token, starter: Starter::Copyback, .. }) = &record.invocation else { return Ok(None) };
+    command_with(job, record, token).map(Some)
+}
+
+/// The command that has, or is about to get, this token.
+pub(crate) fn command_with(job: &Job, record: &RunRecord, token: &str) -> Result<Command> {
     let sandbox = &record.sandbox;
     let is_on_host = sandbox.route == Route::Local && sandbox.exec_via.is_none();
-    Ok(Some(Command {
+    Ok(Command {
         shell: job.shell(record, 0)?,
-        token: token.clone(),
+        token: token.into(),
         launcher: launcher(job, record),
         subfolder: record.scope.subfolder.as_deref().map(Into::into),
         records: is_on_host.then(|| job.dir.command_path()),
-    }))
+    })
 }
 
 /// The program that leads to the command; `None` for the runtime's own transport.

@@ -43,6 +43,7 @@ pub(crate) struct Caller {
 #[derive(Clone)]
 pub(crate) struct Job {
     caller: Caller,
+    channels: contact::Channels,
     pub(crate) dir: RunDir,
     pub(crate) contact: Contact,
     pub(crate) control: Control,
@@ -80,7 +81,8 @@ impl Job {
     /// Must be called within a tokio runtime.
     pub(crate) fn new(caller: &Caller, dir: RunDir, contact: Contact) -> Self {
         let control = Control::new(dir.id.to_string(), caller.cancel.0.child_token(), caller.listener.clone());
-        Self { caller: caller.clone(), dir, contact, control, attempt: 1, retry_delays: None }
+        let channels = Default::default();
+        Self { caller: caller.clone(), channels, dir, contact, control, attempt: 1, retry_delays: None }
     }
 
     /// Runs blocking work, and gives up on it if it gets stuck. That holds only for waits through the job that it is given.

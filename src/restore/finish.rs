@@ -12,7 +12,7 @@ use crate::store::{Owner, RunDir, RunRecord, Superseded, now};
 
 /// Records the end of the restore in one step. `failures` is empty if it succeeded.
 pub(super) fn finish(job: &Job, _: &Owner, restoration: &Restoration, failures: &[Error]) -> Result<Report> {
-    let (mut record, notice) = record_end(&job.dir, restoration, failures.last());
+    let (mut record, notice) = record_end(job, restoration, failures.last());
     update_result_ref(job, &record);
     if failures.is_empty() {
         run_after_apply(job, restoration, &mut record);
@@ -30,9 +30,14 @@ pub(super) fn finish(job: &Job, _: &Owner, restoration: &Restoration, failures: 
 }
 
 /// Gives the record as it ends, and the notice that is to be delivered.
-fn record_end(dir: &RunDir, restoration: &Restoration, failure: Option<&Error>) -> (RunRecord, Option<Notice>) {
+fn record_end(job: &Job, restoration: &Restoration, failure: Option<&Error>) -> (RunRecord, Option<Notice>) {
+    let dir = &job.dir;
     let mut notice = None;
-    match dir.change(|record| notice = conclude(dir, record, restoration, failure)) {
+    let changed = dir.change(|record| {
+        job.note_channel(&mut record.sandbox);
+        notice = conclude(dir, record, restoration, failure);
+    });
+    match changed {
         Ok(record) => {
             dir.tidy(&record);
             (record, notice)

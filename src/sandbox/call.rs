@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 
+use super::probe::{Known, Overheard};
 use super::transport::{Pulse, Tail};
 use super::{Call, Ending, Purpose, SharedTransport};
 use crate::control::{Control, block_on, stalled};
@@ -33,6 +34,8 @@ pub(crate) struct Channel {
     pub(crate) idle: Duration,
     /// Whether bytes cross a network, so that compressing them pays.
     pub(crate) is_slow: bool,
+    /// For `--via` and ssh, what the channel carries. Any other transport takes whole scripts, and passes bytes.
+    pub(crate) known: Option<Known>,
     pub(crate) attempt: u32,
     pub(crate) received: Arc<AtomicU64>,
 }
@@ -63,6 +66,9 @@ pub(super) struct Connection<'a> {
     output: DuplexStream,
     task: Task,
     errors: Tail,
+    pub(super) overheard: Overheard,
+    /// Whether the script's reply has begun.
+    pub(super) has_replied: bool,
     has_answered: bool,
     /// Beats when input goes in, or the transport sees otherwise that the far end is alive.
     has_fed: &'a Pulse,
@@ -119,7 +125,18 @@ impl Channel {
             });
             let _stop_feeding = over.clone().drop_guard();
             let task = Task { handle: self.control.runtime.spawn(self.transport.start(call)), outcome: None };
-            read(&mut Connection { channel: self, output, task, errors, has_answered: false, has_fed, is_starved })
+            let overheard = Overheard::default();
+            read(&mut Connection {
+                channel: self,
+                output,
+                task,
+                errors,
+                overheard,
+                has_replied: false,
+                has_answered: false,
+                has_fed,
+                is_starved,
+            })
         })
     }
 }
@@ -128,16 +145,22 @@ impl Connection<'_> {
     /// Lets the transport end, and gives what it returned. One that takes too long counts as lost.
     pub(super) fn close(&mut self) -> io::Result<Ending> {
         let start = Instant::now();
-        let (output, task) = (&mut self.output, &mut self.task);
+        let (output, task, overheard) = (&mut self.output, &mut self.task, &mut self.overheard);
         // A transport cannot end while it waits to write what follows the reply.
         let mut drain = pin!(async {
             let mut rest = [0; 4096];
-            while matches!(output.read(&mut rest).await, Ok(1..)) && start.elapsed() < GRACE {}
+            while let Ok(count @ 1..) = output.read(&mut rest).await
+                && start.elapsed() < GRACE
+            {
+                overheard.hear(&rest[..count]);
+            }
             std::future::pending::<()>().await;
         });
         let ending = poll_fn(|context| {
+            // The transport's last output may come with its end.
+            let ended = task.poll_end(context);
             let _ = drain.as_mut().poll(context);
-            task.poll_end(context)
+            ended
         });
         let _ =
             block_on(ending, || if start.elapsed() < GRACE { Ok(()) } else { Err(stalled("the transport", GRACE)) });
@@ -163,6 +186,11 @@ impl Connection<'_> {
         };
         let cause = printable(error.to_string().as_bytes());
         Error::new(reason, format!("the transport failed: {cause}{}", self.complaints())).caused_by(error)
+    }
+
+    /// The end of standard output and of standard error. A terminal mixes the two.
+    pub(super) fn last_words(&self) -> String {
+        String::from_utf8_lossy(&[self.overheard.text(), b"\n", &self.errors.bytes()].concat()).into()
     }
 
     /// The end of standard error, safe to print.
@@ -196,6 +224,7 @@ impl Read for Connection<'_> {
             }
             Err(stalled("the sandbox", self.channel.idle))
         })??;
+        self.overheard.hear(&buffer[..count]);
         self.has_answered |= count > 0;
         self.channel.add_received(count as u64);
         Ok(count)

@@ -1,6 +1,5 @@
 //! Running the caller's command in the sandbox, and finding out for certain that it has stopped.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +11,7 @@ use tokio::io::AsyncWrite;
 use super::launch::{Terminal, spawn};
 use super::script::{self, Script};
 use super::terminal::{Loan, owns_terminal};
-use super::{Call, CommandTransport, Purpose, Shell};
+use super::{Call, CommandTransport, Purpose, Ready, Shell};
 use crate::error::{Error, Reason, Result};
 use crate::report::{CommandEnding, CommandOutcome};
 
@@ -51,34 +50,21 @@ pub(crate) enum Launch {
 
 impl Streams {
     /// A command gets the terminal only if it both reads and writes there. In a pipeline, others may need it.
-    fn terminal(&self) -> Terminal {
+    pub(super) fn terminal(&self) -> Terminal {
         let is_shown = self.output.as_ref().map_or_else(|| io::stdout().is_terminal(), OwnedFd::is_terminal);
         if self.input.is_none() && is_shown && owns_terminal() { Terminal::Wanted } else { Terminal::None }
     }
 }
 
-/// Rounds up, to a number that any shell can count down.
-fn whole_seconds(timeout: Duration) -> String {
-    timeout.as_nanos().div_ceil(1_000_000_000).min(i32::MAX as u128).to_string()
-}
-
 impl Command {
-    fn script(&self, files: script::Files) -> Script {
+    pub(super) fn script(&self, files: script::Files) -> Script {
         let records = self.records.as_ref().map(|path| path.as_os_str().as_bytes()).unwrap_or_default();
         self.shell.script(files).set("token", &self.token).set("records", records)
     }
 
-    /// Runs until the way to the command closes. The sandbox ends the command once `timeout` has passed.
-    pub(crate) async fn run(&self, words: &[OsString], timeout: Option<Duration>, streams: Streams) -> Launch {
-        let terminal = streams.terminal();
+    /// Runs until the way to the command closes.
+    pub(crate) async fn run(&self, Ready { script, terminal }: Ready, streams: Streams) -> Launch {
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
-        let script = self.script(script::EXEC).set("terminal", if terminal == Terminal::Wanted { "yes" } else { "" });
-        let script = script.set("copyback_foreground", if owns_terminal() { "yes" } else { "" });
-        let script = script.set("copyback_seconds", timeout.map(whole_seconds).unwrap_or_default());
-        let subfolder = self.subfolder.as_ref().map(|path| path.as_os_str().as_bytes());
-        let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
-        let script =
-            Script::new(script::INHERIT).text() + &script.arguments(words.iter().map(|word| word.as_bytes())).text();
         let Some(launcher) = &self.launcher else {
             let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
             let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
-use super::script::quote;
+use super::script::quote_for_any_shell;
 use super::{Call, Ending, Transport};
 use crate::store::Route;
 
@@ -36,7 +36,8 @@ impl CommandTransport {
         let mut words = Vec::new();
         match &self.0 {
             Route::Ssh { host, options } => {
-                words.push("ssh".into());
+                // The first value counts, and ssh takes no command beside a configured one.
+                words.extend(["ssh", "-o", "RemoteCommand=none"].map(String::from));
                 for option in options {
                     match shell_words::split(option) {
                         Ok(flags) if option.starts_with('-') => words.extend(flags),
@@ -45,8 +46,7 @@ impl CommandTransport {
                 }
                 let terminal = if terminal == Terminal::Wanted { &["-t", "-o", "LogLevel=ERROR"][..] } else { &["-T"] };
                 words.extend(terminal.iter().chain(&["--"]).map(|word| word.to_string()));
-                // ssh hands one string to the account's login shell.
-                words.extend([host.clone(), format!("exec sh -c {}", quote(script.as_bytes()))]);
+                words.extend([host.clone(), for_login_shell(script)]);
             }
             Route::Via(prefix) => words.extend(prefix.iter().cloned().chain(["sh".into(), "-c".into(), script.into()])),
             Route::Local | Route::Custom => words.extend(["/bin/sh".into(), "-c".into(), script.into()]),
@@ -55,6 +55,17 @@ impl CommandTransport {
         command.args(&words[1..]);
         command
     }
+}
+
+/// The one string that ssh hands to the account's login shell, whichever that is.
+fn for_login_shell(script: &str) -> String {
+    if !script.contains('\n') {
+        return format!("exec sh -c {}", quote_for_any_shell(script));
+    }
+    // No quoting of a newline suits both csh and the others, so each line is a word.
+    let joiner = quote_for_any_shell(r#"eval "set --; $(printf '%s\n' "$@")""#);
+    let lines: Vec<_> = script.split('\n').map(quote_for_any_shell).collect();
+    format!("exec sh -c {joiner} sh {}", lines.join(" "))
 }
 
 /// Starts `command`, naming its program if that fails.

@@ -1,18 +1,23 @@
 //! Everything that touches a sandbox: the `Transport` trait, the scripts, and a local folder's short cuts.
 
+mod armor;
 mod call;
 mod command;
 mod launch;
 pub(crate) mod listing;
+mod loader;
 mod local;
+mod probe;
 mod provider;
 mod remote;
 mod replacement;
 mod reply;
 mod script;
 mod shell;
+mod silence;
 mod terminal;
 mod transport;
+mod wrapper;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -25,12 +30,14 @@ use crate::tree::{Digest, RelPath};
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
 pub use launch::CommandTransport;
+pub(crate) use probe::Known;
 pub use provider::{Provider, ProviderTransport};
 pub(crate) use replacement::{Delivered, Receipt, Replacement, is_late_write, written_meanwhile};
 pub(crate) use shell::Shell;
 pub(crate) use terminal::owns_terminal;
 pub(crate) use transport::SharedTransport;
 pub use transport::{Call, Ending, Purpose, Transport};
+pub(crate) use wrapper::{Program, Ready};
 
 /// A sandbox's folder, and what shows that it is the run's own.
 #[derive(Clone, Debug)]

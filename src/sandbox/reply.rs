@@ -7,8 +7,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use memchr::memmem;
 use sha1::{Digest as _, Sha1};
 
-use super::Ending;
+use super::armor::Decoder;
 use super::call::Connection;
+use super::{Ending, silence};
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::decompress;
 use crate::tree::printable;
@@ -85,7 +86,46 @@ struct Frame<R> {
     start: usize,
     clear: usize,
     at_marker: bool,
-    checksum: Option<Checksum>,
+}
+
+/// Takes the checksum of what is read.
+struct Summed<'a> {
+    input: Box<dyn BufRead + 'a>,
+    checksum: Checksum,
+}
+
+impl BufRead for Summed<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.input.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        if count > 0
+            && let Ok(bytes) = self.input.fill_buf()
+        {
+            self.checksum.update(&bytes[..count]);
+        }
+        self.input.consume(count);
+    }
+}
+
+impl Read for Summed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.checksum.update(&buffer[..count]);
+        Ok(count)
+    }
+}
+
+/// Reads to the end, which must come soon.
+fn skip(input: &mut impl BufRead) -> io::Result<()> {
+    let mut most = MOST_NOISE;
+    while let count @ 1.. = input.fill_buf()?.len() {
+        let endless = || Error::new(Reason::TransferCorrupt, "the transport's output has no end");
+        most = most.checked_sub(count).ok_or_else(endless)?;
+        input.consume(count);
+    }
+    Ok(())
 }
 
 fn cut() -> Error {
@@ -104,18 +144,13 @@ impl<R: Read> Frame<R> {
     }
 
     /// Skips to the marker, and gives the rest of its line.
-    fn marker_line(&mut self, mut most: usize) -> io::Result<String> {
-        while let count @ 1.. = self.fill_buf()?.len() {
-            most = most
-                .checked_sub(count)
-                .ok_or_else(|| Error::new(Reason::TransferCorrupt, "the transport's output has no end"))?;
-            self.consume(count);
-        }
+    fn marker_line(&mut self) -> io::Result<String> {
+        skip(self)?;
         self.start += self.marker.len();
         loop {
             let rest = &self.buffer[self.start..];
             if let Some(end) = memchr::memchr(b'\n', rest).or((rest.len() > LONGEST_LINE).then_some(LONGEST_LINE)) {
-                let line = printable(&rest[..end.min(LONGEST_LINE)]);
+                let line = printable(rest[..end.min(LONGEST_LINE)].trim_ascii_end());
                 (self.start, self.clear, self.at_marker) = (self.start + end + 1, 0, false);
                 return Ok(line);
             }
@@ -139,9 +174,6 @@ impl<R: Read> BufRead for Frame<R> {
     }
 
     fn consume(&mut self, count: usize) {
-        if let Some(checksum) = &mut self.checksum {
-            checksum.update(&self.buffer[self.start..self.start + count]);
-        }
         self.start += count;
     }
 }
@@ -154,6 +186,46 @@ impl<R: Read> Read for Frame<R> {
     }
 }
 
+fn reading(error: io::Error) -> Error {
+    Error::io("read the sandbox's reply", error)
+}
+
+/// Reads from after the line `header` to the next marker. Gives what `parse` made of it, and its checksum.
+fn read_payload<T>(
+    frame: &mut dyn BufRead,
+    header: &str,
+    parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+) -> Result<(Result<T>, String)> {
+    let mut words = header.split(' ');
+    let coding = words.next();
+    let checksum = match words.next() {
+        Some("cksum") => Checksum::Posix(CKSUM.digest(), 0),
+        Some("sha1sum") => Checksum::Sha1(Sha1::new()),
+        _ => return Err(corrupt()),
+    };
+    let input: Box<dyn BufRead> = match words.next() {
+        None => Box::new(frame),
+        Some("base64") => Box::new(Decoder::new(frame)),
+        Some(_) => return Err(corrupt()),
+    };
+    let mut payload = Summed { input, checksum };
+    let parsed = match coding {
+        Some("gzip") => decompress(&mut payload).and_then(|plain| parse(&mut BufReader::with_capacity(CHUNK, plain))),
+        _ => parse(&mut payload),
+    };
+    // Damage in transit can look like a bad archive, so that verdict waits for the checksum.
+    let parsed = match parsed {
+        Err(error)
+            if !matches!(error.reason(), Reason::BadArchive | Reason::UnsafeMember | Reason::TransferCorrupt) =>
+        {
+            return Err(error);
+        }
+        parsed => parsed,
+    };
+    skip(&mut payload).map_err(reading)?;
+    Ok((parsed, payload.checksum.first_word()))
+}
+
 /// Gives `parse` the payload, and trusts what it makes of it only if the whole reply checks out.
 pub(super) fn read<T>(
     connection: &mut Connection,
@@ -161,50 +233,22 @@ pub(super) fn read<T>(
     parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
 ) -> Result<T> {
     let marker = |name| format!("\ncopyback-{name}-{nonce} ").into_bytes();
-    let (buffer, checksum) = (Vec::new(), None);
-    let mut frame = Frame {
-        input: &mut *connection,
-        marker: marker("begin"),
-        buffer,
-        start: 0,
-        clear: 0,
-        at_marker: false,
-        checksum,
+    let buffer = Vec::new();
+    let mut frame =
+        Frame { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false };
+    let header = match frame.marker_line() {
+        Ok(header) => header,
+        Err(error) => return Err(explain_silence(reading(error), connection)),
     };
-    let reading = |error| Error::io("read the sandbox's reply", error);
-    let whole = || {
-        let (coding, checksum) = match frame.marker_line(MOST_NOISE).map_err(reading)?.split_once(' ') {
-            Some((coding, "cksum")) => (coding.to_owned(), Checksum::Posix(CKSUM.digest(), 0)),
-            Some((coding, "sha1sum")) => (coding.to_owned(), Checksum::Sha1(Sha1::new())),
-            _ => return Err(corrupt()),
-        };
-        (frame.marker, frame.checksum) = (marker("end"), Some(checksum));
-        let parsed = match &coding[..] {
-            "gzip" => decompress(&mut frame).and_then(|plain| parse(&mut BufReader::with_capacity(CHUNK, plain))),
-            _ => parse(&mut frame),
-        };
-        // Damage in transit can look like a bad archive, so that verdict waits for the checksum.
-        let parsed = match parsed {
-            Err(error)
-                if !matches!(error.reason(), Reason::BadArchive | Reason::UnsafeMember | Reason::TransferCorrupt) =>
-            {
-                return Err(error);
-            }
-            parsed => parsed,
-        };
-        let line = frame.marker_line(MOST_NOISE).map_err(reading)?;
-        Ok((parsed, line, frame.checksum.take().map(Checksum::first_word)))
-    };
-    let (parsed, line, checksum) = match { whole }() {
-        Ok(whole) => whole,
-        Err(error) => return Err(explain(error, connection)),
-    };
+    frame.input.has_replied = true;
+    frame.marker = marker("end");
+    let whole = read_payload(&mut frame, &header, parse)
+        .and_then(|(parsed, checksum)| Ok((parsed, checksum, frame.marker_line().map_err(reading)?)));
+    let (parsed, checksum, line) = whole.map_err(|error| explain(error, connection))?;
     let ending = connection.close();
     let (status, word) = line.split_once(' ').unwrap_or((&line, ""));
     let verdict = match status {
-        "ok" if word.split(' ').next() == checksum.as_deref() => {
-            parsed.map_err(|error| error.at(Step::WorkspaceExtract))
-        }
+        "ok" if word.split(' ').next() == Some(&checksum) => parsed.map_err(|error| error.at(Step::WorkspaceExtract)),
         "ok" => Err(corrupt()),
         _ => Err(refusal(status, word, &connection.complaints())),
     };
@@ -231,13 +275,39 @@ fn explain(error: Error, connection: &mut Connection) -> Error {
     if !is_damage(&error) {
         return error;
     }
-    let how = match connection.close() {
+    match connection.close() {
+        Err(cause) => connection.failure(cause),
+        Ok(_) if error.reason() == Reason::TransferCorrupt => error,
+        Ok(ending) => Error::new(error.reason(), format!("{error}: {}{}", describe(ending), connection.complaints())),
+    }
+}
+
+/// As [`explain`], for a reply that never began. The cause then lies on the way to the sandbox.
+fn explain_silence(error: Error, connection: &mut Connection) -> Error {
+    if error.reason() != Reason::TransferDropped {
+        return explain(error, connection);
+    }
+    let ending = match connection.close() {
+        Ok(ending) => ending,
         Err(cause) => return connection.failure(cause),
-        Ok(_) if error.reason() == Reason::TransferCorrupt => return error,
-        Ok(Ending::Exited(status)) => format!("exited with status {status}"),
-        Ok(Ending::Lost) => "gave no exit status".into(),
     };
-    Error::new(error.reason(), format!("{error}: the transport {how}{}", connection.complaints()))
+    let complaints = connection.complaints();
+    let message = match silence::cause(&connection.last_words()) {
+        Some(cause) => format!("{cause}{complaints}"),
+        None if ending == Ending::Exited(0) && complaints.is_empty() => {
+            let next = "it must run `sh -c SCRIPT` and pass the output on; for ssh, use --ssh";
+            format!("the sandbox did not answer, though {}; {next}", describe(ending))
+        }
+        None => format!("the sandbox did not answer: {}{complaints}", describe(ending)),
+    };
+    Error::new(error.reason(), message)
+}
+
+fn describe(ending: Ending) -> String {
+    match ending {
+        Ending::Exited(status) => format!("the transport exited with status {status}"),
+        Ending::Lost => "the transport gave no exit status".into(),
+    }
 }
 
 pub(super) fn corrupt() -> Error {

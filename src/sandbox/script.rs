@@ -5,10 +5,11 @@ use std::fmt::Write as _;
 use crate::tree::Time;
 
 macro_rules! files {
-    ($($name:literal),+) => { &[$(include_str!(concat!("scripts/", $name, ".sh"))),+] };
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("scripts/", $name, ".sh")))),+] };
 }
 
-pub(super) type Files = &'static [&'static str];
+/// Names and texts.
+pub(super) type Files = &'static [(&'static str, &'static str)];
 
 pub(super) const PREPARE: Files = files!("common", "empty", "resolve", "prepare");
 pub(super) const LOCATE: Files = files!("common", "resolve", "locate");
@@ -24,6 +25,10 @@ pub(super) const CLONES: Files = files!("common", "repos", "worktrees", "clones"
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
 pub(super) const RECEIPT: Files = files!("common", "group", "records", "receipt");
 pub(super) const RUNNING: Files = files!("common", "group", "records", "running");
+pub(super) const DEPOSIT: Files = files!("common", "deposit");
+pub(super) const NOTHING: Files = files!("common", "nothing");
+pub(super) const BOUNDED: Files = files!("input", "bounded");
+pub(super) const PROBE: Files = files!("input", "probe");
 pub(super) const INHERIT: Files = files!("inherit");
 pub(super) const EXEC: Files = files!("group", "launcher", "exec");
 
@@ -39,6 +44,19 @@ pub(super) fn quote(bytes: &[u8]) -> String {
     word + "'"
 }
 
+/// One word that stands for `line` in fish and csh too, where a backslash or a `!` counts even between quotes.
+pub(super) fn quote_for_any_shell(line: &str) -> String {
+    let mut word = String::from("'");
+    for character in line.chars() {
+        match character {
+            '\'' | '\\' | '!' => word.extend(['\'', '\\', character, '\'']),
+            _ => word.push(character),
+        }
+    }
+    word + "'"
+}
+
+#[derive(Clone)]
 pub(super) struct Script {
     files: Files,
     variables: String,
@@ -65,9 +83,19 @@ impl Script {
         self
     }
 
-    /// The text, less comments and indentation: it travels as one argument.
+    /// The name of the last file, which does the work.
+    pub(super) fn name(&self) -> &'static str {
+        self.files.last().map_or("", |(name, _)| name)
+    }
+
+    /// The text, with that of `inner` as the function `script`.
+    pub(super) fn around(&self, inner: &Self) -> String {
+        format!("script() {{\n{}}}\n{}", inner.text(), self.text())
+    }
+
+    /// The text, less comments and indentation.
     pub(super) fn text(&self) -> String {
-        let lines = self.files.iter().flat_map(|file| file.lines()).map(str::trim_start);
+        let lines = self.files.iter().flat_map(|(_, text)| text.lines()).map(str::trim_start);
         let code = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
         code.fold(self.variables.clone(), |text, line| text + line + "\n")
     }

@@ -1,11 +1,14 @@
 //! The short scripts, which are the same for every sandbox: claiming a folder, checking it, and giving it up.
 
 use std::ffi::OsStr;
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::call::Connection;
+use super::loader::{Input, Parcel};
+use super::probe::{Known, LEAST, choked_on_bytes};
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
 use super::{Channel, ClaimedFolder, Claiming, Place, Purpose};
@@ -13,7 +16,7 @@ use crate::choices::Existing;
 use crate::control::random_name;
 use crate::error::{Error, IoContext, Result};
 use crate::intake::IdentityEvidence;
-use crate::store::{Claim, Clearance, OfSandbox};
+use crate::store::{Carries, Claim, Clearance, OfSandbox};
 use crate::tree::Time;
 
 /// A sandbox's shell.
@@ -49,17 +52,61 @@ impl Shell {
         &self,
         script: Script,
         (purpose, coding): (Purpose, Coding),
-        input: impl Read + Send,
+        input: impl Input,
         parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<T> {
         let nonce = random_name(20);
         let script =
             script.set("nonce", &nonce).set("coding", if matches!(coding, Coding::Gzip) { "gzip" } else { "plain" });
-        self.channel.call(script.text(), purpose, input, |connection| reply::read(connection, &nonce, parse))
+        let Some(known) = &self.channel.known else {
+            let script = script.set("armor", "").text();
+            return self.channel.call(script, purpose, input, |connection| reply::read(connection, &nonce, parse));
+        };
+        let mut parse = Some(parse);
+        let mut read = |connection: &mut Connection| {
+            reply::read(connection, &nonce, |payload| parse.take().ok_or_else(corrupt)?(payload))
+        };
+        if known.get().is_none() {
+            match input.in_memory() {
+                Some(bytes) => {
+                    if let Some(outcome) = self.run_with_probe(&script, purpose, bytes, &nonce, known, &mut read) {
+                        return outcome;
+                    }
+                }
+                // An input that can be sent only once must go the right way at once.
+                None => drop(self.ask(Script::new(script::NOTHING), purpose)?),
+            }
+        }
+        let abilities = known.get().copied().unwrap_or(LEAST);
+        let parcel = Parcel::new(&script, input, abilities).map_err(|error| Error::io("build a request", error))?;
+        self.channel.call(parcel.argument, purpose, parcel.input, read)
+    }
+
+    /// Runs a script and learns what the channel carries. Gives `None` if the call failed only for want of knowing that.
+    fn run_with_probe<T>(
+        &self,
+        script: &Script,
+        purpose: Purpose,
+        input: &[u8],
+        nonce: &str,
+        known: &Known,
+        read: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Option<Result<T>> {
+        let parcel = Parcel::probing(script, input, nonce);
+        let outcome = self.channel.call(parcel.argument, purpose, parcel.input, |connection| {
+            connection.overheard.expect_findings(nonce);
+            let outcome = read(connection);
+            let has_choked = || choked_on_bytes(&connection.complaints()).then_some(LEAST);
+            let Some(found) = connection.overheard.findings()?.or_else(has_choked) else { return outcome.map(Some) };
+            tracing::debug!(?found, "probed the channel");
+            let _ = known.set(found);
+            if !connection.has_replied && found.input == Carries::Text { Ok(None) } else { outcome.map(Some) }
+        });
+        outcome.transpose()
     }
 
     pub(super) fn ask(&self, script: Script, purpose: Purpose) -> Result<Vec<u8>> {
-        self.run(script, (purpose, Coding::Plain), io::empty(), |reply| short(reply))
+        self.run(script, (purpose, Coding::Plain), &[][..], |reply| short(reply))
     }
 
     /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing, called `default_name`.

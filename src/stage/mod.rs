@@ -48,6 +48,7 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
     let record = job.dir.change(|record| {
         lifecycle::begin_filling(record, permit);
         record.baseline = None;
+        record.sandbox.abilities = None;
         record.forget_unproved_place();
         expect_claim(record, scratch_folder);
     })?;
@@ -121,6 +122,7 @@ fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>)
         sandbox.identity = claimed.identity;
         sandbox.has_lfs = claimed.has_lfs;
         sandbox.git_version = claimed.git_version;
+        job.note_channel(sandbox);
     })
 }
 
@@ -142,6 +144,7 @@ fn send(
         record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
         lifecycle::finish_filling(record, number, how, skipped.collect());
         record.outcome.summary.warnings = warnings;
+        job.note_channel(&mut record.sandbox);
     })?;
     job.dir.drop_sent_notes();
     job.dir.tidy(&record);

@@ -22,6 +22,23 @@ pub(crate) enum Route {
     Custom,
 }
 
+/// What passes one way through a channel unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Carries {
+    Bytes,
+    /// Short lines of ASCII.
+    Text,
+}
+
+/// What a route's channel was found to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Abilities {
+    pub(crate) input: Carries,
+    pub(crate) output: Carries,
+    /// Whether a script sees the end of its input.
+    pub(crate) closes_input: bool,
+}
+
 /// How much of the sandbox's folder is ours to clean up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claim {
@@ -36,6 +53,8 @@ pub(crate) enum Claim {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SandboxRecord {
     pub(crate) route: Route,
+    /// `None` until a call has found them out for this route.
+    pub(crate) abilities: Option<Abilities>,
     pub(crate) exec_via: Option<Vec<String>>,
     /// Empty until a remote sandbox has chosen its scratch folder.
     pub(crate) path: StoredPath,

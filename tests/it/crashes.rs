@@ -224,7 +224,7 @@ fn the_next_command_reaps_dead_temp_folders_and_refs_and_no_live_ones() {
 fn a_staging_that_was_killed_is_resumed_by_its_id() {
     let world = World::new(Way::Shell);
     world.on_host("fill a b/c; repo");
-    let via = r#"sh -c 'case "$3" in *seal=*) : >"$TOP/sending"; cat >/dev/null; while kill -0 $PPID; do sleep 0.1; done; exit;; esac; exec "$@"' sh"#;
+    let via = r#"sh -c 'case "$3" in *": unpack;"*) : >"$TOP/sending"; cat >/dev/null; while kill -0 $PPID; do sleep 0.1; done; exit;; esac; exec "$@"' sh"#;
     let child = start(&world, &["stage", "--id", RUN, "--sandbox", world.sandbox.to_str().unwrap(), "--via", via]);
     wait_until("the files are on their way", || world.path("sending").exists());
     kill(child);

@@ -4,6 +4,7 @@ mod support;
 
 mod api;
 mod archives;
+mod channels;
 mod cli;
 mod crashes;
 mod docs;

@@ -79,6 +79,8 @@ fn a_reply_that_is_cut_changed_or_stalled_fails_and_changes_nothing() {
         (r#""$@" | head -c 200"#, "transfer_dropped"),
         ("exit 0", "transfer_dropped"),
         (r#""$@" </dev/null"#, "transfer_dropped"),
+        // The first reply through a new way is text. The probe with it passes, so the next two meet bytes.
+        (r#""$@" | sed 's/^H4sIA/H4sIB/'"#, "transfer_corrupt"),
         (r#""$@" | tr '\001' '\002'"#, "transfer_corrupt"),
         (r#""$@" | sed 's/$/\r/'"#, "transfer_corrupt"),
         (r#""$@" | sed 's/^line 7 of a$/line 7 of b/'"#, "transfer_corrupt"),

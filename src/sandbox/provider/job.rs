@@ -168,7 +168,7 @@ impl<P: Provider> Job<P> {
     async fn send_script(&mut self, script: &str) -> io::Result<()> {
         let segment = room_in(self.transport().downloads.most());
         let block = segment.min(1 << 16);
-        let job = Script::new(&[include_str!("job.sh")])
+        let job = Script::new(&[("job", include_str!("job.sh"))])
             .set("copyback_script", script)
             .set("copyback_kind", if self.purpose == Purpose::Command { "command" } else { "script" })
             .set("copyback_block", block.to_string())

@@ -34,13 +34,20 @@ impl Request {
     }
 
     /// As [`Self::finish`], with a first member that is too large to hold in memory.
-    pub(super) fn finish_with<R: Read>(self, name: &str, size: u64, content: R) -> Result<impl Read + use<R>> {
+    pub(super) fn finish_with<R: Read>(
+        self,
+        name: &str,
+        size: u64,
+        content: R,
+    ) -> Result<io::Take<impl Read + use<R>>> {
         let mut header = super::delivery::header(tar::EntryType::Regular, 0o600, size);
         header.set_path(name).map_err(|error| Error::io("build a request", error))?;
         header.set_cksum();
         let padding = io::repeat(0).take(size.next_multiple_of(512) - size);
         let member = Cursor::new(*header.as_bytes()).chain(content.take(size)).chain(padding);
-        Ok(member.chain(Cursor::new(self.finish()?)))
+        let rest = self.finish()?;
+        let length = 512 + size.next_multiple_of(512) + rest.len() as u64;
+        Ok(member.chain(Cursor::new(rest)).take(length))
     }
 
     pub(super) fn ask(mut self, ask: &Ask) -> Self {

@@ -9,6 +9,7 @@ use super::request::Request;
 use crate::control::{Meter, TICK};
 use crate::error::{IoContext, Result};
 use crate::report::Phase;
+use crate::sandbox::loader::Input;
 use crate::sandbox::shell::{Coding, short};
 use crate::sandbox::{Purpose, Removal, Shell, script};
 
@@ -55,6 +56,15 @@ struct Follower<'a> {
     file: File,
     /// Progress is shown once the size is known.
     meter: Option<Meter<'a>>,
+}
+
+impl Input for Follower<'_> {
+    fn length(&mut self) -> io::Result<u64> {
+        match self.upload.end.wait() {
+            End::Complete => Ok(self.file.metadata()?.len()),
+            End::Abandoned => Ok(0),
+        }
+    }
 }
 
 impl Read for Follower<'_> {

@@ -4,6 +4,7 @@
 #   owner     the marker's line, up to its epoch
 #   epoch     the lowest epoch of a current marker
 #   coding    gzip or plain
+#   armor     base64, if the reply must be text
 LC_ALL=C
 export LC_ALL COPYFILE_DISABLE=1
 unset CDPATH GZIP TAR_OPTIONS POSIXLY_CORRECT QUOTING_STYLE
@@ -15,7 +16,12 @@ has() { command -v "$1" >/dev/null 2>&1; }
 if has cksum; then sum=cksum; else sum=sha1sum; fi
 has gzip || coding=plain
 
-begin() { printf '\n%s-begin-%s %s %s\n' copyback "$nonce" "$1" "$sum"; }
+[ -z "$armor" ] || has base64 || armor=
+
+# Runs a command whose output is the reply's payload.
+payload() { if [ -n "$armor" ]; then "$@" | base64; else "$@"; fi; }
+
+begin() { printf '\n%s-begin-%s %s %s\n' copyback "$nonce" "$1" "$sum${armor:+ $armor}"; }
 finish() { printf '\n%s-end-%s %s %s\n' copyback "$nonce" "$1" "$2"; }
 
 # Ends the script with a status, and maybe a word about it.
@@ -28,7 +34,7 @@ refuse() {
 # Ends the script with a short text.
 answer() {
   begin plain
-  printf %s "$1"
+  payload printf %s "$1"
   finish ok "$(printf %s "$1" | $sum)"
   exit 0
 }
@@ -63,10 +69,11 @@ mark() {
   echo "$owner $1" >$marker/id.$nonce && mv -f $marker/id.$nonce $marker/id
 }
 
-# Takes a mask and a path. `mkdir -m` would need a volume that allows `chmod`.
+# Takes a mask and paths. `mkdir -m` would need a volume that allows `chmod`.
 make_folder() {
   umask "$1"
-  mkdir "$2"
+  shift
+  mkdir "$@"
   set -- $?
   umask 022
   return "$1"
@@ -77,15 +84,15 @@ make_tmp() {
   for parent in ${ours:+"$PWD/$marker"} "${TMPDIR:-/tmp}" /dev/shm ""; do
     [ -n "$parent" ] || refuse failed tmp
     tmp=$parent/copyback-$nonce
-    make_folder 077 "$tmp" 2>/dev/null || continue
+    out=$tmp/out/$marker
     # A program may have filled its disk, where a folder can still be made.
-    { printf '%131072s' '' >"$tmp/room" && : >"$tmp/room"; } 2>/dev/null && break
-    rm -rf "$tmp"
+    {
+      make_folder 077 "$tmp" "$tmp/in" "$tmp/out" "$out" && printf '%131072s' '' >"$tmp/room" && : >"$tmp/room" && break
+      rm -rf "$tmp"
+    } 2>/dev/null
   done
   trap 'rm -rf "$tmp"' EXIT
   trap 'exit 1' HUP INT PIPE TERM
-  out=$tmp/out/$marker
-  mkdir -p "$tmp/in" "$out" || refuse failed tmp
 }
 
 # Unpacks standard input into the folder $1, with the flags $2. Only its words tell why a tar failed.
@@ -132,10 +139,10 @@ stream() {
   begin $coding
   if has tee && mkfifo "$tmp/pipe" 2>/dev/null; then
     $sum <"$tmp/pipe" >"$tmp/sum" &
-    encoded | tee "$tmp/pipe"
+    encoded | payload tee "$tmp/pipe"
     wait
   else
-    encoded >"$tmp/spool" && $sum <"$tmp/spool" >"$tmp/sum" && cat "$tmp/spool"
+    encoded >"$tmp/spool" && $sum <"$tmp/spool" >"$tmp/sum" && payload cat "$tmp/spool"
   fi
   read -r total <"$tmp/sum"
   if [ -f "$tmp/complete" ]; then finish ok "$total"; else finish failed tar; fi

@@ -146,6 +146,8 @@ current_types! {
     }
     struct Sandbox for store::SandboxRecord {
         route: Route,
+        #[serde(default)]
+        abilities: Option<Abilities>,
         exec_via: Option<Vec<String>>,
         path: JsonPath,
         token: String,
@@ -159,6 +161,16 @@ current_types! {
         has_lfs: bool,
         #[serde(default)]
         git_version: String,
+    }
+    struct Abilities for store::Abilities {
+        input: Carries,
+        output: Carries,
+        closes_input: bool,
+    }
+    #[serde(rename_all = "snake_case")]
+    enum Carries for store::Carries {
+        Bytes,
+        Text,
     }
     struct WorkspaceIdentity for store::WorkspaceIdentity {
         folder: String,

@@ -76,7 +76,7 @@ fn a_host_change_between_plan_and_write_survives() {
 fn a_host_edit_while_the_files_are_on_their_way_survives() {
     let world = World::new(Way::Local);
     world.on_host("fill a; repo");
-    let via = r#"sh -c 'case "$3" in *seal=*) echo host >>"$TOP/host/a";; esac; exec "$@"' sh"#;
+    let via = r#"sh -c 'case "$3" in *": unpack;"* | *": replace;"*) echo host >>"$TOP/host/a";; esac; exec "$@"' sh"#;
     world.stage(&["--via", via]);
     let edits = world.on_host("grep -c host a");
     world.in_sandbox("edit a 1 sandbox");

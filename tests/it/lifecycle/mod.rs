@@ -105,8 +105,7 @@ fn a_flag_that_cannot_be_honoured_is_refused_by_name() {
 fn a_clean_up_that_is_cut_short_never_reads_as_deletions() {
     let world = World::new(Way::Local);
     // Once armed, this transport removes one file in place of the whole folder, and fails.
-    let link =
-        r#"case $3 in *"answer gone"*) [ ! -e "$TOP/armed" ] || { rm "$TOP/box/b"; exit 255; } ;; esac; exec "$@""#;
+    let link = r#"case $3 in *": clean;"*) [ ! -e "$TOP/armed" ] || { rm "$TOP/box/b"; exit 255; } ;; esac; exec "$@""#;
     world.stage_repo(&["--via", &format!("sh -c '{link}' link")]);
     world.touch("armed");
     world.json(0, &["run", "--id", RUN, "--", "touch", "new"]);

@@ -3,7 +3,8 @@
 use crate::support::{RUN, Way, World, contents};
 
 /// A transport that cuts its input while `$TOP/cut` exists.
-const CUTTING: &str = r#"sh -c '[ -e "$TOP/cut" ] || exec "$@"; head -c 20000 | "$@"' link"#;
+const CUTTING: &str = r#"sh -c '[ -e "$TOP/cut" ] || exec "$@"
+    case $3 in *": unpack;"* | *": replace;"*) head -c 30000 | "$@" ;; *) "$@" ;; esac' link"#;
 
 fn refusal(world: &World, flags: &[&str]) -> String {
     world.json(2, &[&["stage", "--id", RUN], flags].concat())["message"].as_str().unwrap().into()

@@ -175,7 +175,7 @@ fn a_delivery_that_was_cut_is_never_work() {
     for lands_otherwise in [false, true] {
         let world = &World::new(Way::Local);
         // Once armed, this transport leaves one file cut short and one missing, and loses the reply.
-        let link = r#"case $3 in *is_as_it_was*) [ ! -e "$TOP/armed" ] || {
+        let link = r#"case $3 in *": replace;"*) [ ! -e "$TOP/armed" ] || {
             "$@" >/dev/null; cd "$TOP/box"; head -c 60 a >a.cut; mv a.cut a; rm b "$TOP/armed"; exit 255; } ;; esac; exec "$@""#;
         conflict(world, &["--via", &format!("sh -c '{link}' link")], COMMIT_HOST, COMMIT_BOX);
         let patch = world.cli(&["diff", RUN]).stdout;

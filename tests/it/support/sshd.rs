@@ -16,13 +16,18 @@ pub struct Sshd {
 impl Sshd {
     /// Starts one that lets the current user in, with a key made for this world alone.
     pub fn start(world: &World) -> Self {
+        Self::start_with(world, "")
+    }
+
+    /// As [`Self::start`], with one more line in the server's configuration.
+    pub fn start_with(world: &World, setting: &str) -> Self {
         let folder = world.path("sshd");
         fs::create_dir(&folder).unwrap();
         world.sh(&folder, "for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done; cp user.pub allowed");
         // As root, sshd needs this folder, which its service would make.
         world.sh(&folder, "[ $(id -u) != 0 ] || mkdir -p /run/sshd");
         // Another test may take the port between the look and the start.
-        let (process, port) = (0..5).find_map(|_| Self::listen(world, &folder)).expect("sshd did not start");
+        let (process, port) = (0..5).find_map(|_| Self::listen(world, &folder, setting)).expect("sshd did not start");
         let at = folder.display();
         let config = format!(
             "HostName 127.0.0.1\nPort {port}\nIdentityFile \"{at}/user\"\nIdentitiesOnly yes\nIdentityAgent none\n\
@@ -34,13 +39,13 @@ impl Sshd {
         Self { _process: process, config_flag: format!("--ssh-option=-F '{at}/config'"), folder }
     }
 
-    fn listen(world: &World, folder: &std::path::Path) -> Option<(Background, u16)> {
+    fn listen(world: &World, folder: &std::path::Path, setting: &str) -> Option<(Background, u16)> {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let (at, log) = (folder.display(), folder.join(format!("log-{port}")));
         let config = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey \"{at}/host\"\nAuthorizedKeysFile \"{at}/allowed\"\nPidFile none\n\
              StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitUserRC no\n\
-             SetEnv \"HOME={}\"\n",
+             SetEnv \"HOME={}\"\n{setting}\n",
             world.path("home").display()
         );
         fs::write(folder.join("server"), config).unwrap();

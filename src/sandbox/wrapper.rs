@@ -1,0 +1,111 @@
+//! The script around the caller's command, and how it gets to the sandbox.
+//!
+//! The command keeps its own standard input. So a wrapper that cannot be an argument is put in the sandbox beforehand.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use super::launch::Terminal;
+use super::reply::is_checksum_of;
+use super::script::{self, Script, quote};
+use super::shell::{Coding, short};
+use super::{Command, CommandTransport, Purpose, Streams, loader, owns_terminal};
+use crate::error::{Error, Reason, Result};
+use crate::store::Route;
+use crate::tree::SANDBOX_MARKER;
+
+/// The longest wrapper that goes as an argument. Linux takes 128 KiB in one, and some providers half of that in all.
+const LONGEST_ARGUMENT: usize = 32 << 10;
+
+/// What a command is to run, and how.
+#[derive(Clone)]
+pub(crate) struct Program {
+    words: Vec<OsString>,
+    /// The sandbox ends the command once this has passed.
+    timeout: Option<Duration>,
+    terminal: Terminal,
+}
+
+impl Program {
+    pub(crate) fn new(words: Vec<OsString>, timeout: Option<Duration>, streams: &Streams) -> Self {
+        Self { words, timeout, terminal: streams.terminal() }
+    }
+}
+
+/// A command that can be started.
+pub(crate) struct Ready {
+    /// The argument for `sh -c`.
+    pub(super) script: String,
+    pub(super) terminal: Terminal,
+}
+
+/// Rounds up, to a number that any shell can count down.
+fn whole_seconds(timeout: Duration) -> String {
+    timeout.as_nanos().div_ceil(1_000_000_000).min(i32::MAX as u128).to_string()
+}
+
+impl Command {
+    /// Gets `program` ready in one call, which fails if the sandbox's folder is gone or another run's.
+    pub(crate) fn prepare(&self, program: &Program) -> Result<Ready> {
+        let wrapper = self.wrapper(program);
+        if self.takes_as_argument(&wrapper) {
+            self.shell.identity_evidence()?;
+        } else {
+            self.deposit(&wrapper)?;
+        }
+        Ok(self.ready(wrapper, program))
+    }
+
+    /// As [`Self::prepare`], with no call where the wrapper can be an argument.
+    pub(crate) fn prepare_unchecked(&self, program: &Program) -> Result<Ready> {
+        let wrapper = self.wrapper(program);
+        if !self.takes_as_argument(&wrapper) {
+            self.deposit(&wrapper)?;
+        }
+        Ok(self.ready(wrapper, program))
+    }
+
+    fn wrapper(&self, program: &Program) -> String {
+        let terminal = if program.terminal == Terminal::Wanted { "yes" } else { "" };
+        let subfolder = self.subfolder.as_ref().map(|path| path.as_os_str().as_bytes());
+        let script = self.script(script::EXEC).set("terminal", terminal);
+        let script = script.set("copyback_foreground", if owns_terminal() { "yes" } else { "" });
+        let script = script.set("copyback_seconds", program.timeout.map(whole_seconds).unwrap_or_default());
+        let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
+        Script::new(script::INHERIT).text() + &script.arguments(program.words.iter().map(|word| word.as_bytes())).text()
+    }
+
+    fn takes_as_argument(&self, wrapper: &str) -> bool {
+        matches!(self.launcher, None | Some(CommandTransport(Route::Local))) && wrapper.len() <= LONGEST_ARGUMENT
+    }
+
+    fn deposit(&self, wrapper: &str) -> Result<()> {
+        let how = (Purpose::Control, Coding::Plain);
+        let reply = self.shell.run(self.script(script::DEPOSIT), how, wrapper.as_bytes(), |reply| short(reply))?;
+        let mut lines = reply.split(|&byte| byte == b'\n');
+        self.shell.place.marker.age_of(lines.next().unwrap_or_default())?;
+        if !is_checksum_of(lines.next().unwrap_or_default(), wrapper.as_bytes()) {
+            return Err(Error::new(Reason::TransferDropped, "the command did not reach the sandbox whole"));
+        }
+        Ok(())
+    }
+
+    fn ready(&self, wrapper: String, program: &Program) -> Ready {
+        let script = if self.takes_as_argument(&wrapper) { wrapper } else { loader::argument(&self.pickup()) };
+        Ready { script, terminal: program.terminal }
+    }
+
+    /// A line that takes the wrapper out of the sandbox, and runs it. `--exec-via` may show the folder under another
+    /// path, and start there.
+    fn pickup(&self) -> String {
+        let name = format!("{SANDBOX_MARKER}/{}.run", self.token);
+        let path = quote(self.shell.place.path.join(&name).as_os_str().as_bytes());
+        format!(
+            ": exec; unset copyback_word; copyback_file={path}; [ -f \"$copyback_file\" ] || copyback_file={name}; \
+             copyback_text=$(cat \"$copyback_file\" 2>/dev/null) || \
+             {{ echo \"copyback: the command cannot enter the sandbox's folder\" >&2; exit 125; }}; \
+             rm -f \"$copyback_file\"; eval \"$copyback_text\""
+        )
+    }
+}
