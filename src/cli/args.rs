@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
-use copyback::{Limit, Side, WorkSource};
+use copyback::{Limit, Side, State, WorkSource};
 
 use crate::flags::{Contact, Destination, Download, Restoring, Retrying, Staging, duration, limit, named, take};
 use crate::schema::Document;
@@ -87,6 +87,20 @@ pub(crate) struct Part {
     #[arg(last = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
 }
+
+const STATES: &[&str] = &[
+    "staging",
+    "staged",
+    "running",
+    "restoring",
+    "restored",
+    "review",
+    "held",
+    "waiting",
+    "escalated",
+    "undone",
+    "resolved",
+];
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -185,9 +199,20 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
         download: Download,
     },
     /// List the runs, or explain one with its history
+    #[command(after_help = "Example:\n  copyback status --here --state held --state review --limit 10")]
     Status {
         /// The run's id, or a unique prefix of it
+        #[arg(conflicts_with_all = ["here", "state", "limit"])]
         run: Option<String>,
+        /// Only the runs of this workspace
+        #[arg(long)]
+        here: bool,
+        /// Only the runs in this state; repeat it for several
+        #[arg(long, value_name = "STATE", value_parser = named::<State>(STATES), value_delimiter = ',')]
+        state: Vec<State>,
+        /// Only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
     },
     /// Apply exactly the result that waits for review
     #[command(after_help = "Examples:\n  copyback accept k3x -- src doc\n  copyback accept k3x --skip Cargo.lock")]
@@ -239,14 +264,26 @@ Examples:
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
+        /// How long the whole refresh may take
+        #[arg(long, value_name = "T", value_parser = duration)]
+        deadline: Option<Duration>,
+        /// Append events to FILE, as JSON Lines
+        #[arg(long, value_name = "FILE")]
+        events: Option<PathBuf>,
         #[command(flatten)]
         retrying: Retrying,
         #[command(flatten)]
         target: Target,
     },
     /// Roll back interrupted restores, and retry stranded runs once
-    Recover(Restoring),
-    /// Drop a run, with its sandbox and its saved data
+    Recover {
+        /// Only the runs of this workspace
+        #[arg(long)]
+        here: bool,
+        #[command(flatten)]
+        restoring: Restoring,
+    },
+    /// Drop runs, with their sandboxes and their saved data
     Discard {
         /// Drop only this copy of a run that FILE holds, and leave its sandbox to whoever imported it
         #[arg(long, value_name = "FILE", conflicts_with = "force")]
@@ -254,8 +291,11 @@ Examples:
         /// Go ahead even if that drops unrestored work
         #[arg(long)]
         force: bool,
+        /// Each run's id, or a unique prefix of it
+        #[arg(value_name = "RUN")]
+        runs: Vec<String>,
         #[command(flatten)]
-        target: Target,
+        contact: Contact,
     },
     /// Write a run to one file, for another state folder or machine to import
     #[command(
@@ -286,6 +326,12 @@ Examples:
         /// Also drop runs of that age that have unrestored work
         #[arg(long)]
         force: bool,
+        /// Only the runs of this workspace
+        #[arg(long)]
+        here: bool,
+        /// List the runs that would go, and drop nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// List your work that restores removed and kept, or write one run's files to a folder
     #[command(after_help = "Example:\n  copyback rescued k3x9q2 --to ../rescued")]

@@ -10,7 +10,7 @@ use copyback::{
 };
 
 use crate::args::{Cli, Command, Part, Program, Replay, Target};
-use crate::flags::With;
+use crate::flags::{Contact, With};
 use crate::output::{Failure, Output, Swept};
 use crate::paths::TypedPaths;
 use crate::serve::serve;
@@ -57,6 +57,13 @@ pub(crate) fn forced(force: bool) -> Unrestored {
     if force { Unrestored::Drop } else { Unrestored::Protect }
 }
 
+/// The run as it stands, with what its staging cost.
+async fn staging_report(run: &Run) -> Result<Report, Failure> {
+    let mut report = run.status().await?;
+    report.stats = run.staged().map(|staged| staged.stats.clone()).unwrap_or_default();
+    Ok(report)
+}
+
 fn command_status(report: &Report) -> u8 {
     match report.command.as_ref().map(|command| (command.ending, command.exit)) {
         Some((CommandEnding::TimedOut, None | Some(0))) => TIMED_OUT,
@@ -77,19 +84,22 @@ impl Session<'_> {
                 let staging = staging.options(self.workspace(), restoring.waits);
                 let staging = staging.with(destination.branch.clone(), StageOptions::branch);
                 let staging = staging.with(restoring.retrying.delays(), StageOptions::retry_delays);
+                let staging = staging.with(restoring.events.clone(), StageOptions::events_file);
                 let options = download.add_to(destination.add_to(restoring.options()));
                 options.check()?;
                 let run = engine.stage(staging).await?;
-                let staged = run.status().await?;
+                let staged = staging_report(&run).await?;
                 output.staged(&staged);
-                let report = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await?;
+                let settled = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await;
+                let mut report = settled.map_err(|error| Failure::from(error).after(&staged.stats))?;
+                report.stats += &staged.stats;
                 output.settled(&staged, &report);
                 return Ok(command_status(&report));
             }
             Command::Stage { staging, destination, restoring } => {
                 let staging = staging.options(self.workspace(), restoring.waits);
                 let staging = staging.restoring(destination.add_to(restoring.options()));
-                let report = engine.stage(staging).await?.status().await?;
+                let report = staging_report(&engine.stage(staging).await?).await?;
                 output.staged(&report);
                 output.value(&report, None, &report.run);
             }
@@ -130,8 +140,11 @@ impl Session<'_> {
                 let detail = if patch { LogDetail::Patches } else { LogDetail::Messages };
                 output.log(&run.log(download.add_to(RestoreOptions::new()), detail).await?, detail);
             }
-            Command::Status { run: Some(run) } => output.status(&engine.run(&run)?.status().await?),
-            Command::Status { run: None } => output.swept(&engine.runs().await?, Swept::Listed),
+            Command::Status { run: Some(run), .. } => output.status(&engine.run(&run)?.status().await?),
+            Command::Status { run: None, here, state, limit } => {
+                let engine = self.narrowed(here).only_states(state).with(limit, Engine::newest);
+                output.swept(&engine.runs().await?, Swept::Listed);
+            }
             Command::Accept { replay, part } => {
                 let (run, options) = self.replay_part(replay, part, |report| report.state == State::Review).await?;
                 output.restored(&run.accept(options).await?);
@@ -148,16 +161,18 @@ impl Session<'_> {
                     &run.repair(options.with(skip, RestoreOptions::skip).with(from, RestoreOptions::from)).await?,
                 );
             }
-            Command::Undo { run } => output.restored(
-                &self.find(run, |report| report.state == State::Restored && report.can_undo).await?.undo().await?,
-            ),
+            Command::Undo { run } => {
+                let run = self.find_among_all(run, |report| report.state == State::Restored && report.can_undo).await?;
+                output.restored(&run.undo().await?);
+            }
             Command::Revise { target, retrying } => {
                 let waits = |report: &Report| matches!(report.state, State::Review | State::Held);
                 let run = self.target(target, waits).await?.with(retrying.delays(), Run::with_retry_delays);
                 output.revised(&run.revise().await?);
             }
-            Command::Refresh { target, fresh, force, retrying } => {
+            Command::Refresh { target, fresh, force, retrying, deadline, events } => {
                 let run = self.target(target, is_open).await?.with(retrying.delays(), Run::with_retry_delays);
+                let run = run.with(deadline, Run::with_deadline).with(events, Run::with_events_file);
                 let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };
                 output.staged(&report);
                 output.done(
@@ -165,22 +180,36 @@ impl Session<'_> {
                     if fresh { "The sandbox is a clean copy again." } else { "The sandbox is up to date." },
                 );
             }
-            Command::Recover(restoring) => output.swept(&engine.recover(restoring.options()).await?, Swept::Recovered),
+            Command::Recover { here, restoring } => {
+                output.swept(&self.narrowed(here).recover(restoring.options()).await?, Swept::Recovered);
+            }
             Command::Export { run, file } => output.exported(&engine.run(&run)?.export(&file).await?, &file),
             Command::Import { file, limit } => {
                 output.imported(&engine.import_with_limits(file, self.workspace.as_deref(), limit).await?);
             }
-            Command::Discard { target, exported: Some(file), .. } => {
-                let run = self.target(target, |_| true).await?;
+            Command::Discard { runs, exported: Some(_), .. } if runs.len() > 1 => {
+                return Err(Failure::usage("--exported names one run's file; discard that run by itself".into()));
+            }
+            Command::Discard { mut runs, exported: Some(file), contact, .. } => {
+                let run = self.find_among_all(runs.pop(), |_| true).await?.reach(contact.reach());
                 output.discarded(run.id(), Some(&run.discard_exported(file).await?));
             }
-            Command::Discard { target, force, exported: None } => {
-                let run = self.target(target, |_| true).await?;
+            Command::Discard { runs, contact, force, .. } if runs.len() > 1 => {
+                return self.discard_several(runs, contact, forced(force)).await;
+            }
+            Command::Discard { mut runs, contact, force, .. } => {
+                let run = self.find_among_all(runs.pop(), |_| true).await?.reach(contact.reach());
                 output.discarded(run.id(), run.discard(forced(force)).await?.as_ref());
             }
-            Command::Gc { older_than, force } => {
-                let engine = engine.clone().with(self.workspace.as_ref(), Engine::only_workspace);
-                output.swept(&engine.gc(older_than.unwrap_or(Engine::RETENTION), forced(force)).await?, Swept::Dropped);
+            Command::Gc { older_than, force, here, dry_run } => {
+                let engine =
+                    self.narrowed(here).with(self.workspace.as_ref().filter(|_| !here), Engine::only_workspace);
+                let retention = older_than.unwrap_or(Engine::RETENTION);
+                if dry_run {
+                    output.swept(&engine.gc_dry_run(retention, forced(force)).await?, Swept::WouldDrop);
+                } else {
+                    output.swept(&engine.gc(retention, forced(force)).await?, Swept::Dropped);
+                }
             }
             Command::Rescued { id: Some(id), to: Some(folder) } => {
                 output.rescued_to(&engine.write_rescued(&id, &folder).await?, &folder);
@@ -208,6 +237,43 @@ impl Session<'_> {
         Ok(0)
     }
 
+    /// The engine, limited under `--here` to the workspace that a command without a run would mean.
+    fn narrowed(&self, here: bool) -> Engine {
+        self.engine.clone().when(here, |engine| engine.only_around(self.workspace()))
+    }
+
+    /// Goes on past a refusal. Gives the exit status.
+    async fn discard_several(&self, names: Vec<String>, contact: Contact, work: Unrestored) -> Result<u8, Failure> {
+        if contact.sandbox.is_some() {
+            return Err(Failure::usage("--sandbox names one run's folder; discard that run by itself".into()));
+        }
+        let reach = contact.reach();
+        // All are looked up first, so that dropping one run cannot make a prefix fit another.
+        let found: Vec<_> = names.into_iter().map(|name| (self.engine.run(&name), name)).collect();
+        let mut dropped: Vec<(String, Option<Report>)> = Vec::new();
+        let mut refused: Vec<(String, Failure)> = Vec::new();
+        for (run, name) in found {
+            let id = run.as_ref().map_or(name, |run| run.id().into());
+            let is_repeated =
+                dropped.iter().any(|(seen, _)| *seen == id) || refused.iter().any(|(seen, _)| *seen == id);
+            match run {
+                _ if is_repeated => {}
+                _ if self.signals.cancel.is_cancelled() => {
+                    refused.push((
+                        id,
+                        Failure::new(Code::RestoreFailed, Reason::Cancelled, "the call was cancelled".into()),
+                    ));
+                }
+                Ok(run) => match run.reach(reach.clone()).discard(work).await {
+                    Ok(report) => dropped.push((id, report)),
+                    Err(error) => refused.push((id, error.into())),
+                },
+                Err(error) => refused.push((id, error.into())),
+            }
+        }
+        Ok(self.output.discarded_several(&dropped, &refused))
+    }
+
     /// The rescued work with this id, or else all of it; with `-C`, only that workspace's.
     async fn rescued(&self, id: Option<String>) -> Result<Vec<Rescued>, Failure> {
         let mut entries = self.engine.clone().with(self.workspace.as_ref(), Engine::only_workspace).rescued().await?;
@@ -215,7 +281,7 @@ impl Session<'_> {
         entries.retain(|entry| entry.id == id);
         if entries.is_empty() {
             let message = format!("nothing is rescued under the id {id:?}; `copyback rescued` lists what is");
-            return Err(Failure { code: Code::UnknownRun, reason: Reason::UnknownRun, message, report: None });
+            return Err(Failure::new(Code::UnknownRun, Reason::UnknownRun, message));
         }
         Ok(entries)
     }
@@ -291,16 +357,25 @@ impl Session<'_> {
         Ok(self.find(target.run, fits).await?.reach(target.contact.reach()))
     }
 
-    /// The named run, or else the one run of this workspace that `fits` the command.
+    /// As [`Self::find_among_all`], for a command that needs an open run. The closed ones are read only if none fits.
     async fn find(&self, name: Option<String>, fits: impl Fn(&Report) -> bool) -> Result<Run, Failure> {
+        if name.is_none() {
+            let mut open = self.narrowed(true).only_open().runs().await?.runs;
+            open.retain(&fits);
+            if let [report] = &open[..] {
+                return Ok(self.engine.run_by_id(&report.run)?);
+            }
+        }
+        self.find_among_all(name, fits).await
+    }
+
+    /// The named run, or else the one run of this workspace that `fits` the command.
+    async fn find_among_all(&self, name: Option<String>, fits: impl Fn(&Report) -> bool) -> Result<Run, Failure> {
         if let Some(name) = name {
             return Ok(self.engine.run(&name)?);
         }
         let here = self.workspace().canonicalize().unwrap_or(self.workspace().into());
-        let mut runs = self.engine.runs().await?.runs;
-        runs.retain(|report| here.starts_with(&report.workspace));
-        let innermost = runs.iter().map(|report| report.workspace.clone()).max_by_key(String::len);
-        runs.retain(|report| Some(&report.workspace) == innermost.as_ref());
+        let mut runs = self.narrowed(true).runs().await?.runs;
         // With a single run, its own refusal says more than "none fits".
         if runs.len() > 1 {
             runs.retain(fits);
@@ -316,5 +391,5 @@ impl Session<'_> {
 
 fn no_run(reason: Reason, workspace: &Path, finding: String) -> Failure {
     let message = format!("{finding} for the workspace {}; name one from `copyback status`", workspace.display());
-    Failure { code: Code::UnknownRun, reason, message, report: None }
+    Failure::new(Code::UnknownRun, reason, message)
 }

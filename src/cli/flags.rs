@@ -28,7 +28,7 @@ struct Delays(Vec<Duration>);
 pub(crate) struct Contact {
     /// The folder in the sandbox [default: a scratch folder]
     #[arg(long, value_name = "PATH")]
-    sandbox: Option<PathBuf>,
+    pub(crate) sandbox: Option<PathBuf>,
     /// A command that leads into the sandbox, such as 'docker exec -i box'; `sh -c SCRIPT` is appended
     #[arg(long, value_name = "PREFIX", value_parser = words, conflicts_with = "ssh")]
     via: Option<Words>,
@@ -114,7 +114,7 @@ pub(crate) struct Restoring {
     limit: Vec<(Limit, u64)>,
     /// Append events to FILE, as JSON Lines
     #[arg(long, value_name = "FILE")]
-    events: Option<PathBuf>,
+    pub(crate) events: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) waits: Waits,
 }
@@ -146,6 +146,9 @@ pub(crate) struct Waits {
     /// How long a transfer may move nothing [default: 60s]
     #[arg(long, value_name = "T", value_parser = duration)]
     idle_timeout: Option<Duration>,
+    /// How long a whole staging or restore may take, up to its first write to the workspace; never inherited
+    #[arg(long, value_name = "T", value_parser = duration)]
+    deadline: Option<Duration>,
 }
 
 /// The restoring flags that are about one run, and so not for `recover`.
@@ -198,6 +201,7 @@ impl Staging {
             .reach(self.contact.reach())
             .with(waits.lock_timeout, StageOptions::lock_timeout)
             .with(waits.idle_timeout, StageOptions::idle_timeout)
+            .with(waits.deadline, StageOptions::deadline)
             .with(self.id, StageOptions::id)
             .with(self.base, StageOptions::base)
             .with(self.existing, StageOptions::existing)
@@ -224,6 +228,7 @@ impl Restoring {
             .with(self.retrying.delays(), RestoreOptions::retry_delays)
             .with(self.waits.lock_timeout, RestoreOptions::lock_timeout)
             .with(self.waits.idle_timeout, RestoreOptions::idle_timeout)
+            .with(self.waits.deadline, RestoreOptions::deadline)
             .with(hooks, |options, (kind, command)| {
                 options.with(command, |options, command| options.shell_hook(kind, command))
             })

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Sweep};
+use copyback::{Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Stats, Sweep, WarningKind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -22,15 +22,29 @@ pub(crate) struct Failure {
     pub(crate) reason: Reason,
     pub(crate) message: String,
     pub(crate) report: Option<Box<Report>>,
+    pub(crate) stats: Box<Stats>,
 }
 
 impl Failure {
+    pub(crate) fn new(code: Code, reason: Reason, message: String) -> Self {
+        Self { code, reason, message, report: None, stats: Box::default() }
+    }
+
     pub(crate) fn usage(message: String) -> Self {
-        Self { code: Code::Usage, reason: Reason::BadOption, message, report: None }
+        Self::new(Code::Usage, Reason::BadOption, message)
+    }
+
+    /// Adds what an earlier part of the same command cost.
+    pub(crate) fn after(mut self, earlier: &Stats) -> Self {
+        *self.stats += earlier;
+        if let Some(report) = &mut self.report {
+            report.stats += earlier;
+        }
+        self
     }
 
     fn json(&self, run: Option<&str>) -> serde_json::Value {
-        json!({ "schema": SCHEMA, "run": run, "state": null, "code": self.code, "reason": self.reason, "message": self.message })
+        json!({ "schema": SCHEMA, "run": run, "state": null, "code": self.code, "reason": self.reason, "message": self.message, "stats": self.stats })
     }
 }
 
@@ -41,6 +55,7 @@ impl From<Error> for Failure {
             reason: error.reason(),
             message: error.to_string(),
             report: error.report().cloned().map(Box::new),
+            stats: Box::new(error.stats().clone()),
         }
     }
 }
@@ -51,6 +66,7 @@ pub(crate) enum Swept {
     Listed,
     Recovered,
     Dropped,
+    WouldDrop,
 }
 
 /// A reader that has gone, as `head` does, is no error.
@@ -160,11 +176,25 @@ impl Output {
     }
 
     pub(crate) fn discarded(&self, id: &str, report: Option<&Report>) {
-        let value = report.map_or_else(|| json!({ "schema": SCHEMA, "run": id, "code": null }), |report| json!(report));
-        let sentence = if self.detail == Detail::Quiet { String::new() } else { format!("Dropped run {id}.\n") };
-        self.remark(&extended(&value, [("discarded", true.into())]), || {
-            report.map(human::warnings).unwrap_or_default() + &sentence
+        self.remark(&discarded_json(id, report), || self.discarded_text(id, report));
+    }
+
+    /// Tells of each run in the form of a sweep. Gives the exit status of the first that was refused.
+    pub(crate) fn discarded_several(&self, dropped: &[(String, Option<Report>)], refused: &[(String, Failure)]) -> u8 {
+        let runs: Vec<_> = dropped.iter().map(|(id, report)| discarded_json(id, report.as_ref())).collect();
+        let errors: Vec<_> = refused.iter().map(|(id, failure)| failure.json(Some(id))).collect();
+        self.remark(&json!({ "schema": SCHEMA, "runs": runs, "errors": errors }), || {
+            dropped.iter().map(|(id, report)| self.discarded_text(id, report.as_ref())).collect()
         });
+        for (id, failure) in refused {
+            self.tell(&format!("{ERROR}error:{ERROR:#} {}\n", human::safe(&format!("{id}: {}", failure.message))));
+        }
+        refused.first().map_or(0, |(_, failure)| failure.code.exit_status())
+    }
+
+    fn discarded_text(&self, id: &str, report: Option<&Report>) -> String {
+        let sentence = if self.detail == Detail::Quiet { String::new() } else { format!("Dropped run {id}.\n") };
+        report.map(human::warnings).unwrap_or_default() + &sentence
     }
 
     pub(crate) fn exported(&self, report: &Report, file: &Path) {
@@ -225,11 +255,24 @@ impl Output {
             sweep.errors.iter().map(|(id, error)| Failure::from(error.clone()).json(Some(id))).collect();
         self.answer(&json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors }), || match (what, self.detail) {
             (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs."),
+            (Swept::WouldDrop, _) if sweep.runs.is_empty() => "No run would be dropped.\n".into(),
+            (Swept::WouldDrop, _) => {
+                sweep.runs.iter().map(|report| format!("Would drop run {}.\n", report.run)).collect()
+            }
             (_, Detail::Quiet) => String::new(),
             (Swept::Recovered, _) => status::table(&sweep.runs, "No run is stranded."),
             (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
         });
+        if what == Swept::Dropped && !self.is_json {
+            let kept =
+                sweep.runs.iter().flat_map(|report| report.warnings.iter().map(move |warning| (report, warning)));
+            for (report, warning) in
+                kept.filter(|(report, warning)| warning.kind == WarningKind::SandboxKept && report.sandbox.is_some())
+            {
+                self.tell(&format!("{}: {}\n", report.run, human::safe(&warning.message)));
+            }
+        }
         sweep.errors.iter().for_each(|(id, error)| self.tell(&format!("{id}: {}\n", human::safe(&error.to_string()))));
     }
 
@@ -269,6 +312,11 @@ pub(crate) fn log_json(log: &Log, detail: LogDetail) -> serde_json::Value {
         extended(commit, patch.map(|patch| ("patch", patch.into())))
     });
     extended(&log.report, [("log", commits.collect())])
+}
+
+fn discarded_json(id: &str, report: Option<&Report>) -> serde_json::Value {
+    let value = report.map_or_else(|| json!({ "schema": SCHEMA, "run": id, "code": null }), |report| json!(report));
+    extended(&value, [("discarded", true.into())])
 }
 
 fn extended<'a>(

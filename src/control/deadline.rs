@@ -10,6 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::Control;
 use crate::error::{Error, Reason, Result};
 
+/// How long a call may take to wind up after its deadline.
+const WIND_UP: Duration = Duration::from_secs(2);
+
 pub(crate) struct Deadline {
     allowed: Duration,
     start: Instant,
@@ -65,6 +68,21 @@ impl Control {
         Ok(Self { cancel, deadline: Some(deadline), ..self.clone() })
     }
 
+    /// The same link, for clean-up after a failure. Nothing cancels it, but it outlasts a deadline only briefly.
+    pub(crate) fn for_clean_up(&self) -> Self {
+        let free = Self { cancel: CancellationToken::new(), deadline: None, ..self.clone() };
+        let Some(deadline) = &self.deadline else { return free };
+        let left = deadline.allowed.saturating_sub(deadline.start.elapsed());
+        free.with_deadline(left.saturating_add(WIND_UP)).unwrap_or(free)
+    }
+
+    /// Fails once the deadline has passed, and the work has had its time to notice that.
+    pub(super) fn check_wound_up(&self) -> Result<()> {
+        let is_overdue =
+            |deadline: &Arc<Deadline>| deadline.start.elapsed() >= deadline.allowed.saturating_add(WIND_UP);
+        if self.deadline.as_ref().is_some_and(is_overdue) { self.check_deadline() } else { Ok(()) }
+    }
+
     /// Fails once the deadline has passed.
     pub(crate) fn check_deadline(&self) -> Result<()> {
         match &self.deadline {
@@ -89,7 +107,8 @@ impl Control {
     /// Names the deadline as the cause of a failure, if the work was cut short or ran out of time to try again.
     pub(crate) fn blame_deadline(&self, error: Error) -> Error {
         let Err(mut passed) = self.check_deadline() else { return error };
-        if error.reason() == Reason::DeadlinePassed || !error.reason().code().is_retryable() {
+        if error.reason() == Reason::DeadlinePassed || !error.reason().code().is_retryable() || error.report().is_some()
+        {
             return error;
         }
         if let Some(step) = error.step() {

@@ -53,7 +53,7 @@ impl Cancel {
     }
 }
 
-fn cancelled() -> Error {
+pub(crate) fn cancelled() -> Error {
     Error::new(Reason::Cancelled, "the call was cancelled")
 }
 

@@ -1,7 +1,8 @@
 //! Giving up on work that is stuck in a system call, where it cannot look at a clock or a cancellation.
 //!
 //! Work marks the sections in which it waits on something outside, and gives a heartbeat as it advances. It is given up
-//! on only inside a section, and then fails as it leaves, so it never goes on to a later step.
+//! on only inside a section, and then fails as it leaves, so it never goes on to a later step. Past a deadline it is
+//! given up on wherever it is silent, and fails at its next check.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -31,6 +32,8 @@ pub(crate) struct Watch {
 struct Sections {
     next: u64,
     open: BTreeMap<u64, Section>,
+    /// How many steps are under way that no deadline may cut short.
+    uninterrupted: usize,
 }
 
 struct Section {
@@ -49,6 +52,16 @@ impl Drop for Entered<'_> {
     fn drop(&mut self) {
         self.watch.sections().open.remove(&self.key);
         self.watch.beat();
+    }
+}
+
+/// Ends such a step, also after a panic.
+pub(crate) struct Uninterrupted<'a>(&'a Watch);
+
+impl Drop for Uninterrupted<'_> {
+    fn drop(&mut self) {
+        self.0.sections().uninterrupted -= 1;
+        self.0.beat();
     }
 }
 
@@ -103,9 +116,25 @@ impl Watch {
             None => Ok(()),
         }
     }
+
+    /// Gives up on work that is silent past its deadline.
+    fn judge_overdue(&self, last_beat: Instant, passed: Error) -> Result<()> {
+        let sections = self.sections();
+        if sections.uninterrupted > 0 || self.has_advanced.load(Relaxed) || last_beat.elapsed() < CANCEL_GRACE {
+            return Ok(());
+        }
+        Err(self.verdict.get_or_init(|| passed).clone())
+    }
 }
 
 impl Control {
+    /// Keeps a deadline from giving up on the work, until the result is dropped. Fails if that has happened already.
+    pub(crate) fn uninterrupted(&self) -> Result<Uninterrupted<'_>> {
+        self.watch.sections().uninterrupted += 1;
+        let step = Uninterrupted(&self.watch);
+        self.watch.check().map(|()| step)
+    }
+
     /// Runs `work`, which may block on `awaited`. The supervisor gives up once it has had no heartbeat for `idle`.
     ///
     /// If the call was cancelled or given up on meanwhile, this fails whatever `work` made of that.
@@ -131,6 +160,8 @@ impl Control {
     ) -> Result<T> {
         let control = Self { watch: Default::default(), ..self.clone() };
         let watch = control.watch.clone();
+        // Work that begins past the deadline records that failure, and must get to do so.
+        let is_bounded = self.check_deadline().is_ok();
         let span = tracing::Span::current();
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let (alive, ended) = mpsc::channel::<()>();
@@ -144,6 +175,9 @@ impl Control {
         let mut last_beat = Instant::now();
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             watch.judge(&mut last_beat)?;
+            if is_bounded && let Err(passed) = self.check_wound_up() {
+                watch.judge_overdue(last_beat, passed)?;
+            }
         }
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

@@ -15,11 +15,30 @@ use crate::store::{Clearance, OfRun, OfSandbox, RunRecord, own_refs, unrestored}
 /// How long a forced discard waits for the `exec` whose command it has just ended.
 const EXEC_WAIT: Duration = Duration::from_secs(5);
 
+/// What a sandbox that cannot be reached means for its run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unreachable {
+    KeepsRun,
+    /// The run is past its retention, and may go without it.
+    MayBeLeft,
+}
+
+pub(super) enum SandboxFate {
+    Goes(Clearance<OfSandbox>),
+    SomeoneElses,
+    OutOfReach(Error),
+}
+
 /// Drops a run. Gives its last report, unless its record could not be read.
 pub(super) fn discard(job: &Job, work: Unrestored) -> Result<Option<Report>> {
+    discard_as(job, work, Unreachable::KeepsRun)
+}
+
+pub(super) fn discard_as(job: &Job, work: Unrestored, unreachable: Unreachable) -> Result<Option<Report>> {
+    let _timing = job.control.timing("discard");
     match (Clearance::by_force(work), Clearance::by_force(work)) {
         (Some(sandbox), Some(run)) => discard_by_force(job, &sandbox, &run),
-        _ => discard_with_proof(job).map(Some),
+        _ => discard_with_proof(job, unreachable).map(Some),
     }
 }
 
@@ -33,30 +52,48 @@ pub(super) fn abandon(job: &Job, record: &RunRecord) {
     let _ = job.dir.remove(&run);
 }
 
-fn discard_with_proof(job: &Job) -> Result<Report> {
+fn discard_with_proof(job: &Job, unreachable: Unreachable) -> Result<Report> {
     check_named_place(job)?;
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let permit = job.permit(&record, Operation::Discard)?;
     // Asking for the permit may have found the last command's receipt.
     let record = job.dir.read()?;
-    let (sandbox, run) = clear(job, &record)?;
-    let cleaned = match sandbox {
-        Some(sandbox) => stage::clean(job, &record, &sandbox)?,
-        None => CleanUp::Unproved,
+    let (fate, run) = clear(job, &record, unreachable)?;
+    let cleaned = match fate {
+        SandboxFate::Goes(sandbox) => Ok(stage::clean(job, &record, &sandbox)?),
+        SandboxFate::SomeoneElses => Ok(CleanUp::Unproved),
+        SandboxFate::OutOfReach(cause) => Err(cause),
     };
-    remove(job, &permit, &record, Ok(cleaned), &run)
+    remove(job, &permit, &record, cleaned, &run)
 }
 
-/// Asks the gate for leave to drop the run, and its sandbox unless that is to be left. Changes nothing.
-pub(super) fn clear(job: &Job, record: &RunRecord) -> Result<(Option<Clearance<OfSandbox>>, Clearance<OfRun>)> {
+/// Asks the gate for leave to drop the run, and finds what becomes of its sandbox. Changes nothing.
+pub(super) fn clear(
+    job: &Job,
+    record: &RunRecord,
+    unreachable: Unreachable,
+) -> Result<(SandboxFate, Clearance<OfRun>)> {
     let sandbox = stage::clear_sandbox(job, record, Unrestored::Protect);
     let run = Clearance::by_record(record, sandbox.as_ref().ok())?;
     match sandbox {
-        Ok(sandbox) => Ok((Some(sandbox), run)),
+        Ok(sandbox) => Ok((SandboxFate::Goes(sandbox), run)),
+        Err(error) if unreachable == Unreachable::MayBeLeft && is_out_of_reach(job, record, &error) => {
+            let run = Clearance::without_sandbox(record, run).ok_or_else(|| unchecked(record, error.clone()))?;
+            Ok((SandboxFate::OutOfReach(error), run))
+        }
         Err(error) if error.reason() != Reason::UnrestoredWork => Err(unchecked(record, error)),
-        Err(_) if is_someone_elses_now(job, record) => Ok((None, run)),
+        Err(_) if is_someone_elses_now(job, record) => Ok((SandboxFate::SomeoneElses, run)),
         Err(refusal) => Err(refusal),
     }
+}
+
+/// Whether not even a short question gets through. A sandbox that answers one may have failed while it sent work.
+fn is_out_of_reach(job: &Job, record: &RunRecord, failure: &Error) -> bool {
+    let is_of_the_way = |error: &Error| {
+        matches!(error.reason(), Reason::TransportUnavailable | Reason::TransferDropped | Reason::TransferStalled)
+    };
+    let ask = || job.shell(record, 0)?.identity_evidence();
+    is_of_the_way(failure) && ask().is_err_and(|error| is_of_the_way(&error))
 }
 
 /// Fails, before the run remembers it, if this call names a place where the sandbox is not.
@@ -131,7 +168,6 @@ fn remove(
     own_refs::remove_all(record, clearance)?;
     job.dir.store.rescued(&record.id).end_run(clearance)?;
     job.dir.remove(clearance)?;
-    job.dir.store.drop_unused_packs();
     Ok(report)
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::discard::{self, discard};
+use super::discard::{self, Unreachable, discard_as};
 use crate::choices::Unrestored;
 use crate::error::Result;
 use crate::job::Job;
@@ -13,11 +13,14 @@ use crate::store::{Route, RunRecord, now};
 /// Drops the run if it finished more than `retention` ago, and else the undo data that is that old.
 pub(super) fn expire(job: &Job, retention: Duration, work: Unrestored) -> Result<Option<Report>> {
     let record = job.dir.read()?;
+    // An earlier release changes records and not the index. A failure here is as harmless as that.
+    let _ = job.dir.store.index().shelve(&record);
     if job.dir.is_live() {
         return Ok(None);
     }
     if is_due(job, &record, retention, work)? {
-        return discard(job, work);
+        job.drop_empty_refs(&record);
+        return discard_as(job, work, Unreachable::MayBeLeft);
     }
     expire_undo_data(job, &record, retention)?;
     Ok(None)
@@ -30,7 +33,7 @@ pub(super) fn foresee(job: &Job, retention: Duration, work: Unrestored) -> Resul
         return Ok(None);
     }
     if work == Unrestored::Protect {
-        discard::clear(job, &record)?;
+        discard::clear(job, &record, Unreachable::MayBeLeft)?;
     }
     Ok(Some(Report { dry_run: true, ..record.report() }))
 }

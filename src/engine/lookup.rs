@@ -33,8 +33,7 @@ pub(super) fn by_id_or_prefix(store: &Store, name: &str) -> Result<(RunId, Namin
     if name.is_empty() || store.is_retired(name) {
         return Err(unknown(store, name));
     }
-    let mut ids = store.run_ids();
-    ids.retain(|id| id.as_str().starts_with(name));
+    let mut ids = store.index().ids_starting_with(name);
     if ids.len() > 1 {
         let ids: Vec<_> = ids.iter().map(RunId::as_str).collect();
         let message = format!("{name:?} fits several runs ({}); type more of the id", ids.join(", "));

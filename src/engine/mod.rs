@@ -48,17 +48,14 @@ pub use options::{ExecOptions, Reach, RestoreOptions, StageOptions};
 pub use rescued::{Rescued, RescuedRef};
 pub use run::Run;
 pub use sweep::Sweep;
+use sweep::{Filter, Place};
 
 /// Stages workspaces and finds runs. It is cheap to clone, and its calls need a tokio runtime.
 #[derive(Clone)]
 pub struct Engine {
     store: Store,
     caller: Caller,
-    /// The workspace whose runs the sweeps are limited to.
-    only: Option<PathBuf>,
-    /// The states that the sweeps are limited to, if there are any.
-    states: Vec<State>,
-    newest: Option<usize>,
+    filter: Filter,
 }
 
 impl fmt::Debug for Engine {
@@ -81,7 +78,7 @@ impl Engine {
     pub fn at(home: impl AsRef<Path>) -> Result<Self> {
         let home = std::path::absolute(home)
             .map_err(|error| Error::new(Reason::BadOption, format!("bad state folder: {error}")))?;
-        Ok(Self { store: Store::new(home), caller: Caller::default(), only: None, states: Vec::new(), newest: None })
+        Ok(Self { store: Store::new(home), caller: Caller::default(), filter: Filter::default() })
     }
 
     /// The state folder.
@@ -113,24 +110,37 @@ impl Engine {
     /// Limits [`Self::runs`], [`Self::rescued`], [`Self::recover`] and [`Self::gc`] to the runs of exactly this workspace.
     #[must_use]
     pub fn only_workspace(mut self, workspace: impl AsRef<Path>) -> Self {
-        let workspace = workspace.as_ref();
-        // A workspace that is gone can still have runs.
-        let resolved = workspace.canonicalize().or_else(|_| std::path::absolute(workspace));
-        self.only = Some(resolved.unwrap_or_else(|_| workspace.into()));
+        self.filter.place = Some(Place::Workspace(resolved(workspace.as_ref())));
+        self
+    }
+
+    /// As [`Self::only_workspace`], for the innermost workspace that has runs and is `folder` or holds it.
+    #[must_use]
+    pub fn only_around(mut self, folder: impl AsRef<Path>) -> Self {
+        self.filter.place = Some(Place::Around(resolved(folder.as_ref())));
+        self
+    }
+
+    /// Leaves out the runs that are restored or resolved, and whose sandbox is cleaned up.
+    ///
+    /// Within one workspace, [`Self::runs`] then costs the same however many of those there are.
+    #[must_use]
+    pub fn only_open(mut self) -> Self {
+        self.filter.is_open_only = true;
         self
     }
 
     /// Limits [`Self::runs`], [`Self::recover`] and [`Self::gc`] to the runs in one of these states. None means all.
     #[must_use]
     pub fn only_states(mut self, states: impl IntoIterator<Item = State>) -> Self {
-        self.states = states.into_iter().collect();
+        self.filter.states = states.into_iter().collect();
         self
     }
 
     /// Limits [`Self::runs`] to the newest `count` of those that it would list.
     #[must_use]
     pub fn newest(mut self, count: usize) -> Self {
-        self.newest = Some(count);
+        self.filter.newest = Some(count);
         self
     }
 
@@ -176,9 +186,12 @@ impl Engine {
     /// Rolls back interrupted applies, then restores once each run that is stranded, with its stored options.
     ///
     /// A run that fails again is among the sweep's runs, with its code. Sweeps may overlap.
+    ///
+    /// It works on up to 16 runs at once. A deadline holds for each run.
     pub async fn recover(&self, options: RestoreOptions) -> Result<Sweep> {
         recover::check_options(&options.0)?;
-        sweep::visit_each(self, |job| recover::recover(job, options.0.clone())).await
+        sweep::reap(self).await?;
+        sweep::visit_each(self, recover::AT_ONCE, |job| recover::recover(job, options.0.clone())).await
     }
 
     /// Drops the runs that finished more than `retention` ago, and undo data of that age.
@@ -186,20 +199,28 @@ impl Engine {
     /// [`Rescued`] work goes 30 days after its run, or under [`Unrestored::Drop`] after `retention`.
     pub async fn gc(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
         let expire = |job: Job| async move { job.blocking(move |job| gc::expire(job, retention, work)).await };
-        let sweep = sweep::visit_each(self, expire).await;
+        sweep::reap(self).await?;
+        // Which workspace is meant must not change as its last run goes.
+        let only = self.filter.workspace(&self.store);
+        let sweep = sweep::visit_each(self, 1, expire).await;
         self.store.drop_unused_packs();
-        rescued::expire(self, sweep?, retention, work).await
+        rescued::expire(self, sweep?, retention, work, only).await
     }
 
     /// The runs that [`Self::gc`] would drop, and those that it would refuse. It looks into sandboxes, and removes nothing.
     pub async fn gc_dry_run(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
         let foresee = |job: Job| async move { job.blocking(move |job| gc::foresee(job, retention, work)).await };
-        sweep::visit_each(self, foresee).await
+        sweep::visit_each(self, 1, foresee).await
     }
 
     fn job(&self, id: &RunId, contact: Contact) -> Job {
         Job::new(&self.caller, self.store.run(id), contact)
     }
+}
+
+/// A workspace that is gone can still have runs.
+fn resolved(workspace: &Path) -> PathBuf {
+    workspace.canonicalize().or_else(|_| std::path::absolute(workspace)).unwrap_or_else(|_| workspace.into())
 }
 
 fn default_home() -> Option<PathBuf> {

@@ -8,7 +8,10 @@ use crate::job::{Job, fence, owner_died, workspace};
 use crate::lifecycle::{self, Operation};
 use crate::report::{Event, Report, State};
 use crate::restore::{self, Request, RestoreKind, hooks};
-use crate::store::{Owner, RunRecord, own_refs};
+use crate::store::{Owner, RunRecord};
+
+/// How many runs are taken up at a time. Most of that time is spent waiting for sandboxes.
+pub(super) const AT_ONCE: usize = 16;
 
 enum Finding {
     Nothing,
@@ -32,6 +35,8 @@ pub(super) fn check_options(request: &Request) -> Result<()> {
 
 /// Takes up one run if it is stranded. `None` if it was left alone.
 pub(super) async fn recover(job: Job, request: Request) -> Result<Option<Report>> {
+    let job = job.with_deadline(request.deadline)?;
+    let request = Request { deadline: None, ..request };
     let examined = request.clone();
     let owner = match job.blocking(move |job| examine(job, &examined)).await? {
         Finding::Nothing => return Ok(None),
@@ -52,7 +57,7 @@ fn examine(job: &Job, request: &Request) -> Result<Finding> {
     let seen = job.dir.read()?;
     let mut has_kept_files = false;
     if !request.dry_run {
-        own_refs::drop_empty(&seen);
+        job.drop_empty_refs(&seen);
         has_kept_files = roll_back_workspace(job, &seen)?;
     }
     match examine_run(job, request, &seen)? {
@@ -85,6 +90,10 @@ fn examine_run(job: &Job, request: &Request, seen: &RunRecord) -> Result<Finding
 fn roll_back_workspace(job: &Job, record: &RunRecord) -> Result<bool> {
     let store = &job.dir.store;
     let Ok(root) = workspace::open(store, &record.workspace) else { return Ok(false) };
+    if !apply::needs_recovery(&root) {
+        return Ok(false);
+    }
+    let _turn = job.take_turn(&record.workspace)?;
     if apply::needs_recovery(&root)
         && let Some(lock) = workspace::try_lock(store, &root, Access::Exclusive)?
     {

@@ -1,7 +1,7 @@
 //! `rescued`: listing and giving back the host's work that restores removed.
 
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -58,13 +58,14 @@ impl Engine {
     pub async fn rescued(&self) -> Result<Vec<Rescued>> {
         let engine = self.clone();
         blocking(move || {
+            let only = engine.filter.workspace(&engine.store);
             let mut entries = Vec::new();
             for dir in engine.store.all_rescued() {
                 let mut batches = dir.batches().unwrap_or_else(|error| {
                     tracing::warn!(%error, "the rescued work of run {} cannot be listed", dir.id);
                     Vec::new()
                 });
-                batches.retain(|batch| engine.only.as_ref().is_none_or(|only| *only == batch.workspace));
+                batches.retain(|batch| only.as_ref().is_none_or(|only| *only == batch.workspace));
                 entries.extend(describe(&dir, &batches));
             }
             entries.sort_by_key(|entry| entry.at);
@@ -99,12 +100,18 @@ impl Engine {
 }
 
 /// Removes the rescued work that has had its time. A forced `gc` gives it no longer than anything else.
-pub(super) async fn expire(engine: &Engine, mut sweep: Sweep, retention: Duration, work: Unrestored) -> Result<Sweep> {
+pub(super) async fn expire(
+    engine: &Engine,
+    mut sweep: Sweep,
+    retention: Duration,
+    work: Unrestored,
+    only: Option<PathBuf>,
+) -> Result<Sweep> {
     let engine = engine.clone();
     let kept_for = if work == Unrestored::Drop { retention } else { KEPT_FOR };
     blocking(move || {
         for dir in engine.store.all_rescued() {
-            if let Err(error) = dir.expire(kept_for.as_secs(), engine.only.as_deref()) {
+            if let Err(error) = dir.expire(kept_for.as_secs(), only.as_deref()) {
                 sweep.errors.push((dir.id.to_string(), error));
             }
         }

@@ -108,7 +108,15 @@ impl Run {
     }
 
     async fn work<T: Answer>(&self, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) -> Result<T> {
-        self.task(|job| async move { job.blocking(work).await }).await
+        self.work_within(None, work).await
+    }
+
+    async fn work_within<T: Answer>(
+        &self,
+        deadline: Option<Duration>,
+        work: impl FnOnce(&Job) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.task(|job| async move { job.with_deadline(deadline)?.blocking(work).await }).await
     }
 
     async fn refill(&self, work: Unrestored, how: fn(&Job, Unrestored) -> Result<RunRecord>) -> Result<Report> {
@@ -173,13 +181,13 @@ impl Run {
     ///
     /// [`RestoreOptions::only`] narrows what is shown.
     pub async fn diff(&self, options: RestoreOptions) -> Result<Diff> {
-        self.work(move |job| diff::diff(job, &options.0)).await
+        self.work_within(options.0.deadline, move |job| diff::diff(job, &options.0)).await
     }
 
     /// A patch from this run's result to that of `other`, a run of the same workspace. Changes nothing.
     pub async fn compare(&self, other: &Self, options: RestoreOptions) -> Result<Diff> {
         let other = other.engine.job(&other.id, other.contact.clone());
-        self.work(move |job| {
+        self.work_within(options.0.deadline, move |job| {
             let mut other = other;
             // One call has one watch for stalls and one way to be cancelled.
             other.control = Control { run: other.control.run, ..job.control.clone() };
@@ -190,7 +198,7 @@ impl Run {
 
     /// The sandbox's new commits, in the result that [`Self::diff`] shows. Changes nothing.
     pub async fn log(&self, options: RestoreOptions, detail: LogDetail) -> Result<Log> {
-        self.work(move |job| log(job, &options.0, detail)).await
+        self.work_within(options.0.deadline, move |job| log(job, &options.0, detail)).await
     }
 
     /// Applies exactly the result that waits for review.

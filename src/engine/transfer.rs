@@ -67,6 +67,5 @@ fn discard_exported(job: &Job, file: &Path) -> Result<Report> {
     own_refs::remove_unless_shared(&record, &clearance)?;
     store.rescued(&record.id).end_run(&clearance)?;
     job.dir.remove(&clearance)?;
-    store.drop_unused_packs();
     Ok(export::report(&record, Vec::new()))
 }

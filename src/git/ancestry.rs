@@ -49,7 +49,7 @@ impl Repo {
             tips.extend(state.head.commit);
         }
         for (name, id) in state.refs {
-            if !name.as_str().starts_with("refs/copyback/") && !excepted(name.as_str().as_bytes()) {
+            if !excepted(name.as_str().as_bytes()) {
                 tips.push(id);
             }
         }

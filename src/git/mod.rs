@@ -30,6 +30,7 @@ mod state;
 mod submodules;
 mod symbolic;
 mod trees;
+mod user_refs;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
@@ -39,6 +40,7 @@ pub(crate) use export::{Export, Found, LocalSandbox, Staged, Wanted, Worktree, c
 pub(crate) use format::is_too_old_for_sha256;
 pub(crate) use objects::timestamp;
 pub(crate) use outside::{git as host_git, tracked_by_git};
+pub(crate) use own_refs::RefSearch;
 pub(crate) use partial::{Promised, has_promises};
 pub(crate) use patch::{Version, write_patch};
 pub(crate) use quarantine::Inspection;

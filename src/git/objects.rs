@@ -144,9 +144,7 @@ impl Repo {
     /// Whether a ref outside `refs/copyback/` leads to `id`.
     pub(crate) fn is_reachable_by_user(&self, id: Digest) -> Result<bool> {
         let mut tips: BTreeSet<_> = self.head()?.commit.into_iter().collect();
-        tips.extend(
-            self.refs("refs/")?.iter().filter(|(name, _)| !name.as_str().starts_with("refs/copyback/")).map(|r| r.1),
-        );
+        tips.extend(self.user_refs()?.into_values());
         let commit = self.peel(id)?.1;
         Ok(tips.contains(&id) || (commit == id && tips.iter().any(|tip| self.contains(*tip, commit))))
     }

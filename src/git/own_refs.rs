@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 
 use super::backend::Program;
 use super::files::GitFolder;
+use super::user_refs::is_crowded;
 use super::{RefFormat, Repo};
 use crate::disk::{Dir, DiskFile, Owner, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
@@ -21,6 +22,14 @@ const PACKED_LOCK: &[u8] = b"packed-refs.lock";
 const PATIENCE: Duration = Duration::from_secs(3);
 /// The folders such as `refs/copyback/pins`, which all runs share, have this many names.
 const SHARED_DEPTH: usize = 3;
+
+/// How far a search of Copyback's refs goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RefSearch {
+    Whole,
+    /// It leaves out the folders that hold the refs of many runs.
+    Quick,
+}
 
 impl Repo {
     /// Points one of Copyback's own refs at an object, durably. The ref is never seen without its content.
@@ -111,11 +120,14 @@ impl Repo {
     /// Removes those of Copyback's refs, of any run, that a power cut left without content. They break `git gc`.
     ///
     /// Only version 1 wrote refs that can end so.
-    pub(crate) fn drop_empty_own_refs(&self) -> Result<()> {
+    pub(crate) fn drop_empty_own_refs(&self, search: RefSearch) -> Result<()> {
         let top = self.common_dir().join("refs/copyback");
         let mut folders = vec![top.clone()];
         let mut visit_all = || {
             while let Some(folder) = folders.pop() {
+                if search == RefSearch::Quick && is_crowded(&folder) {
+                    continue;
+                }
                 let Some(dir) = if_present(self.disk.dir(&folder))? else { continue };
                 for name in if_present(dir.names())?.unwrap_or_default() {
                     match dir.stat(&name)? {

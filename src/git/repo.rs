@@ -199,9 +199,9 @@ impl Repo {
         Ok(refs)
     }
 
-    /// Every ref and stash.
+    /// Every stash, and every ref but Copyback's own.
     pub(super) fn state(&self) -> Result<RepoState> {
-        let mut refs = self.refs("refs/")?;
+        let mut refs = self.user_refs()?;
         let top = RefName::new(b"refs/stash").and_then(|name| refs.remove(&name));
         if let Some(top) = top {
             refs.extend(self.backend.stashes()?.into_iter().chain([top]).map(|id| (RefName::stash(id), id)));

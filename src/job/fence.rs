@@ -70,12 +70,14 @@ pub(crate) fn receive(job: &Job, token: &str, receipt: CommandOutcome) -> Result
 /// Passes if the last command has a receipt, here or in the sandbox, or if there was none.
 pub(crate) fn check(job: &Job, record: &RunRecord) -> Result<()> {
     let Some(Invocation { token, receipt: None, .. }) = &record.invocation else { return Ok(()) };
+    let _timing = job.control.timing(Step::StopFence);
     match look_for_receipt(job, record) {
         Ok(Some(receipt)) => receive(job, token, receipt).map(drop),
         Ok(None) => Err(no_receipt(record)),
         Err(error) if error.reason() == Reason::SandboxVanished => {
             Err(error.with_code(Code::StopUnverified).at(Step::StopFence))
         }
+        Err(error) if error.reason() == Reason::DeadlinePassed => Err(error.at(Step::StopFence)),
         Err(error) => Err(unreachable(record, &error)),
     }
 }

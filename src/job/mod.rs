@@ -7,6 +7,7 @@ mod ownership;
 mod place;
 mod report;
 mod retry;
+mod siblings;
 mod staging;
 pub(crate) mod workspace;
 
@@ -27,6 +28,7 @@ pub(crate) use contact::Contact;
 #[cfg(feature = "testing")]
 pub(crate) use contact::Wrapper;
 pub(crate) use ownership::{as_it_stands, owner_died};
+use siblings::Siblings;
 pub(crate) use staging::StagingTerms;
 
 /// Finds a runtime's own transport by a run's id.
@@ -38,6 +40,8 @@ pub(crate) struct Caller {
     pub(crate) cancel: Cancel,
     pub(crate) listener: Option<Listener>,
     pub(crate) transports: Option<Transports>,
+    /// Set within a sweep.
+    pub(crate) siblings: Option<Arc<Siblings>>,
 }
 
 #[derive(Clone)]
@@ -53,7 +57,7 @@ pub(crate) struct Job {
     retry_delays: Option<Vec<Duration>>,
 }
 
-fn lost(error: tokio::task::JoinError) -> Error {
+pub(crate) fn lost(error: tokio::task::JoinError) -> Error {
     Error::new(
         if error.is_cancelled() { Reason::Cancelled } else { Reason::Io },
         format!("the work was cut short: {error}"),
@@ -92,15 +96,13 @@ impl Job {
     ) -> Result<T> {
         let job = self.clone();
         let control = self.control.clone();
-        blocking(move || control.supervise(move |control| work(&Self { control, ..job }))).await
+        let outcome = blocking(move || control.supervise(move |control| work(&Self { control, ..job }))).await;
+        outcome.map_err(|error| self.control.blame_deadline(error))
     }
 
     /// The same job, for clean-up that must happen even after a cancellation.
     pub(crate) fn uncancellable(&self) -> Self {
-        Self {
-            control: Control { cancel: CancellationToken::new(), deadline: None, ..self.control.clone() },
-            ..self.clone()
-        }
+        Self { control: self.control.for_clean_up(), ..self.clone() }
     }
 
     /// Asks the lifecycle's table whether `operation` may start.
@@ -129,6 +131,7 @@ impl Observer for Job {
     fn is_workspace_unlocked(&self, record: &RunRecord) -> bool {
         let store = &self.dir.store;
         let Ok(root) = workspace::open(store, &record.workspace) else { return false };
+        let Ok(_turn) = self.take_turn(&record.workspace) else { return false };
         matches!(workspace::try_lock(store, &root, Access::Exclusive), Ok(Some(_)))
     }
 }

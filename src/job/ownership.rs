@@ -53,6 +53,7 @@ impl Job {
             return Ok(record);
         }
         let root = workspace::open(&self.dir.store, &record.workspace)?;
+        let _turn = self.take_turn(&record.workspace)?;
         let mut _lock = None;
         if apply::needs_recovery(&root) {
             // Taking the lock rolls the apply back, or finishes it if it committed.

@@ -31,7 +31,8 @@ impl Job {
         let events = terms.events.clone();
         Settings { retry_delays: terms.retry_delays.clone(), ..Settings::default() }.check()?;
         let job = Self { retry_delays: terms.retry_delays.clone(), ..self.with_deadline(terms.deadline)? };
-        let job = job.blocking(move |job| job.logging_staging(events)).await?;
+        let logging = job.blocking(move |job| job.logging_staging(events)).await;
+        let job = logging.map_err(|error| job.as_staging_failure(error))?;
         job.control.emit(Event::StagingStarted {});
         let filled = fill(job.clone()).await;
         let filled = filled.map_err(|error| job.as_staging_failure(error));

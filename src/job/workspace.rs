@@ -45,6 +45,7 @@ pub(crate) fn lock(job: &Job, root: &Root, access: Access, timeout: Duration) ->
 
 fn wait_for_lock(job: &Job, root: &Root, access: Access, timeout: Duration) -> Result<WorkspaceLock> {
     let _span = tracing::debug_span!("lock").entered();
+    let _timing = job.control.timing(Step::Lock);
     let taken = job.control.wait_for(timeout, || try_lock(&job.dir.store, root, access)).at(Step::Lock)?;
     taken.ok_or_else(|| {
         let cause = format!("another process held the lock on {} for {timeout:?}", root.path().display());
@@ -57,6 +58,7 @@ pub(crate) fn wait_for_git(job: &Job, edits: &[RepoEdit], timeout: Duration, sta
     let files: Vec<_> = edits.iter().flat_map(RepoEdit::git_lock_files).collect();
     let taken = || files.iter().find(|file| file.symlink_metadata().is_ok());
     let Some(file) = taken() else { return Ok(false) };
+    let _timing = job.control.timing(Step::Lock);
     let left = timeout.saturating_sub(start.elapsed());
     let freed = job.control.wait_for(left, || Ok(taken().is_none().then_some(()))).at(Step::Lock)?;
     if freed.is_none() {
@@ -71,6 +73,8 @@ pub(crate) fn roll_back(job: &Job, lock: &WorkspaceLock, root: &Root) -> Result<
     let store = &job.dir.store;
     let is_vouched_for =
         |claim: &Claim| run_in(store, claim.run, root).is_some_and(|(_, record)| vouches_for(&record, claim));
+    let _timing = job.control.timing(Step::Recovery);
+    let _whole = job.control.uninterrupted()?;
     let mut has_kept = false;
     for recovered in apply::recover(lock, root, &is_vouched_for).at(Step::Recovery)? {
         tracing::info!(run = recovered.run, apply = recovered.id, outcome = ?recovered.outcome, "settled an interrupted apply");

@@ -7,6 +7,7 @@ use super::refs::RefPlanner;
 use crate::choices::HistoryStyle;
 use crate::error::Result;
 use crate::git::{Arrival, RefName};
+use crate::store::Shelf;
 use crate::tree::Digest;
 
 /// The rows of the table in `doc/git.md`. Each commit is the sandbox's tip.
@@ -192,9 +193,7 @@ impl Integration<'_> {
 impl Planning<'_> {
     /// Whether another run still counts on the host's checkout staying on its branch.
     fn has_other_unfinished_run(&self) -> bool {
-        let store = &self.dir.store;
-        let other_ids = store.run_ids().into_iter().filter(|id| *id != self.record.id);
-        let mut others = other_ids.filter_map(|id| store.run(&id).read().ok());
-        others.any(|other| other.workspace == self.record.workspace && !other.state().is_finished())
+        let mut unfinished = self.dir.store.index().runs_of(&self.record.workspace, &[Shelf::Unfinished]);
+        unfinished.any(|other| other.id != self.record.id)
     }
 }

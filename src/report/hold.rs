@@ -264,6 +264,7 @@ impl HoldDetails<'_> {
             Reason::HookMissing => {
                 again("a hook of this restore was not supplied again", "Its runtime must repair it.")
             }
+            Reason::DeadlinePassed => again("the restore's deadline passed", "You can start it again with more time."),
             Reason::Cancelled | Reason::OwnerDied => again("the restore was interrupted", "You can start it again."),
             Reason::RollbackFailed | Reason::ForeignJournal => again(
                 "an earlier, interrupted restore could not be rolled back",

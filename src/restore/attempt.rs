@@ -78,8 +78,9 @@ impl Steps<'_> {
         let contents = planning.contents().at(Step::GitImport)?;
         planning.check_named_paths(&self.restoration.unchecked_paths, &contents)?;
         self.stop_for_review(&planning, &contents)?;
-        import::import(&planning, &contents, scratch).at(Step::GitImport)?;
+        self.import(&planning, &contents)?;
 
+        let _turn = job.take_turn(&record.workspace).at(Step::Lock)?;
         let lock = self.lock(&root, &result)?;
         let _span = debug_span!("locked").entered();
         let planned = self.plan(&planning, &contents)?;
@@ -128,6 +129,7 @@ impl Steps<'_> {
             Work::Exported(saved, folder) => (*saved, folder),
         };
         let _span = debug_span!("save_result").entered();
+        let _timing = self.job.control.timing(Step::SaveResult);
         let result = ResultRef {
             name: self.scratch.token(),
             baseline: self.baseline_number(),
@@ -157,7 +159,14 @@ impl Steps<'_> {
         Err(reason)
     }
 
+    fn import(&self, planning: &Planning, contents: &Contents) -> Result<()> {
+        let _timing = self.job.control.timing(Step::GitImport);
+        import::import(planning, contents, self.scratch).at(Step::GitImport)
+    }
+
     fn lock(&self, root: &Root, result: &ResultRef) -> Result<WorkspaceLock> {
+        // An attempt that was given up on must not touch the record, which tells of its failure by now.
+        self.job.control.check_deadline().at(Step::Lock)?;
         let dir = &self.job.dir;
         let must_wait = matches!(workspace::try_lock(&dir.store, root, Access::Exclusive), Ok(None));
         if must_wait {
@@ -169,6 +178,7 @@ impl Steps<'_> {
 
     /// Plans, and plans again if Git was in the middle of writing what the plan rests on.
     fn plan(&mut self, planning: &Planning, contents: &Contents) -> Result<Planned> {
+        let _timing = self.job.control.timing(Step::DirectoryMerge);
         let start = Instant::now();
         loop {
             let planned = planning.plan_to_apply(contents, &self.job.control)?;
@@ -185,6 +195,7 @@ impl Steps<'_> {
     /// Records the coming host write, and then runs the caller's hook. Nothing is retried from here on.
     fn before_apply(&mut self, lock: &WorkspaceLock, mark: Mark, result: &ResultRef) -> Result<WritePermit> {
         self.job.control.check_and_lift_deadline()?;
+        let _timing = self.job.control.timing(Step::BeforeApply);
         before_apply(lock, || {
             self.store_mark(mark, result)?;
             self.run_hook()

@@ -62,6 +62,7 @@ impl<'a> Exporter<'a> {
     /// Gives the result, and the folder in the scratch folder that holds its content.
     pub(crate) fn export(&mut self) -> Result<(Saved, PathBuf)> {
         let _span = tracing::debug_span!("export").entered();
+        let _timing = self.job.control.timing(Step::WorkspaceTransfer);
         let record = self.record;
         let skip = record.settings.path_choice()?.skip;
         let has_met_limit = record.failures.contains(&Code::RestoreUnsafeArchive);
@@ -84,13 +85,18 @@ impl<'a> Exporter<'a> {
         let half_revised = self.half_revised()?;
         let intake = Intake { half_revised: half_revised.as_ref(), ..self.intake(skip) };
         if let Some(Ok(bundle)) = intake.bundle.map(Path::metadata) {
-            self.received += bundle.len();
+            self.add_downloaded(bundle.len());
         }
         let saved = match &record.settings.download.archive {
             Some(archive) => self.read_archive(&intake, archive),
             None => self.read_sandbox(&intake),
         };
         Ok((saved.at(Step::WorkspaceExtract)?, intake.folder()))
+    }
+
+    fn add_downloaded(&mut self, bytes: u64) {
+        self.received += bytes;
+        self.job.control.tally.add_received(bytes);
     }
 
     fn half_revised(&self) -> Result<Option<HalfRevised>> {
@@ -105,7 +111,7 @@ impl<'a> Exporter<'a> {
         let settings = &self.record.settings;
         let marker = Marker::new(self.record, self.baseline.details.epoch);
         let (mut source, size) = Downloaded::open(archive, &settings.download, &marker, intake)?;
-        self.received += size;
+        self.add_downloaded(size);
         intake.export(&mut source)
     }
 

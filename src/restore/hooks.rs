@@ -72,7 +72,9 @@ pub(crate) fn check_supplied(record: &RunRecord, request: &Request) -> Result<()
 /// Runs a hook, if there is one.
 pub(crate) fn run(job: &Job, record: &RunRecord, request: &Request, kind: HookKind) -> Option<HookOutcome> {
     let context = HookContext { run: record.id.to_string(), workspace: record.workspace.to_path_buf() };
-    let outcome = match record.settings.hooks.get(&kind)? {
+    let hook = record.settings.hooks.get(&kind)?;
+    let _timing = job.control.timing(kind);
+    let outcome = match hook {
         StoredHook::Shell(command) => shell(command, &context, (kind != HookKind::AfterApply).then_some(&job.control)),
         StoredHook::Function => {
             let function = request.functions.get(&kind)?.clone();

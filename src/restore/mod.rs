@@ -68,6 +68,7 @@ pub(crate) async fn restore(
 ) -> Result<Report> {
     request.settings.check()?;
     let job = job.with_deadline(request.deadline)?;
+    let _timing = job.control.timing("restore");
     if request.dry_run {
         return job.blocking(move |job| preview::dry_run(job, kind, &request)).await;
     }
@@ -85,6 +86,8 @@ async fn restore_for_real(job: Job, owner: Option<Arc<Owner>>, kind: RestoreKind
         Ok(()) => retry(&job, &owner, &mut restoration).await?,
         Err(error) => vec![error],
     };
+    // Nothing is left to bound, and a deadline that passed now would only leave the record of the end incomplete.
+    let _ = job.control.check_and_lift_deadline();
     job.blocking(move |job| finish::finish(job, &owner, &restoration, &failures)).await
 }
 
@@ -104,6 +107,8 @@ async fn retry(job: &Job, owner: &Arc<Owner>, restoration: &mut Restoration) -> 
             error.code().is_retryable() && !restoration.outcome.host_written && restoration.can_read_again();
         let Some(delay) = delay.filter(|_| may_retry) else { break };
         if !back_off(job, number, &error, delay).await {
+            failures.pop();
+            failures.push(job.control.blame_deadline(error));
             break;
         }
     }
@@ -122,7 +127,7 @@ async fn attempt_once(
     let mut copy = restoration.clone();
     let terms = attempt::Terms { number, on_changing_file, owner: Arc::downgrade(owner) };
     let work = job.blocking(move |job| {
-        let failure = attempt::attempt(job, &mut copy, terms).err();
+        let failure = attempt::attempt(job, &mut copy, terms).err().map(|error| job.control.blame_deadline(error));
         Ok((copy, failure))
     });
     match work.instrument(tracing::info_span!("attempt", number)).await {
@@ -130,7 +135,7 @@ async fn attempt_once(
             *restoration = after;
             Ok(failure)
         }
-        // Work is given up on only while it waits for the sandbox, which is before any write.
+        // Work is given up on only while it waits for the sandbox or is past its deadline, which is before any write.
         Err(error)
             if matches!(error.reason(), Reason::TransferStalled | Reason::Cancelled | Reason::DeadlinePassed) =>
         {
@@ -155,5 +160,6 @@ async fn back_off(job: &Job, attempt: u32, error: &Error, delay: Duration) -> bo
         step: error.step(),
         delay_ms: millis(delay),
     });
+    let _timing = job.control.timing("retry_wait");
     cancel.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
 }

@@ -29,6 +29,7 @@ pub(crate) fn apply_permitted(
     blobs: &dyn Blobs,
 ) -> Result<(), NotApplied> {
     let _span = tracing::debug_span!("apply").entered();
+    let _timing = job.control.timing(Step::Apply);
     let keep_in = job.dir.displaced_path(&transaction.id);
     let Err(failed) = apply::apply(permit, root, transaction, blobs, &keep_in) else { return Ok(()) };
     workspace::note_kept(&job.dir, &failed.kept);

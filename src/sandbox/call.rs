@@ -70,6 +70,8 @@ pub(super) struct Connection<'a> {
     /// Whether the script's reply has begun.
     pub(super) has_replied: bool,
     has_answered: bool,
+    /// When the last sign of life came before the reply. Output is none until then, however much of it there is.
+    last_life: Instant,
     /// Beats when input goes in, or the transport sees otherwise that the far end is alive.
     has_fed: &'a Pulse,
     /// Set while the host has no input ready, which is no fault of the far end.
@@ -134,6 +136,7 @@ impl Channel {
                 overheard,
                 has_replied: false,
                 has_answered: false,
+                last_life: Instant::now(),
                 has_fed,
                 is_starved,
             })
@@ -205,7 +208,21 @@ impl Connection<'_> {
 impl Read for Connection<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.channel.control.check()?;
-        let mut since = Instant::now();
+        let mut since = if self.has_replied { Instant::now() } else { self.last_life };
+        let has_noise = self.has_answered && !self.has_replied;
+        let mut go_on = || {
+            if self.has_fed.take() || self.is_starved.load(Relaxed) {
+                since = Instant::now();
+            }
+            if since.elapsed() < self.channel.idle {
+                return self.channel.control.check();
+            }
+            Err(stalled(if has_noise { "the sandbox but noise" } else { "the sandbox" }, self.channel.idle))
+        };
+        // Noise may never leave a pause in which to look at the clock.
+        if has_noise {
+            go_on()?;
+        }
         let mut reading = pin!(self.output.read(buffer));
         // A transport that failed may have left its output open, as in a task of its own.
         let next = poll_fn(|context| {
@@ -215,15 +232,8 @@ impl Read for Connection<'_> {
                 polled => polled,
             }
         });
-        let count = block_on(next, || {
-            if self.has_fed.take() || self.is_starved.load(Relaxed) {
-                since = Instant::now();
-            }
-            if since.elapsed() < self.channel.idle {
-                return self.channel.control.check();
-            }
-            Err(stalled("the sandbox", self.channel.idle))
-        })??;
+        let count = block_on(next, go_on)??;
+        self.last_life = since;
         self.overheard.hear(&buffer[..count]);
         self.has_answered |= count > 0;
         self.channel.add_received(count as u64);

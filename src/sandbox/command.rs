@@ -65,6 +65,9 @@ impl Command {
     /// Runs until the way to the command closes.
     pub(crate) async fn run(&self, Ready { script, terminal }: Ready, streams: Streams) -> Launch {
         let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
+        let control = &self.shell.channel.control;
+        control.tally.add_call(&script);
+        let _timing = control.timing("command");
         let Some(launcher) = &self.launcher else {
             let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
             let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;

@@ -96,7 +96,7 @@ impl Unfinished {
                 && self.extent == Extent::Everything
                 && host.is_some_and(|host| host.is_reachable_by_user(id).unwrap_or(false))
         };
-        let on_host = host.and_then(|host| Some((host.head().ok()?, host.refs("refs/").ok()?)));
+        let on_host = host.and_then(|host| Some((host.head().ok()?, host.user_refs().ok()?)));
         let head = &result.state.head;
         let is_head_ours = states().any(|state| state.head == *head)
             || on_host.as_ref().is_some_and(|(on_host, _)| on_host == head)

@@ -6,6 +6,7 @@ mod codec;
 mod format;
 mod gate;
 mod handback;
+mod index;
 mod marker;
 mod notes;
 pub(crate) mod own_refs;
@@ -31,6 +32,7 @@ pub(crate) use baseline::{Baseline, BaselineDetails, Foreign, Listing};
 pub(crate) use blobs::{Pack, PackWriter, Packs, ensure_room};
 pub(crate) use gate::{Clearance, OfPins, OfRun, OfSandbox, Superseded, unrestored};
 pub(crate) use handback::{Handback, OpenMerge, ReplacedPath, ReplacedRepo, ReviseNotes, UnmarkedConflict};
+pub(crate) use index::Shelf;
 pub(crate) use marker::{Age, Marker};
 pub(crate) use notes::{ScopeNotes, SentNotes};
 pub(crate) use record::*;
@@ -118,15 +120,20 @@ impl Store {
         ids.filter(|id| self.run(id).exists()).collect()
     }
 
+    /// The packs on offer. Only the largest stay so, since searching the small ones would cost more than it saves.
     fn shared_pack_paths(&self) -> Vec<PathBuf> {
-        children(&self.home.join("blobs"))
+        let mut paths = children(&self.home.join("blobs"));
+        paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().map_or(0, |meta| meta.len())));
+        // Each run has its own link to the packs that it needs.
+        for small in paths.split_off(paths.len().min(SEARCHED_PACKS)) {
+            let _ = fs::remove_file(small);
+        }
+        paths
     }
 
-    /// The largest packs of the base bytes that runs share. Searching the small ones would cost more than it saves.
+    /// The packs of the base bytes that runs share.
     pub(crate) fn shared_packs(&self) -> Packs {
-        let mut paths = self.shared_pack_paths();
-        paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().map_or(0, |meta| meta.len())));
-        Packs(paths.iter().take(SEARCHED_PACKS).filter_map(|path| Pack::open(path).ok()).collect())
+        Packs(self.shared_pack_paths().iter().filter_map(|path| Pack::open(path).ok()).collect())
     }
 
     /// Offers a run's pack to later runs.
@@ -137,11 +144,15 @@ impl Store {
 
     /// Removes the shared packs that no run links to.
     pub(crate) fn drop_unused_packs(&self) {
-        for pack in
-            self.shared_pack_paths().into_iter().filter(|pack| pack.metadata().is_ok_and(|meta| meta.nlink() == 1))
-        {
-            let _ = fs::remove_file(pack);
+        for pack in children(&self.home.join("blobs")) {
+            drop_if_unused(&pack);
         }
+    }
+}
+
+fn drop_if_unused(shared_pack: &Path) {
+    if shared_pack.metadata().is_ok_and(|meta| meta.nlink() == 1) {
+        let _ = fs::remove_file(shared_pack);
     }
 }
 

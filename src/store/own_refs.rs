@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Clearance, OfPins, OfRun, RunId, RunRecord, StoredPath};
 use crate::control::random_name;
 use crate::error::Result;
-use crate::git::{RefName, Repo};
+use crate::git::{RefName, RefSearch, Repo};
 use crate::tree::Digest;
 
 /// Where the sandbox's refs that cannot land are kept.
@@ -104,8 +104,11 @@ pub(crate) fn pinned(record: &RunRecord) -> impl Iterator<Item = Repo> {
 }
 
 pub(crate) fn unpin(record: &RunRecord, _: &Clearance<OfPins>) -> Result<()> {
-    drop_empty(record);
-    pinned(record).try_for_each(|repo| repo.delete_own_refs(&pin_prefix(&record.id)))
+    for repo in pinned(record) {
+        drop_empty(&repo, RefSearch::Quick);
+        repo.delete_own_refs(&pin_prefix(&record.id))?;
+    }
+    Ok(())
 }
 
 /// Removes the run's pins, and the sandbox's refs that it kept aside.
@@ -117,11 +120,16 @@ pub(crate) fn remove_all(record: &RunRecord, clearance: &Clearance<OfRun>) -> Re
     })
 }
 
-/// Removes the empty refs that a power cut left in the run's repositories, as far as this process may.
-pub(crate) fn drop_empty(record: &RunRecord) {
-    for repo in pinned(record) {
-        if let Err(error) = repo.drop_empty_own_refs() {
-            tracing::debug!(%error, "empty refs may be left");
-        }
+/// Removes the empty refs, of any run, that a power cut left in the repository in `work_dir`.
+pub(crate) fn drop_all_empty(work_dir: &Path) {
+    if let Ok(Some(repo)) = Repo::open(work_dir) {
+        drop_empty(&repo, RefSearch::Whole);
+    }
+}
+
+/// Goes as far as this process may.
+fn drop_empty(repo: &Repo, search: RefSearch) {
+    if let Err(error) = repo.drop_empty_own_refs(search) {
+        tracing::debug!(%error, "empty refs may be left");
     }
 }

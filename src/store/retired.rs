@@ -21,7 +21,8 @@ impl Store {
 
     /// Whether `name` was once a run's whole id.
     pub(crate) fn is_retired(&self, name: &str) -> bool {
-        let ids = fs::read(self.retired_path()).unwrap_or_default();
-        ids.split(|&byte| byte == b'\n').any(|id| id == name.as_bytes())
+        let mut ids = fs::read(self.retired_path()).unwrap_or_default();
+        ids.push(b'\n');
+        memchr::memmem::find(&ids, format!("\n{name}\n").as_bytes()).is_some()
     }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::baseline::BaselineFile;
 use super::codec::{self, Framed, damaged};
 use super::{
-    Applied, Baseline, Clearance, Flock, OfRun, Pack, Packs, RunId, RunRecord, Saved, Store, children, format,
+    Applied, Baseline, Clearance, Flock, OfRun, Pack, Packs, RunId, RunRecord, Saved, Store, children, drop_if_unused,
+    format,
 };
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Manifest, Snapshot};
@@ -50,8 +52,10 @@ impl RunDir {
 
     /// Makes the folder, so that the run can be owned before it has a record.
     pub(crate) fn reserve(&self) -> Result<()> {
-        self.store.folder("runs")?;
-        self.store.disk.create_dir_all(&self.path).doing("create", &self.path)
+        self.store.index().adding(&self.id, || {
+            self.store.folder("runs")?;
+            self.store.disk.create_dir_all(&self.path).doing("create", &self.path)
+        })
     }
 
     pub(crate) fn try_own(&self) -> Result<Option<Owner>> {
@@ -61,6 +65,11 @@ impl RunDir {
         }
         File::options().create(true).append(true).open(&path).doing("open", &path)?;
         Ok(Flock::try_take(&path)?.map(|lock| Owner { _lock: lock }))
+    }
+
+    /// When the run began in this state folder.
+    pub(crate) fn first_owned_at(&self) -> Option<SystemTime> {
+        self.path.join("owner").metadata().and_then(|meta| meta.modified()).ok()
     }
 
     /// Whether some process is working on the run. Changes nothing.
@@ -90,7 +99,7 @@ impl RunDir {
 
     pub(crate) fn write(&self, record: &RunRecord) -> Result<()> {
         let bytes = format::run::encode(record).doing("encode", self.record_path())?;
-        self.put(&self.record_path(), &bytes)
+        self.store.index().writing(record, || self.put(&self.record_path(), &bytes))
     }
 
     /// Changes the record in one atomic step. `stop` does so beside the run's owner, hence the lock.
@@ -294,13 +303,27 @@ impl RunDir {
     /// Removes the run. Its record goes first, so that no half of it is left to open.
     pub(crate) fn remove(&self, _: &Clearance<OfRun>) -> Result<()> {
         let disk = &self.store.disk;
+        let workspace = self.read().ok().map(|record| record.workspace);
+        let base_packs = self.named("base-");
         let retired = self.store.retire(&self.id);
         disk.remove_tree(&self.record_path()).doing("remove", &self.path)?;
+        // The bulk goes before the index is locked. What stays is tried again with the folder.
+        for path in children(&self.path).into_iter().filter(|path| !path.ends_with("owner")) {
+            let _ = disk.remove_tree(&path);
+        }
+        self.store.index().removing(&self.id, workspace.as_deref(), || self.remove_folder())?;
+        for name in base_packs.iter().filter_map(|link| link.file_name()?.to_str()?.strip_prefix("base-")) {
+            drop_if_unused(&self.store.home.join("blobs").join(name));
+        }
+        // A full disk must not keep a run from being dropped, and has room now.
+        retired.or_else(|_| self.store.retire(&self.id)).doing("note the dropped run in", self.store.home())
+    }
+
+    fn remove_folder(&self) -> Result<()> {
+        let disk = &self.store.disk;
         // The caller holds `owner` open, and on FUSE and NFS an open file keeps its folder from being removed.
         let aside = self.path.with_file_name(format!(".owner-{}", crate::control::random_name(12)));
         let _ = disk.rename(&self.path.join("owner"), &aside).and_then(|()| disk.remove_tree(&aside));
-        disk.remove_tree(&self.path).doing("remove", &self.path)?;
-        // A full disk must not keep a run from being dropped, and has room now.
-        retired.or_else(|_| self.store.retire(&self.id)).doing("note the dropped run in", self.store.home())
+        disk.remove_tree(&self.path).doing("remove", &self.path)
     }
 }

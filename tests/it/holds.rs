@@ -20,6 +20,7 @@ fn a_hold_blocks_new_turns_of_its_own_run_alone() {
     both_ways(|world| {
         let held = world.hold_on_conflict(&[]);
         assert_eq!((&held["state"], &held["workspace_effect"]), (&json!("held"), &json!("untouched")));
+        let held = world.status();
         let sandbox = contents(&world.sandbox);
         assert_eq!(world.exec(125, "touch more")["reason"], "run_held");
         for call in [&["begin", RUN][..], &["refresh", RUN], &["refresh", RUN, "--fresh", "--force"], &["undo", RUN]] {

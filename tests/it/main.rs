@@ -9,6 +9,7 @@ mod cli;
 mod crashes;
 mod docs;
 mod fence;
+mod fleet;
 mod formats;
 mod git;
 mod holds;

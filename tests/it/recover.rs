@@ -182,7 +182,8 @@ fn sweeps_at_once_restore_each_run_once() {
 fn a_dry_sweep_changes_nothing_and_flags_about_one_run_are_refused() {
     let world = World::new(Way::Local);
     world.stage_repo(&[]);
-    let before = world.exec(0, "echo BOX >a");
+    world.exec(0, "echo BOX >a");
+    let before = world.status();
     assert_eq!(world.json(0, &["recover", "--dry-run"])["runs"][0]["changes"][0]["path"], "a");
     for flag in ["--assume-stopped", "--archive=x", "--bundle=x"] {
         world.json(2, &["recover", flag]);

@@ -32,15 +32,17 @@ impl Libgit2 {
         self.control.as_ref().map_or(Ok(()), Control::check)
     }
 
-    fn packer(&self, ids: &[Digest]) -> Result<git2::PackBuilder<'_>> {
-        let mut packer = self.raw.packbuilder().git("start a pack")?;
+    fn pack<T>(&self, ids: &[Digest], write: impl FnOnce(&mut git2::PackBuilder) -> Result<T>) -> Result<T> {
+        // A packer reads every ref in search of tags, those of all runs too, so it is shown only the objects.
+        let objects = git2::Repository::from_odb(self.odb()?).git("start a pack")?;
+        let mut packer = objects.packbuilder().git("start a pack")?;
         let control = self.control.clone();
         packer.set_progress_callback(move |_, _, _| may_go_on(control.as_ref())).git("start a pack")?;
         for id in ids {
             self.check()?;
             packer.insert_object(oid(*id), None).git("pack an object")?;
         }
-        Ok(packer)
+        write(&mut packer)
     }
 }
 
@@ -124,13 +126,13 @@ impl Backend for Libgit2 {
     }
 
     fn write_pack(&self, ids: &[Digest], into: &Path) -> Result<()> {
-        let written = self.packer(ids)?.write(into, 0);
+        let written = self.pack(ids, |packer| Ok(packer.write(into, 0)))?;
         self.check()?;
         written.git("write a pack")
     }
 
     fn stream_pack(&self, ids: &[Digest], emit: Emit) -> Result<()> {
-        self.packer(ids)?.foreach(emit).git("pack the sandbox's commits")
+        self.pack(ids, |packer| packer.foreach(emit).git("pack the sandbox's commits"))
     }
 
     fn head(&self) -> Result<Target> {

@@ -57,6 +57,7 @@ impl<'a> Delivery<'a> {
         let mut content = BufReader::with_capacity(size.clamp(1, 1 << 20) as usize, content);
         // Closing can block as well, so the file moves into the wait.
         let copied = self.channel.waiting(move || io::copy(&mut content, &mut file).doing("write", path.as_path()))?;
+        self.channel.control.tally.add_sent(copied);
         if copied == size { Ok(()) } else { Err(shrank(path)) }
     }
 

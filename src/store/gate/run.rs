@@ -3,6 +3,7 @@
 use super::{Basis, Clearance, OfPins, OfRun, OfSandbox, unrestored};
 use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
+use crate::report::{CommandEnding, State};
 use crate::store::{ApplyRef, ResultRef, RunRecord, own_refs};
 
 impl Clearance<OfRun> {
@@ -42,6 +43,18 @@ impl Clearance<OfRun> {
         let id = &record.id;
         let cause = format!("the file does not hold run {id} as it is now");
         Err(Error::new(Reason::UnrestoredWork, format!("{cause}; write it again with `copyback export {id} FILE`")))
+    }
+
+    /// A run whose sandbox cannot be looked at has nothing more to expect from it: its last command is known to have
+    /// stopped, and the restore after that left no work out. `stored` is what [`Self::by_record`] gave.
+    ///
+    /// This is no leave to remove the sandbox.
+    pub(crate) fn without_sandbox(record: &RunRecord, stored: Self) -> Option<Self> {
+        let receipt = record.invocation.as_ref().and_then(|invocation| invocation.receipt.as_ref());
+        let has_stopped = receipt.is_some_and(|receipt| receipt.ending != CommandEnding::Unknown);
+        let has_skipped = record.outcome.summary.skipped.iter().any(|skipped| skipped.reason.strands_work())
+            || record.applies.last().is_some_and(ApplyRef::holds_unlanded_work);
+        (record.state() == State::Restored && has_stopped && !has_skipped).then_some(stored)
     }
 }
 

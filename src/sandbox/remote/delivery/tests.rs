@@ -22,6 +22,7 @@ impl Scene {
         let (top, runtime) = (TempDir::new().unwrap(), tokio::runtime::Runtime::new().unwrap());
         let path = top.path().join("box");
         std::fs::create_dir(&path).unwrap();
+        let _in_runtime = runtime.enter();
         let control = Control::new("r".into(), Default::default(), None);
         let (transport, limits, received) =
             (SharedTransport::new(CommandTransport(Route::Local)), Default::default(), Arc::default());
