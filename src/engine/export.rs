@@ -11,7 +11,7 @@ use crate::job::{Job, fence, workspace};
 use crate::report::{Report, State, Warning, WarningKind};
 use crate::store::transfer::{CarriedRepo, Departure, Inventory};
 use crate::store::{Owner, Route, RunRecord, own_refs};
-use crate::tree::{Digest, RelPath};
+use crate::tree::RelPath;
 
 pub(super) fn export(job: &Job, file: &Path) -> Result<Report> {
     let file = &destination(job, file)?;
@@ -82,8 +82,7 @@ fn write(job: &Job, record: &RunRecord, file: &Path, owner: Option<&Owner>) -> R
             for path in repositories(record, &inventory) {
                 let Some(repo) = Repo::open_in(&root, &path)? else { continue };
                 let repo = repo.watched(&job.control);
-                let named = inventory.objects.get(&path).cloned().unwrap_or_default();
-                let carried = carry(record, path, &repo, named)?;
+                let carried = carry(record, path, &repo, &inventory)?;
                 let tips = carried.tips.clone();
                 repo.pack_unpublished(&tips, &departure.add_repo(carried))?;
             }
@@ -108,13 +107,17 @@ fn repositories(record: &RunRecord, inventory: &Inventory) -> BTreeSet<RelPath> 
     pinned.chain(inventory.objects.keys().cloned()).collect()
 }
 
-fn carry(record: &RunRecord, path: RelPath, repo: &Repo, mut tips: BTreeSet<Digest>) -> Result<CarriedRepo> {
+fn carry(record: &RunRecord, path: RelPath, repo: &Repo, inventory: &Inventory) -> Result<CarriedRepo> {
+    let mut tips = inventory.objects.get(&path).cloned().unwrap_or_default();
     let format = repo.object_format();
     let kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
     let pins = own_refs::pins(repo, &record.id)?;
     tips.extend(kept.values().chain(&pins));
     tips.retain(|id| id.format() == format && repo.has(*id));
-    Ok(CarriedRepo { path, format, kept, pins, tips })
+    let head = repo.head()?.commit;
+    let heads = inventory.heads.intersection(&tips).copied();
+    let checked_out = heads.filter(|id| head.is_some_and(|head| repo.contains(head, *id))).collect();
+    Ok(CarriedRepo { path, format, kept, pins, checked_out, tips })
 }
 
 fn warn_of_local_sandbox(job: &Job, record: &RunRecord) -> Option<Warning> {

@@ -144,7 +144,8 @@ impl RunDir {
         self.write_baseline(number, baseline).map(|()| number)
     }
 
-    pub(super) fn write_baseline(&self, number: u64, baseline: Baseline) -> Result<()> {
+    /// Only a run that is being imported may have one rewritten.
+    pub(crate) fn write_baseline(&self, number: u64, baseline: Baseline) -> Result<()> {
         let Baseline { mut tree, details } = baseline;
         if tree.overlay.len() > LARGEST_OVERLAY || tree.manifest.is_empty() {
             tree = tree.compacted();

@@ -12,7 +12,7 @@ use crate::tree::{Digest, Entry, RelPath};
 pub(crate) struct Turns {
     /// The sandbox as it was filled. `None` until the baseline has moved on from that.
     pub(crate) filled: Option<Earlier>,
-    /// The sandbox as the working files know it, while branches have work that they lack.
+    /// The sandbox as the working files know it, while they lack work that branches, or the clone before an import, have.
     pub(crate) in_working_files: Option<Earlier>,
     /// The branch that the sandbox was put on, if the host's branch of that name was not at the staged commit.
     pub(crate) borrowed_name: Option<RefName>,
@@ -72,6 +72,11 @@ impl Baseline {
     /// The sandbox as it was filled.
     pub(crate) fn as_filled(&self) -> Earlier {
         self.details.turns.filled.clone().unwrap_or_else(|| Earlier::of(self))
+    }
+
+    /// The sandbox as the working files know it.
+    pub(crate) fn as_in_working_files(&self) -> Earlier {
+        self.details.turns.in_working_files.clone().unwrap_or_else(|| Earlier::of(self))
     }
 
     /// Notes that the working files have what branches had, but for the `skipped` paths and perhaps the commits.

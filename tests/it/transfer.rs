@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::formats::unpack;
-use crate::support::git::warnings;
+use crate::support::git::{git_supports, warnings};
 use crate::support::{RUN, Way, World, contents, rows};
 
 const FILE: &str = "../run";
@@ -98,6 +98,23 @@ fn a_fresh_clone_merges_by_line_against_unpushed_and_uncommitted_bases() {
     assert_eq!((world.lines("hook").len(), world.path("events").exists()), (1, false));
     world.json(0, &["discard", RUN, "--force"]);
     assert_eq!((world.on_host("git for-each-ref refs/copyback"), world.sandbox.exists()), (String::new(), false));
+}
+
+#[test]
+fn unpushed_commits_come_back_and_are_not_reverted() {
+    let formats = ["", "--object-format=sha256"].into_iter().filter(|flag| flag.is_empty() || git_supports(flag));
+    for format in formats {
+        let world = World::new(Way::Local);
+        world.on_host(&format!("git init -q -b main {format}; fill a gone; commit; git clone -q . ../clone"));
+        world.on_host("edit a 10 UNPUSHED; fill new/file; rm gone; commit unpushed");
+        world.stage(&[]);
+        world.in_sandbox("edit a 1 BOX; commit box");
+        leave(&world, "mv clone host");
+        world.on_host("edit a 20 HOST; commit host");
+        world.json(0, &["import", FILE]);
+        world.restore(0, &[]);
+        assert_eq!(world.on_host("clean; echo $(git ls-files; grep -v line a)"), "a new/file BOX UNPUSHED HOST");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod commands;
 mod project;
 mod repos;
+mod unpushed;
 
 use std::path::Path;
 
@@ -38,6 +39,9 @@ pub(super) fn import(job: &Job, file: &Path, workspace: Option<&Path>, limits: &
     repos::check_packs(&arrival, limits, &job.control)?;
     let (root, repos) = project::find(job, &arrival, workspace)?;
     repos.check()?;
+    if let Some(repo) = repos.top() {
+        unpushed::owe_to_workspace(&arrival, &root, repo, limits)?;
+    }
     job.control.check()?;
 
     let mut record = arrival.record.clone();

@@ -78,6 +78,11 @@ impl<'a> Repos<'a> {
         self.found.iter().any(|found| found.carried.path.is_root() && found.borrowed.shares_history)
     }
 
+    /// The workspace's own repository, with the file's objects in view.
+    pub(super) fn top(&self) -> Option<&Repo> {
+        self.found.iter().find(|found| found.carried.path.is_root()).map(|found| &found.repo)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.found.iter().try_for_each(Found::check)
     }

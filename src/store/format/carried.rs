@@ -28,6 +28,7 @@ mod v2 {
             format: ObjectFormat,
             kept: Pairs<String, Digest>,
             pins: Vec<Digest>,
+            checked_out: Vec<Digest>,
             tips: Vec<Digest>,
         }
     }

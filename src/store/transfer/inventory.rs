@@ -21,6 +21,8 @@ pub(crate) struct Inventory {
     pub(super) content: BTreeSet<Digest>,
     /// The objects that the run names in each repository. The host need not have all of them.
     pub(crate) objects: BTreeMap<RelPath, BTreeSet<Digest>>,
+    /// The commits that the baselines take the working files to have.
+    pub(crate) heads: BTreeSet<Digest>,
 }
 
 impl RunRecord {
@@ -86,6 +88,7 @@ impl Inventory {
 
     fn add_baseline(&mut self, baseline: &Baseline) {
         let details = &baseline.details;
+        self.heads.extend(baseline.as_in_working_files().state.head.commit);
         self.add_content(baseline.tree.iter().map(|(_, record)| record.entry));
         for (path, repo) in &details.repos {
             self.add_repo(path, repo);

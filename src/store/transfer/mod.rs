@@ -28,6 +28,8 @@ pub(crate) struct CarriedRepo {
     /// The run's refs under `refs/copyback/runs/`.
     pub(crate) kept: BTreeMap<RefName, Digest>,
     pub(crate) pins: BTreeSet<Digest>,
+    /// Those of the baselines' commits that were part of the old workspace's checkout.
+    pub(crate) checked_out: BTreeSet<Digest>,
     /// Every object that the run names, those above included.
     pub(crate) tips: BTreeSet<Digest>,
 }

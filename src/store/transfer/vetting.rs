@@ -49,7 +49,7 @@ impl Vetting<'_> {
         for name in repo.kept.keys().map(|name| name.as_str()) {
             self.require(name.starts_with(&prefix), "the ref", name.as_bytes())?;
         }
-        let mut ids = repo.kept.values().chain(&repo.pins).chain(&repo.tips);
+        let mut ids = repo.kept.values().chain(&repo.pins).chain(&repo.checked_out).chain(&repo.tips);
         if ids.all(|id| id.format() == repo.format) { Ok(()) } else { Err(damaged(self.file)) }
     }
 
