@@ -2,6 +2,7 @@
 
 import type { Call, CallBack, RpcError } from "./call.js";
 import { badOption, CopybackError, describe } from "./error.js";
+import { callProvider, knownProvider } from "./provider.js";
 import { engineFailed, Server } from "./server.js";
 
 /** How long `close` goes on answering calls back, which the server needs to stop a command behind a provider. */
@@ -142,9 +143,11 @@ export class Connection {
     const controller = new AbortController();
     this.#callsBack.set(id, controller);
     try {
-      const pending = this.#pending.get(params.call);
-      if (!pending) throw new Error("the call has ended");
-      this.#send({ id, result: await pending.call.serve(method, params, controller.signal) });
+      const call = this.#pending.get(params.call)?.call;
+      const result = call
+        ? await call.serve(method, params, controller.signal)
+        : await callProvider(knownProvider(params.provider), method, params, controller.signal);
+      this.#send({ id, result });
     } catch (thrown) {
       this.#send({ id, error: { code: -32000, message: describe(thrown) } });
     } finally {

@@ -23,6 +23,8 @@ export interface Provider {
 
 const signals = new AsyncLocalStorage<AbortSignal>();
 const ids = new WeakMap<Provider, string>();
+const known = new Map<string, WeakRef<Provider>>();
+const forgotten = new FinalizationRegistry((id: string) => known.delete(id));
 let lastId = 0;
 
 /**
@@ -34,16 +36,29 @@ export function providerSignal(): AbortSignal | undefined {
   return signals.getStore();
 }
 
-/** @internal The same object always has the same id, so the server can keep what it has learnt about it. */
+/** @internal The same object always has the same id, so that the calls which share it take turns. */
 export function providerId(provider: Provider): string {
   for (const name of ["exec", "upload", "download"] as const) {
     if (typeof provider[name] !== "function") {
       throw badOption(`The provider has no function \`${name}\`. It needs exec, upload and download.`);
     }
   }
-  const id = ids.get(provider) ?? String(++lastId);
+  return ids.get(provider) ?? register(provider);
+}
+
+function register(provider: Provider): string {
+  const id = String(++lastId);
   ids.set(provider, id);
+  known.set(id, new WeakRef(provider));
+  forgotten.register(provider, id);
   return id;
+}
+
+/** @internal For the server's clean-up in the sandbox, which can come after a failed call has answered. */
+export function knownProvider(id: string): Provider {
+  const provider = known.get(id)?.deref();
+  if (!provider) throw new Error("the provider is no longer in use");
+  return provider;
 }
 
 /** @internal */

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -8,7 +9,7 @@ import { setTimeout } from "node:timers/promises";
 import { type Event, type HookContext, type Provider, providerSignal } from "copyback";
 import { faulty, holdLock } from "copyback/testing";
 
-import { failure, paths, textProvider, world } from "./support.mjs";
+import { failure, paths, textProvider, until, world } from "./support.mjs";
 
 test("each fault is retried through a provider, with hooks and events", async (t) => {
   const { top, workspace, worked } = await world(t);
@@ -86,9 +87,30 @@ test("a signal cancels a call whose provider hangs, and recover finishes it", as
     return new Promise<string>(() => undefined);
   };
   const error = await failure(run.restore({ provider: { ...provider, exec }, signal: controller.signal }));
-  assert.deepEqual([error.reason, error.cause, signal?.aborted], ["cancelled", reason, true]);
+  assert.deepEqual([error.reason, error.cause], ["cancelled", reason]);
   assert.equal(await read("a"), "one\n");
 
   const { runs } = await engine.recover({ providers: { [run.id]: provider } });
   assert.deepEqual([runs[0]?.state, await read("a")], ["restored", "two\n"]);
+  await engine.close();
+  assert.equal(signal?.aborted, true);
+});
+
+test("the provider still cleans up after a cancelled call has answered", async (t) => {
+  const { top, worked } = await world(t);
+  const sound = textProvider(top);
+  const run = await worked("touch b", { provider: sound, sandbox: join(top, "box") });
+  const controller = new AbortController();
+  const temps = () => readdirSync(top).filter((name) => name.startsWith("copyback"));
+  const exec = async (command: string) => {
+    await sound.exec(command);
+    controller.abort();
+    await restoring;
+  };
+  const provider = { ...sound, exec };
+  const restoring: Promise<unknown> = failure(run.restore({ provider, signal: controller.signal }));
+  await restoring;
+  await until(() => temps().length === 0);
+  // Using the provider here also keeps it from being collected meanwhile.
+  assert.deepEqual(readdirSync(String(provider.scratch)).sort(), ["box", "project", "state"]);
 });
