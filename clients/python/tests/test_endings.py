@@ -1,6 +1,7 @@
 """Cancellation, closing, and the death of either process."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
@@ -80,6 +81,23 @@ async def test_a_command_behind_a_provider_is_stopped(engine, project, box, prov
         assert not is_alive(engine.pid)
     await asyncio.gather(running, return_exceptions=True)
     assert not is_alive(command)
+
+
+async def test_a_cancelled_staging_leaves_no_temp_folder(engine, project, box, provider):
+    (project / "data").write_bytes(os.urandom(100_000))
+
+    async def upload(local, remote):
+        staging.cancel()
+        provider.upload = lambda *_: None
+        await asyncio.Event().wait()
+
+    provider.upload = upload
+    staging = asyncio.create_task(engine.stage(project, provider=provider, sandbox=box))
+    await asyncio.wait([staging])
+    assert staging.cancelled()
+    staging = None
+    gc.collect()
+    await until(lambda: not list(Path(provider.scratch).glob("*copyback*")))
 
 
 async def test_a_killed_server_fails_every_call_and_its_apply_is_recovered(engine, project, box):

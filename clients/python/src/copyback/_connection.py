@@ -75,6 +75,9 @@ class Connection:
                 with contextlib.suppress(Error):
                     await undo(call.answer["result"])
             raise
+        finally:
+            for terms in filter(None, [params.get("provider"), *params.get("providers", {}).values()]):
+                self.providers.linger(terms["id"])
         if call.answer is None:
             raise self._ended()
         return call.result(call.answer)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import weakref
 from collections.abc import Awaitable, Mapping
@@ -11,6 +12,7 @@ from ._error import usage
 from ._functions import invoke
 
 _TERMS = ("max_file", "max_command", "command_timeout", "scratch")
+_LINGER_SECONDS = 60
 
 
 class Provider(Protocol):
@@ -66,3 +68,7 @@ class Providers:
             name = str(next(self._numbers))
             named = self._by_identity[id(provider)] = self.by_name[name] = NamedProvider(provider, name)
         return named
+
+    def linger(self, name: str) -> None:
+        """Remembers a provider for a while, since the server may clean up through it after a call has answered."""
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, lambda _: None, self.by_name.get(name))
