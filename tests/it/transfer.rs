@@ -1,5 +1,6 @@
 //! `export` and `import`: a run moves to another state folder and another clone.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -149,7 +150,7 @@ fn every_run_of_version_1_moves_and_goes_on() {
     let standing = || {
         let runs = world.json(0, &["status"])["runs"].take();
         let row = |run: &Value| format!("{} {} {}", run["run"], run["state"], run["waiting"]);
-        runs.as_array().unwrap().iter().map(row).collect::<Vec<_>>()
+        runs.as_array().unwrap().iter().map(row).collect::<BTreeSet<_>>()
     };
     let before = standing();
     world.on_host(
