@@ -11,10 +11,10 @@ use super::loader::{Input, Parcel};
 use super::probe::{Known, LEAST, choked_on_bytes};
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
-use super::{Channel, ClaimedFolder, Claiming, Place, Purpose};
+use super::{Channel, ClaimedFolder, Claiming, Place, Purpose, silence};
 use crate::choices::Existing;
 use crate::control::random_name;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Reason, Result};
 use crate::intake::IdentityEvidence;
 use crate::store::{Carries, Claim, Clearance, OfSandbox};
 use crate::tree::Time;
@@ -95,7 +95,14 @@ impl Shell {
         let parcel = Parcel::probing(script, input, nonce);
         let outcome = self.channel.call(parcel.argument, purpose, parcel.input, |connection| {
             connection.overheard.expect_findings(nonce);
-            let outcome = read(connection);
+            let outcome = read(connection).map_err(|error| {
+                // A channel that was never seen to work is not tried again for a fault in its setup.
+                let is_silent = error.reason() == Reason::TransferDropped && !connection.has_replied;
+                if is_silent && purpose == Purpose::Stage && silence::is_lasting(&connection.last_words()) {
+                    return Error::new(Reason::TransportUnavailable, error);
+                }
+                error
+            });
             let has_choked = || choked_on_bytes(&connection.complaints()).then_some(LEAST);
             let Some(found) = connection.overheard.findings()?.or_else(has_choked) else { return outcome.map(Some) };
             tracing::debug!(?found, "probed the channel");

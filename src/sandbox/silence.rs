@@ -2,6 +2,10 @@
 
 use super::loader::INPUT_ENDED;
 
+const NO_HOST: &str = "ssh could not reach the host; check its name and port, and that it is up";
+const NO_CLUSTER: &str = "the cluster cannot be reached";
+const CUT_INPUT: &str = "the sandbox's input was cut off";
+
 /// Words that show a cause, in lower case, and the cause with its next step. The first row that fits counts.
 const CAUSES: &[(&[&str], &str)] = &[
     (
@@ -9,10 +13,7 @@ const CAUSES: &[(&[&str], &str)] = &[
         "ssh could not log in; check the user and the key, which `--ssh-option '-i KEY'` names",
     ),
     (&["host key verification failed"], "ssh does not trust the host's key; check it, and connect once by hand"),
-    (
-        &["ssh: could not resolve hostname", "ssh: connect to host", "kex_exchange_identification"],
-        "ssh could not reach the host; check its name and port, and that it is up",
-    ),
+    (&["ssh: could not resolve hostname", "ssh: connect to host", "kex_exchange_identification"], NO_HOST),
     (
         &["cannot execute command-line and remote command"],
         "the ssh host has a RemoteCommand; use --ssh HOST in place of --via, which turns that off",
@@ -33,7 +34,7 @@ const CAUSES: &[(&[&str], &str)] = &[
         &["no such container", "no container with name", "container not found", "(notfound): pods"],
         "the container does not exist; check its name in --via",
     ),
-    (&["unable to connect to the server", "the connection to the server"], "the cluster cannot be reached"),
+    (&["unable to connect to the server", "the connection to the server"], NO_CLUSTER),
     (&["(forbidden)", "(unauthorized)"], "the cluster refused the command; check the account's rights"),
     (&["input device is not a tty"], "the channel wants a terminal; leave -t out of --via, and put it in --exec-via"),
     (
@@ -53,9 +54,14 @@ pub(super) fn cause(said: &str) -> Option<&'static str> {
     let mut counts = said.split(INPUT_ENDED).skip(1).filter_map(|rest| rest.bytes().next());
     match counts.find(u8::is_ascii_digit) {
         Some(b'0') => return Some("the channel passes no standard input; add -i, as in `docker exec -i`"),
-        Some(_) => return Some("the sandbox's input was cut off"),
+        Some(_) => return Some(CUT_INPUT),
         None => {}
     }
     let said = said.to_lowercase();
     CAUSES.iter().find(|(signs, _)| signs.iter().any(|sign| said.contains(sign))).map(|(_, cause)| *cause)
+}
+
+/// Whether `said` shows a cause that trying again will not remove.
+pub(super) fn is_lasting(said: &str) -> bool {
+    cause(said).is_some_and(|cause| ![NO_HOST, NO_CLUSTER, CUT_INPUT].contains(&cause))
 }

@@ -118,6 +118,9 @@ fn a_channel_that_cannot_work_fails_at_staging_with_its_cause() {
         assert_eq!(report["code"], "stage_failed", "{script}");
         assert!(report["message"].as_str().unwrap().starts_with(cause), "{report}");
     }
+    let deaf = via(&world, &format!(r#"{LOGGING}; "$@" </dev/null"#));
+    assert_eq!(world.json(1, &["stage", "--id", RUN, "--via", &deaf])["reason"], "transport_unavailable");
+    assert_eq!(world.on_host("wc -l <../calls").trim(), "1", "a fault of the setup is tried again");
 }
 
 #[cfg(feature = "system-tests")]
