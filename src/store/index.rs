@@ -93,7 +93,8 @@ impl<'a> Index<'a> {
     /// Lets `remove` take away the folder of the run `id`, whose record is gone already.
     pub(super) fn removing<T>(&self, id: &RunId, workspace: Option<&Path>, remove: impl FnOnce() -> T) -> T {
         let forget = || {
-            let _ = fs::remove_file(self.names(id.as_str()).join(id.as_str()));
+            let names = self.names(id.as_str());
+            let _ = fs::remove_file(names.join(id.as_str())).and_then(|()| fs::remove_dir(names));
             workspace.inspect(|workspace| self.take_off_shelves(id, workspace, None));
             true
         };
@@ -130,10 +131,13 @@ impl<'a> Index<'a> {
     /// Keeps the stamp in step with a change to the folder of all runs, if `note` gets that change into the index.
     fn changing_runs<T>(&self, note: impl FnOnce() -> bool, change: impl FnOnce() -> T) -> T {
         let Some(_lock) = self.lock() else { return change() };
-        let was_current = !self.runs.exists() || self.is_current();
+        let was_current = self.has_no_runs() || self.is_current();
         let is_noted = note();
         let changed = change();
-        if was_current && is_noted {
+        if self.has_no_runs() {
+            // Nothing stays behind the last run.
+            let _ = fs::remove_file(self.path.join("stamp"));
+        } else if was_current && is_noted {
             let _ = self.stamp().and_then(|stamp| self.write_stamp(&stamp));
         }
         changed
@@ -141,7 +145,7 @@ impl<'a> Index<'a> {
 
     /// Gives `false` if the index cannot be used, as in a state folder that may only be read.
     fn bring_up_to_date(&self) -> bool {
-        let Some(_lock) = self.runs.exists().then(|| self.lock()).flatten() else { return false };
+        let Some(_lock) = (!self.has_no_runs()).then(|| self.lock()).flatten() else { return false };
         self.is_current() || self.rebuild().is_ok()
     }
 
@@ -173,6 +177,12 @@ impl<'a> Index<'a> {
 
     fn lock(&self) -> Option<Flock> {
         Flock::wait(&self.store.folder(FOLDER).ok()?).ok()
+    }
+
+    /// Where a folder's link count shows that it has subfolders, it need not be listed.
+    fn has_no_runs(&self) -> bool {
+        let has_subfolders = self.runs.metadata().is_ok_and(|meta| meta.nlink() > 2);
+        !has_subfolders && ids_in(self.runs.clone()).next().is_none()
     }
 
     fn is_current(&self) -> bool {
