@@ -37,6 +37,7 @@ bench *args:
 generate:
     GENERATE=1 cargo test --lib --test it -- is_current are_current
     python3 clients/python/generate.py
+    cd clients/node && npm ci --prefer-offline --loglevel=error && npm run generate
 
 # Fuzz one parser: listing, bundle, manifest or journal. Needs a C++ compiler.
 fuzz parser seconds="600":

@@ -107,8 +107,8 @@ export class Engine {
 
   /** Takes in a run that `Run.export` wrote. Its `report` lists the commands that it holds. */
   async import(file: string, options: ImportOptions = {}): Promise<Run<Imported>> {
-    const [kept, { workspace, ...rest }] = split(options, KEPT);
-    const report = await this.#plain<Imported>("import", rest, { file, workspace });
+    const [kept, { workspace, limit, ...rest }] = split(options, KEPT);
+    const report = await this.#plain<Imported>("import", rest, { file, workspace, limit });
     return new Run(this, report.run, report, kept);
   }
 

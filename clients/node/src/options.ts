@@ -223,6 +223,8 @@ export type DiscardOptions = RunOptions &
   Optional<{
     /** Go ahead even if that drops unrestored work. */
     force: boolean;
+    /** Drop only this copy of a run that the file holds, and leave its sandbox to whoever imported it. */
+    exported: string;
   }>;
 
 /** For `refresh`. */
@@ -238,6 +240,8 @@ export type ImportOptions = FindOptions &
   Optional<{
     /** Where the workspace is on this machine. */
     workspace: string;
+    /** Change the limits on the file, such as `{ totalBytes: "100G" }`. */
+    limit: Partial<Record<Limit, number | string>>;
   }>;
 
 /** What every operation on many runs takes. */

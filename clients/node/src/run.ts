@@ -173,7 +173,7 @@ export class Run<First extends Report | undefined = Report | undefined> {
 
   /** Drops the run, with its sandbox and its saved data. It gives `null` if the run was unreadable. */
   async discard(options: DiscardOptions = {}): Promise<Report | null> {
-    const [own, rest] = split(options, ["force"]);
+    const [own, rest] = split(options, ["force", "exported"]);
     return this.#plain("discard", rest, own);
   }
 

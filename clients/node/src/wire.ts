@@ -5,7 +5,7 @@ import { isAbsolute } from "node:path";
 import { badOption } from "./error.js";
 
 const DURATIONS = ["timeout", "deadline", "lockTimeout", "idleTimeout", "commandTimeout", "retryDelays", "olderThan"];
-const HOST_PATHS = ["workspace", "events", "archive", "bundle", "stdin", "stdout", "stderr", "file", "to"];
+const HOST_PATHS = ["workspace", "events", "archive", "bundle", "stdin", "stdout", "stderr", "file", "exported", "to"];
 
 export function wireName(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

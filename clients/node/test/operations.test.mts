@@ -71,7 +71,9 @@ test("another engine imports a run and restores it", async (t) => {
   const run = await worked("touch b", { via: "env", sandbox: join(top, "box") });
   await run.export(join(top, "run"));
   const other = await open(join(top, "other"));
+  await assert.rejects(other.import(join(top, "run"), { workspace, limit: { totalBytes: 1 } }), /total_bytes/);
   const imported = await other.import(join(top, "run"), { workspace });
+  await run.discard({ exported: join(top, "run") });
   assert.match(JSON.stringify(imported.report.commands), /env/);
   assert.deepEqual(paths(await imported.restore()), ["b"]);
 });

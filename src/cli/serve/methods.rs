@@ -18,7 +18,7 @@ use super::callbacks::{Callbacks, Turns};
 use super::params::{Params, Refusal};
 use super::peer::Peer;
 use crate::commands::forced;
-use crate::flags::With;
+use crate::flags::{With, limit};
 use crate::output::log_json;
 
 const PROTOCOL: u32 = 1;
@@ -150,20 +150,12 @@ impl Session {
                 Ok(log_json(&self.run(params)?.log(options, detail).await?, detail))
             }
             "refresh" => self.refresh(params).await,
-            "discard" => {
-                let work = forced(params.or_default("force")?);
-                Ok(json!(self.run(params)?.discard(work).await?))
-            }
+            "discard" => self.discard(params).await,
             "export" => {
                 let file: PathBuf = params.required("file")?;
                 Ok(json!(self.run(params)?.export(file).await?))
             }
-            "import" => {
-                let file: PathBuf = params.required("file")?;
-                let workspace: Option<PathBuf> = params.optional("workspace")?;
-                params.finish()?;
-                Ok(json!(self.engine.import(file, workspace.as_deref()).await?))
-            }
+            "import" => self.import(params).await,
             "runs" => self.runs(params).await,
             "recover" => self.recover(params).await,
             "gc" => self.gc(params).await,
@@ -210,7 +202,11 @@ impl Session {
     async fn stage(&self, mut params: Params) -> Outcome {
         let mut given = params.nested("options")?;
         params.finish()?;
-        let reach = self.complete(given.split_off(&REACH).parse("options")?)?;
+        let reach = given.split_off(&REACH);
+        if self.provider.is_some() && ["via", "ssh"].into_iter().any(|name| reach.has(name)) {
+            return Err(Refusal::BadParams("a provider excludes `via` and `ssh`; give one".into()));
+        }
+        let reach = self.complete(reach.parse("options")?)?;
         let options: StageOptions = given.parse("options")?;
         let options = options
             .reach(reach)
@@ -249,6 +245,31 @@ impl Session {
         let run = run.with(options.delays("retry_delays")?, Run::with_retry_delays);
         options.finish()?;
         Ok(run)
+    }
+
+    async fn discard(&self, mut params: Params) -> Outcome {
+        let is_forced = params.or_default("force")?;
+        let exported: Option<PathBuf> = params.optional("exported")?;
+        let run = self.run(params)?;
+        match exported {
+            Some(_) if is_forced => {
+                Err(Refusal::BadParams("`exported` and `force` exclude each other; give one".into()))
+            }
+            Some(file) => Ok(json!(run.discard_exported(file).await?)),
+            None => Ok(json!(run.discard(forced(is_forced)).await?)),
+        }
+    }
+
+    async fn import(&self, mut params: Params) -> Outcome {
+        let file: PathBuf = params.required("file")?;
+        let workspace: Option<PathBuf> = params.optional("workspace")?;
+        let mut limits = Vec::new();
+        for (name, size) in params.or_default::<BTreeMap<String, Value>>("limit")? {
+            let size = size.as_str().map_or_else(|| size.to_string(), Into::into);
+            limits.push(limit(&format!("{name}={size}")).map_err(|why| Refusal::bad("limit", why))?);
+        }
+        params.finish()?;
+        Ok(json!(self.engine.import_with_limits(file, workspace.as_deref(), limits).await?))
     }
 
     async fn runs(&self, mut params: Params) -> Outcome {
@@ -293,7 +314,7 @@ impl Session {
         params.finish()?;
         let holder = tokio::select! {
             held = tokio::task::spawn_blocking(|| LockHolder::hold(workspace)) => held.map_err(Refusal::Broken)?,
-            () = self.cancel.cancelled() => Err(io::Error::other("the wait for its lock was cancelled")),
+            () = self.cancel.cancelled() => return Err(Refusal::Cancelled),
         };
         let holder = holder.map_err(|error| Refusal::bad("workspace", error))?;
         let lock = self.shared.last_lock.fetch_add(1, Ordering::Relaxed) + 1;

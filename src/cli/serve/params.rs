@@ -17,6 +17,7 @@ pub(super) enum Refusal {
     BadParams(String),
     /// The call's task panicked.
     Broken(JoinError),
+    Cancelled,
     Failed(Error),
 }
 
@@ -39,10 +40,12 @@ impl Refusal {
             Self::UnknownMethod(name) => (-32601, format!("there is no method {name:?}; see doc/serve.md")),
             Self::BadParams(message) => (-32602, message.clone()),
             Self::Broken(error) => (-32603, format!("the call broke off: {error}; `copyback recover` takes it up")),
+            Self::Cancelled => (-32000, "the call was cancelled".into()),
             Self::Failed(error) => (-32000, error.to_string()),
         };
         let data = match self {
             Self::Failed(error) => json!({ "code": error.code(), "reason": error.reason(), "report": error.report() }),
+            Self::Cancelled => json!({ "code": Code::RestoreFailed, "reason": Reason::Cancelled, "report": null }),
             _ => json!({ "code": Code::Usage, "reason": Reason::BadOption, "report": null }),
         };
         json!({ "code": number, "message": message, "data": data })
@@ -60,6 +63,10 @@ impl Params {
             Value::Null => Ok(Self::default()),
             _ => Err(Refusal::bad(name, "give an object")),
         }
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|value| !value.is_null())
     }
 
     pub(super) fn optional<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Refusal> {
