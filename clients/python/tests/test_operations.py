@@ -79,6 +79,7 @@ async def test_a_run_moves_to_another_engine(engine, project, box, provider):
     await run.export("run.copyback")
     async with copyback.Engine(home="replica") as replica:
         imported = await replica.import_("run.copyback", project)
+        await run.discard(exported="run.copyback")
         assert "touch ../hooked" in str(imported.commands)
         assert paths(await (await replica.find(imported.report.run, provider=provider)).restore()) == ["b"]
     assert Path("hooked").exists()

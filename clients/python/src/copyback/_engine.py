@@ -131,9 +131,11 @@ class Engine:
         result = await self._call("gc", workspace=workspace, older_than=older_than, force=force, dry_run=dry_run)
         return Sweep.from_json(result)
 
-    async def import_(self, file: StrPath, workspace: StrPath | None = None) -> Imported:
+    async def import_(
+        self, file: StrPath, workspace: StrPath | None = None, *, limit: Mapping[str, int | str] | None = None
+    ) -> Imported:
         """Takes in a run that `Run.export` wrote. `find` then gives the run."""
-        result = await self._call("import", file=file, workspace=workspace)
+        result = await self._call("import", file=file, workspace=workspace, limit=limit)
         return Imported(commands=result["commands"], report=Report.from_json(result))
 
     async def rescued(

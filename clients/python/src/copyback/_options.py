@@ -122,7 +122,7 @@ class StageAndRunOptions(StageOptions, ExecOptions, total=False):
 HOOKS = ("collect", "before_apply", "after_apply")
 _DURATIONS = {"deadline", "retry_delays", "lock_timeout", "idle_timeout", "timeout", "older_than", "command_timeout"}
 # These are made absolute, because the server does not follow this process into another folder.
-_HOST_PATHS = {"workspace", "events", "archive", "bundle", "file", "to", "stdin", "stdout", "stderr"}
+_HOST_PATHS = {"workspace", "events", "archive", "bundle", "file", "exported", "to", "stdin", "stdout", "stderr"}
 
 
 def to_json(options: Mapping[str, Any]) -> dict[str, Any]:

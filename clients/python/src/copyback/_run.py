@@ -170,9 +170,12 @@ class Run:
         """Writes the run to one file, for `Engine.import_` elsewhere."""
         return await self._report("export", file=file)
 
-    async def discard(self, *, force: bool = False) -> Report | None:
-        """Drops the run, with its sandbox and its saved data. Gives its last report, if that could be read."""
-        result = await self._call("discard", {"force": force})
+    async def discard(self, *, force: bool = False, exported: StrPath | None = None) -> Report | None:
+        """Drops the run, with its sandbox and its saved data. Gives its last report, if that could be read.
+
+        With `exported`, a file that holds the run, it drops only this copy, and leaves the sandbox to the importer.
+        """
+        result = await self._call("discard", {"force": force, "exported": exported})
         return Report.from_json(result) if result else None
 
     async def _end(self, turn: Turn, default_exit: int) -> None:
