@@ -119,6 +119,21 @@ fn unpushed_commits_come_back_and_are_not_reverted() {
 }
 
 #[test]
+fn a_nested_repository_that_lacks_its_staged_commit_is_refused() {
+    let world = World::new(Way::Local);
+    world.on_host("fill a; repo; git clone -q . ../clone; fill lib/b; cd lib; repo; git clone -q . ../../clone/lib");
+    world.on_host("cd lib; edit b 1 UNPUSHED; commit unpushed");
+    world.stage(&[]);
+    world.in_sandbox("cd lib; edit b 20 BOX; commit box");
+    leave(&world, "mv clone host");
+    assert_eq!(world.json(1, &["import", FILE])["reason"], "missing_prerequisite");
+    world.on_host(r#"git -C lib pull -q "$TOP/old/lib" main"#);
+    world.json(0, &["import", FILE]);
+    world.restore(0, &[]);
+    assert_eq!(world.on_host("git -C lib show HEAD:b | grep -v line"), "UNPUSHED\nBOX");
+}
+
+#[test]
 fn a_result_moves_without_its_sandbox_and_its_undo_data_moves_on() {
     let world = World::new(Way::Local);
     world.on_host("fill a b; ln -s a link; repo");

@@ -228,7 +228,8 @@ export type DiscardOptions = RunOptions &
   }>;
 
 /** For `refresh`. */
-export type RefreshOptions = DiscardOptions &
+export type RefreshOptions = Omit<DiscardOptions, "exported"> &
+  Pick<RestoreOptions, "retryDelays"> &
   Bounds &
   Optional<{
     /** Start a new generation from a clean copy. */

@@ -167,7 +167,7 @@ export class Run<First extends Report | undefined = Report | undefined> {
   /** Brings the sandbox up to date with the workspace, for another turn. */
   async refresh(options: RefreshOptions = {}): Promise<Report> {
     const [own, others] = split(options, ["fresh", "force"]);
-    const [bounds, rest] = split(others, ["deadline", "events"]);
+    const [bounds, rest] = split(others, ["deadline", "events", "retryDelays"]);
     return this.#plain("refresh", rest, { ...own, options: wire(bounds) });
   }
 

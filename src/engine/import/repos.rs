@@ -84,7 +84,8 @@ impl<'a> Repos<'a> {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.found.iter().try_for_each(Found::check)
+        self.found.iter().try_for_each(Found::check)?;
+        self.found.iter().filter(|found| !found.carried.path.is_root()).try_for_each(Found::check_has_staged_commits)
     }
 
     pub(super) fn warnings(&self, run: &RunId) -> Vec<Warning> {
@@ -123,6 +124,17 @@ impl Found<'_> {
             let message = format!("{cause}; nothing was changed, so {next}");
             Error::new(Reason::MissingPrerequisite, message).with_code(Code::BadWorkspace).caused_by(error)
         })
+    }
+
+    /// In a nested repository, a restore would take staged commits that are missing for dropped, and revert them.
+    fn check_has_staged_commits(&self) -> Result<()> {
+        let Some(tip) = self.carried.checked_out.iter().find(|tip| self.borrowed.new.contains(tip)) else {
+            return Ok(());
+        };
+        let cause = format!("the nested repository {} lacks the commit {tip}, which was staged", self.carried.path);
+        let next = "push it from the old workspace, check it out here, and import again";
+        let message = format!("{cause}; nothing was changed, so {next}");
+        Err(Error::new(Reason::MissingPrerequisite, message).with_code(Code::BadWorkspace))
     }
 
     fn install(&self, run: &RunId, scratch: &Scratch) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::transports::via;
 const LINK: &str = r#"n=$(cat "$TOP/budget"); echo $((n - 1)) >"$TOP/budget"
     [ $n = 0 ] || [ -e "$TOP/down" ] || exec "$@"
     . "$TOP/fault"; exit 255"#;
-const CUT_INPUT: &str = r#"head -c 1800 | "$@""#;
+const CUT_INPUT: &str = r#"head -c -2500 | "$@""#;
 const LOST_REPLY: &str = r#""$@" >/dev/null"#;
 
 fn behind_link(fault: &str) -> (World, String) {

@@ -119,7 +119,8 @@ fn mishap(dice: &mut Rng, run: Run, command: Command) -> Mishap {
     let uses_link = u32::from(run != self::Run::Local && !matches!(command, Undo | Accept(_)));
     let applies = u32::from(matches!(command, Run { .. } | Restore(_) | Accept(_) | Repair(_) | Undo | Recover));
     let mishaps = [
-        (uses_link, Mishap::CutRequest { call, bytes }),
+        // A request begins with its script, which has some thousands of bytes.
+        (uses_link, Mishap::CutRequest { call, bytes: dice.u16(..16384) }),
         (uses_link, Mishap::CutReply { call, bytes }),
         (uses_link, Mishap::LinkDown { call }),
         (uses_link, Mishap::KillAfterCall { call }),

@@ -36,6 +36,7 @@ class WatchOptions(TypedDict, total=False):
     """What every call that transfers takes."""
 
     deadline: Duration | None
+    retry_delays: Sequence[Duration] | None
     events: StrPath | None
     on_event: OnEvent | None
 
@@ -48,7 +49,6 @@ class LandingOptions(WatchOptions, total=False):
     on_conflict: Literal["hold", "markers", "git", "host", "sandbox"] | None
     history: Literal["merge", "rebase", "squash"] | None
     on_failure: Literal["restore", "review"] | None
-    retry_delays: Sequence[Duration] | None
     collect: Hook | str | None
     before_apply: Hook | str | None
     after_apply: Hook | str | None
