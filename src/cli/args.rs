@@ -304,7 +304,7 @@ Examples:
     Export {
         /// The run's id, or a unique prefix of it
         run: String,
-        /// The file to write or replace
+        /// The file to write; only an earlier export is replaced
         file: PathBuf,
     },
     /// Add an exported run, and print the commands that it holds

@@ -254,13 +254,15 @@ impl Output {
         let errors: Vec<_> =
             sweep.errors.iter().map(|(id, error)| Failure::from(error.clone()).json(Some(id))).collect();
         self.answer(&json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors }), || match (what, self.detail) {
-            (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs."),
+            (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs to list."),
             (Swept::WouldDrop, _) if sweep.runs.is_empty() => "No run would be dropped.\n".into(),
             (Swept::WouldDrop, _) => {
                 sweep.runs.iter().map(|report| format!("Would drop run {}.\n", report.run)).collect()
             }
             (_, Detail::Quiet) => String::new(),
-            (Swept::Recovered, _) => status::table(&sweep.runs, "No run is stranded."),
+            (Swept::Recovered, _) => {
+                status::table(&sweep.runs, "No run could be taken up. `copyback status` shows any that wait.")
+            }
             (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
         });

@@ -9,7 +9,7 @@ use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
 use crate::job::{Job, fence, workspace};
 use crate::report::{Report, State, Warning, WarningKind};
-use crate::store::transfer::{CarriedRepo, Departure, Inventory};
+use crate::store::transfer::{CarriedRepo, Departure, Inventory, may_replace};
 use crate::store::{Owner, Route, RunRecord, own_refs};
 use crate::tree::RelPath;
 
@@ -36,6 +36,9 @@ fn destination(job: &Job, file: &Path) -> Result<PathBuf> {
     let Some(name) = file.file_name().filter(|_| !names_folder && (!is_taken || file.is_file())) else {
         return Err(refuse("it is not a plain file; name one"));
     };
+    if is_taken && !may_replace(file) {
+        return Err(refuse("it holds something other than an export; remove it, or name another file"));
+    }
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let path = if is_taken { file.canonicalize() } else { folder.canonicalize().map(|folder| folder.join(name)) };
     let path = path.map_err(|error| refuse(&format!("{error}; name a file in a folder that exists")))?;

@@ -37,6 +37,10 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
     }
     super::destination::check(&job.dir, &record, &request)?;
     hooks::check_supplied(&record, &request)?;
+    if replay.is_none() && record.settings.download.archive.is_none() {
+        // A runtime's transport that was not supplied again is the call's fault, and no reason to hold the run.
+        job.shell(&record, 0)?;
+    }
     let job = with_event_log(job, &record, &request)?;
     let fence = if request.assume_stopped { Ok(()) } else { fence::check(&job, &record) };
     if kind != RestoreKind::Restore {

@@ -98,6 +98,10 @@ fn a_turn_goes_through_the_clients_provider_with_a_hook_events_and_a_dropped_tra
         client.result("exec", json!({ "run": RUN, "provider": provider, "command": command, "stdout": w.path("out") }));
         assert_eq!(w.lines("out"), ["said"]);
 
+        let forgotten = client.call("restore", json!({ "run": RUN }));
+        assert_eq!(forgotten["error"]["data"]["reason"], "transport_unavailable");
+        assert_eq!(w.status()["state"], "staged");
+
         w.touch("veto");
         let mut params = json!({ "run": RUN, "provider": provider, "hooks": ["before_apply"], "events": true });
         params["faults"] = json!({ "1": "drop" });
@@ -110,6 +114,10 @@ fn a_turn_goes_through_the_clients_provider_with_a_hook_events_and_a_dropped_tra
         std::fs::remove_file(w.path("veto")).unwrap();
         assert_eq!(client.result("repair", params)["state"], "restored");
         assert!(w.has("b", "new"));
+
+        w.in_sandbox("touch late");
+        let swept = client.result("gc", json!({ "older_than": "0", "providers": { RUN: provider } }));
+        assert_eq!(swept["errors"][0]["reason"], "unrestored_work");
     });
 }
 

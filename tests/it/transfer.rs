@@ -134,6 +134,14 @@ fn a_nested_repository_that_lacks_its_staged_commit_is_refused() {
 }
 
 #[test]
+fn an_export_replaces_only_an_export() {
+    let world = World::new(Way::Local);
+    world.stage_repo(&[]);
+    world.json(2, &["export", RUN, "a"]);
+    world.on_host("clean; touch ../run; copyback export r1 ../run; copyback export r1 ../run");
+}
+
+#[test]
 fn a_result_moves_without_its_sandbox_and_its_undo_data_moves_on() {
     let world = World::new(Way::Local);
     world.on_host("fill a b; ln -s a link; repo");

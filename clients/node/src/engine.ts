@@ -128,8 +128,12 @@ export class Engine {
 
   /** Drops finished runs and undo data that are past their retention. */
   async gc(options: GcOptions = {}): Promise<Sweep> {
-    const [own, rest] = split(options, ["workspace", "olderThan", "force", "dryRun"]);
-    return this.#plain("gc", rest, own);
+    const [controls, { providers = {}, ...flags }] = split(options, CONTROLS);
+    const [own, rest] = split(flags, ["workspace", "olderThan", "force", "dryRun"]);
+    refuseOthers("gc", rest);
+    const call = this.call("gc", controls);
+    const offered = Object.entries(providers).map(([run, provider]) => [run, call.offer(provider)] as const);
+    return this.request(call.with({ ...own, providers: Object.fromEntries(offered) }));
   }
 
   /** Lists the host's work that restores removed and kept, or writes one entry's files to a folder. */

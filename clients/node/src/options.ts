@@ -227,10 +227,12 @@ export type DiscardOptions = RunOptions &
     exported: string;
   }>;
 
+/** For `revise`. */
+export type ReviseOptions = RunOptions & Pick<RestoreOptions, "retryDelays"> & Bounds;
+
 /** For `refresh`. */
-export type RefreshOptions = Omit<DiscardOptions, "exported"> &
-  Pick<RestoreOptions, "retryDelays"> &
-  Bounds &
+export type RefreshOptions = ReviseOptions &
+  Pick<DiscardOptions, "force"> &
   Optional<{
     /** Start a new generation from a clean copy. */
     fresh: boolean;
@@ -278,6 +280,8 @@ export type GcOptions = SweepOptions &
     olderThan: Duration;
     /** Also drop runs of that age that have unrestored work. */
     force: boolean;
+    /** A provider for each run's id. Without its provider, a sandbox is neither checked nor cleaned up. */
+    providers: Readonly<Record<string, Provider>>;
     /** Only list what would go. */
     dryRun: boolean;
   }>;

@@ -15,6 +15,7 @@ import type {
   RefreshOptions,
   RepairOptions,
   RestoreOptions,
+  ReviseOptions,
   RunOptions,
   Words,
 } from "./options.js";
@@ -160,8 +161,9 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** Reopens a run that is in review, or hands its conflict back to the sandbox. */
-  async revise(options: RunOptions = {}): Promise<Report> {
-    return this.#plain("revise", options);
+  async revise(options: ReviseOptions = {}): Promise<Report> {
+    const [bounds, rest] = split(options, ["deadline", "events", "retryDelays"]);
+    return this.#plain("revise", rest, { options: wire(bounds) });
   }
 
   /** Brings the sandbox up to date with the workspace, for another turn. */

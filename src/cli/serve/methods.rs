@@ -199,6 +199,15 @@ impl Session {
         Ok(self.engine.clone().with(workspace, Engine::only_workspace))
     }
 
+    /// As [`Self::sweeping`], with the providers that the params give for its runs.
+    fn reaching_all(&self, mut params: Params) -> Result<Engine, Refusal> {
+        let mut providers = HashMap::new();
+        for (run, spec) in params.or_default::<HashMap<String, Value>>("providers")? {
+            providers.insert(run, self.client.provider(spec, &self.shared.turns)?);
+        }
+        Ok(self.sweeping(params)?.with_transports(move |run| providers.get(run).cloned()))
+    }
+
     async fn stage(&self, mut params: Params) -> Outcome {
         let mut given = params.nested("options")?;
         params.finish()?;
@@ -281,19 +290,14 @@ impl Session {
 
     async fn recover(&self, mut params: Params) -> Outcome {
         let options = self.restoring(&mut params)?;
-        let mut providers = HashMap::new();
-        for (run, spec) in params.or_default::<HashMap<String, Value>>("providers")? {
-            providers.insert(run, self.client.provider(spec, &self.shared.turns)?);
-        }
-        let engine = self.sweeping(params)?.with_transports(move |run| providers.get(run).cloned());
-        Ok(swept(engine.recover(options).await?))
+        Ok(swept(self.reaching_all(params)?.recover(options).await?))
     }
 
     async fn gc(&self, mut params: Params) -> Outcome {
         let retention = params.duration("older_than")?.unwrap_or(Engine::RETENTION);
         let work = forced(params.or_default("force")?);
         let is_dry_run = params.or_default("dry_run")?;
-        let engine = self.sweeping(params)?;
+        let engine = self.reaching_all(params)?;
         Ok(swept(if is_dry_run {
             engine.gc_dry_run(retention, work).await?
         } else {

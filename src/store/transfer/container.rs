@@ -23,6 +23,13 @@ const CHECKSUM: u64 = 8;
 const DEEPEST: usize = 4;
 const BUFFER: usize = 1 << 16;
 
+/// Whether the file is empty or an earlier export, and so is nobody's work.
+pub(crate) fn may_replace(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start));
+    read.is_ok() && (start.is_empty() || start == MAGIC)
+}
+
 /// A reader or writer that hashes what passes.
 struct Summed<T> {
     inner: T,

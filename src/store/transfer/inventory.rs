@@ -91,6 +91,7 @@ impl Inventory {
         self.heads.extend(baseline.as_in_working_files().state.head.commit);
         self.add_content(baseline.tree.iter().map(|(_, record)| record.entry));
         for (path, repo) in &details.repos {
+            self.heads.extend(repo.state.head.commit.filter(|_| !path.is_root()));
             self.add_repo(path, repo);
         }
         for earlier in details.turns.filled.iter().chain(&details.turns.in_working_files) {

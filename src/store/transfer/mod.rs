@@ -15,6 +15,7 @@ use crate::error::{IoContext, Result};
 use crate::git::RefName;
 use crate::tree::{Blobs, Digest, ObjectFormat, RelPath};
 pub(crate) use arrival::Arrival;
+pub(crate) use container::may_replace;
 pub(crate) use inventory::Inventory;
 
 const RECORD: &str = "run.json";

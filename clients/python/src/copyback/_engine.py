@@ -126,10 +126,17 @@ class Engine:
         older_than: Duration | None = None,
         force: bool = False,
         dry_run: bool = False,
+        providers: Mapping[str, Provider] | None = None,
     ) -> Sweep:
-        """Drops finished runs and undo data that are past their retention."""
-        result = await self._call("gc", workspace=workspace, older_than=older_than, force=force, dry_run=dry_run)
-        return Sweep.from_json(result)
+        """Drops finished runs and undo data that are past their retention.
+
+        `providers` is keyed by the runs' ids. Without its provider, a sandbox is neither checked nor cleaned up.
+        """
+        connection = await self._connect()
+        named = {run: connection.providers.add(provider) for run, provider in (providers or {}).items()}
+        terms = {run: provider.terms for run, provider in named.items()}
+        params = {"workspace": workspace, "older_than": older_than, "force": force, "dry_run": dry_run}
+        return Sweep.from_json(await connection.call("gc", {**params, "providers": terms}))
 
     async def import_(
         self, file: StrPath, workspace: StrPath | None = None, *, limit: Mapping[str, int | str] | None = None

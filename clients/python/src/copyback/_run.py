@@ -156,9 +156,10 @@ class Run:
         """Reverses the last restore, as a merge: later edits stay."""
         return await self._report("undo")
 
-    async def revise(self) -> Report:
+    async def revise(self, **options: Unpack[WatchOptions]) -> Report:
         """Reopens a run that is in review, or hands its conflict back to the sandbox."""
-        return await self._report("revise")
+        given = Options.split(options)
+        return Report.from_json(await self._call("revise", {"options": given.data}, given))
 
     async def refresh(self, *, fresh: bool = False, force: bool = False, **options: Unpack[WatchOptions]) -> Report:
         """Brings the sandbox up to date with the workspace, for another turn."""
