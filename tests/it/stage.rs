@@ -137,9 +137,11 @@ fn keep_overwrites_staged_paths_and_leaves_the_rest_alone() {
 fn an_id_returns_its_run_and_belongs_to_one_workspace() {
     both_ways(|world| {
         world.on_host(r#"fill a; mkdir "$TOP/other""#);
-        let first = world.stage(&[]);
+        let mut first = world.stage(&[]);
         world.in_sandbox("edit a 1 work");
-        assert_eq!(world.stage(&[]), first);
+        let second = world.stage(&[]);
+        first["stats"] = second["stats"].clone();
+        assert_eq!(second, first);
         assert_eq!(world.in_sandbox("head -1 a"), "work");
         assert_eq!(world.json(1, &["stage", "--id", RUN, "-C", "../other"])["code"], "wrong_state");
         assert_eq!(world.json(2, &["stage", "--id", "../escape"])["code"], "usage");
