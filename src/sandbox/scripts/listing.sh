@@ -20,17 +20,18 @@ fi
 
 # Prints the sorted lines for the paths in a list: for themselves at depth 0, for their entries at depth 1.
 lines() {
-  mkdir "$tmp/parts" && : >"$tmp/parts/none" || return
+  [ ! -e "$tmp/batch.none" ] || rm "$tmp"/batch.* || return
+  true >"$tmp/batch.none" || return
   jobs=
   if [ -n "$is_gnu" ] && [ "$2" = 1 ]; then jobs="-P $(getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2) -n 600"; fi
   # Each batch has its own file, since parallel writes to one pipe would mix.
-  each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0/\$\$\"" "$tmp/parts"
+  each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0.\$\$\"" "$tmp/batch"
   listed=$?
-  if grep -qv '^//' "$tmp/parts"/*; then
-    sed -e :join -e '$!N' -e '/\n\/\//!s#\n#//n#' -e 't join' -e P -e D "$tmp/parts"/* >"$tmp/joined" && sort "$tmp/joined"
+  if grep -qv '^//' "$tmp"/batch.*; then
+    sed -e :join -e '$!N' -e '/\n\/\//!s#\n#//n#' -e 't join' -e P -e D "$tmp"/batch.* >"$tmp/joined" && sort "$tmp/joined"
   else
-    sort "$tmp/parts"/*
-  fi && rm -r "$tmp/parts" && return $listed
+    sort "$tmp"/batch.*
+  fi && return $listed
 }
 
 # Prints the lines for the entries of the folders in a list. Any failure makes the listing worthless.

@@ -15,7 +15,6 @@ old=$marker/list-$kept
 [ -n "$ours" ] && [ -n "$kept" ] && [ -f "$old" ] && [ "$(checksum <"$old")" = "$kept" ] || old=
 # Only a folder that has changed since the kept listing can have gained or lost a name.
 list_folders "$tmp/in/folders" "$old" >"$tmp/listing" 5>"$tmp/names" || { wait; refuse failed find; }
-name=$(checksum <"$tmp/listing")
 
 # Prints the lines that left the kept listing and, after a tab, those that joined it.
 tab=$(printf '\t')
@@ -34,10 +33,13 @@ reproduces() {
   [ "$(sed "s/^$tab//" "$out/delta" | sort | sort -m - "$old" | uniq -u | checksum)" = "$name" ]
 }
 
-if [ -n "$old" ]; then difference >"$out/delta" || { wait; refuse failed comm; }; fi
+{ [ -z "$old" ] || difference >"$out/delta"; } &
+comparing=$!
+name=$(checksum <"$tmp/listing")
+wait $comparing || { wait; refuse failed comm; }
 if [ -n "$old" ] && reproduces 2>/dev/null; then
+  $sum <"$tmp/names" >"$out/names-sum" &
   note_rule_files "$out/delta"
-  $sum <"$tmp/names" >"$out/names-sum"
   # The host deletes nothing on the strength of its own notes alone.
   each "$tmp/in/absent" sh -c 'for p; do if [ -e "$p" ] || [ -L "$p" ]; then printf "%s\0" "$p"; fi; done' sh >"$out/present"
 else
