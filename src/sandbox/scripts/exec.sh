@@ -49,7 +49,9 @@ trap : HUP INT QUIT PIPE TERM
 # The timeout is kept here too, since the host may be dead, or unable to make a second call.
 (
   trap '' HUP INT QUIT
-  until read -r group rest <&7; do kill -0 $$ || exit; nap; done
+  until read -r group rest <&7; do kill -0 $$ || exit; nap 7<&- 8<&-; done
+  # A `sleep` outlives this shell, and on FUSE or NFS its open files would keep the folder from being removed.
+  exec 7<&- 8<&-
   until [ -e "$base.stop" ]; do
     kill -0 $$ || alive "$group" || exit
     [ ! -e "$base.ping" ] || rm -f "$base.ping"

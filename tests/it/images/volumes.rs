@@ -48,6 +48,17 @@ fn a_volume_that_refuses_chmod_takes_files_from_every_tar() {
 }
 
 #[test]
+fn no_sleep_of_the_wrapper_holds_a_file_of_the_sandbox_open() {
+    let world = World::new(Way::Local);
+    world.on_host("fill a");
+    let sleep = r#"ls -l /proc/$$/fd >>"$TOP/open"; exec $real "$@""#;
+    world.stage(&["--via", &via_with_tool(&world, "sleep", sleep)]);
+    world.exec(0, "/bin/sleep 0.5");
+    let open = world.lines("open").join("\n");
+    assert!(!open.is_empty() && !open.contains(".copyback-sandbox"), "{open}");
+}
+
+#[test]
 fn git_works_where_every_file_belongs_to_root() {
     let world = World::new(Way::Local);
     // Only a file's owner may set its mode or its times.
