@@ -14,7 +14,7 @@ use copyback::{
     Side, StageOptions,
 };
 
-pub(crate) use values::{delays as delay_list, duration};
+pub(crate) use values::{delays_in, duration, text};
 
 /// The words of a command prefix.
 #[derive(Clone, Debug)]

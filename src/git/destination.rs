@@ -1,5 +1,6 @@
 //! Whether work can land on a branch without touching any checkout.
 
+use super::symbolic::LONGEST_CHAIN;
 use super::{RefName, Repo};
 use crate::error::{Error, Reason, Result};
 use crate::tree::printable;
@@ -22,8 +23,7 @@ impl Repo {
     pub(crate) fn branch_behind(&self, name: &str) -> Result<RefName> {
         let mut branch = RefName::of_branch(name)?;
         let symbolic = self.symbolic_refs()?;
-        // Git follows no longer chain either.
-        for _ in 0..5 {
+        for _ in 0..LONGEST_CHAIN {
             branch = symbolic.get(&branch).cloned().unwrap_or(branch);
         }
         if branch.branch().is_none() || symbolic.contains_key(&branch) {

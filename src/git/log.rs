@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use bstr::ByteSlice;
 
 use super::Repo;
+use super::replay::{header, message};
 use crate::error::Result;
 use crate::tree::Digest;
 
@@ -21,14 +22,13 @@ pub(crate) struct CommitText {
 impl Repo {
     pub(crate) fn commit_text(&self, id: Digest) -> Result<CommitText> {
         let bytes = self.read(id)?;
-        let (header, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, b""));
-        let author = header.lines().find_map(|line| line.strip_prefix(b"author ")).unwrap_or_default().to_str_lossy();
+        let author = header(&bytes, "author").unwrap_or_default().to_str_lossy();
         let (person, time) = author.split_at(author.rfind('>').map_or(author.len(), |end| end + 1));
         Ok(CommitText {
             parents: self.commit(id)?.parents,
             author: person.into(),
             at: time.split_whitespace().next().and_then(|seconds| seconds.parse().ok()).unwrap_or_default(),
-            message: message.to_str_lossy().into(),
+            message: message(&bytes).to_str_lossy().into(),
         })
     }
 

@@ -77,7 +77,7 @@ pub(crate) struct Seed {
     /// Empty if it is up to date.
     pub(crate) files: Vec<GitFile>,
     /// What [`Repo::seed_pack`] packs.
-    objects: Vec<Digest>,
+    pub(crate) objects: Vec<Digest>,
     /// For the report of the staging.
     pub(crate) warnings: Vec<Warning>,
 }
@@ -239,8 +239,8 @@ impl Repo {
     }
 
     /// Packs a seed's history in the new folder `scratch`.
-    pub(crate) fn seed_pack(&self, seed: &Seed, scratch: &Path) -> Result<Vec<GitFile>> {
-        let pack = self.write_pack(&seed.objects, scratch)?;
+    pub(crate) fn seed_pack(&self, objects: &[Digest], scratch: &Path) -> Result<Vec<GitFile>> {
+        let pack = self.write_pack(objects, scratch)?;
         // The mark tells Git that what the pack's objects name may be absent.
         let mark = pack.first().filter(|_| self.is_partial()).map(|file| file.with_extension(PROMISOR));
         let mark = mark.map(|file| (pack_file(file).0, GitFileContent::Bytes(Vec::new())));

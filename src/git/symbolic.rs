@@ -8,7 +8,7 @@ use super::{RefFormat, RefName, Repo, outside};
 use crate::error::Result;
 
 /// How many symbolic refs Git follows.
-const LONGEST_CHAIN: usize = 5;
+pub(super) const LONGEST_CHAIN: usize = 5;
 
 impl Repo {
     pub(crate) fn is_symbolic(&self, name: &RefName) -> Result<bool> {

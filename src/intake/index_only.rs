@@ -34,8 +34,8 @@ impl Intake<'_> {
             return true;
         }
         let before = self.baseline.tree.entry(&path).and_then(Entry::content);
-        let change = saved.changes.binary_search_by(|change| change.path.cmp(&path)).ok();
-        let Some(now) = change.map_or(before, |at| saved.changes[at].new.and_then(Entry::content)) else {
+        let change = saved.change_at(&path);
+        let Some(now) = change.map_or(before, |change| change.new.and_then(Entry::content)) else {
             return false;
         };
         if now == item.blob {

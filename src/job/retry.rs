@@ -16,6 +16,9 @@ impl Job {
     pub(crate) fn retrying<T>(&self, attempt: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let mut job = self.clone();
         let mut outcome = attempt(&job);
+        if outcome.is_ok() {
+            return outcome;
+        }
         for delay in self.staging_delays() {
             let Some(failure) = outcome.as_ref().err().filter(|error| may_clear_by_itself(error)) else { break };
             match job.back_off(failure, delay) {

@@ -109,10 +109,10 @@ impl Integration<'_> {
     }
 
     fn choose_method(&self, ends: &Ends) -> Result<Method> {
-        let has_new_commits = ends.onto.is_none_or(|onto| !self.repo.contains(onto, ends.tip));
+        let has_new_commits = || ends.onto.is_none_or(|onto| !self.repo.contains(onto, ends.tip));
         Ok(match (self.plain_method(ends), self.history_style()) {
             (Method::Merge, HistoryStyle::Squash) => Method::Squash,
-            (Method::Follow, HistoryStyle::Squash) if has_new_commits => Method::Squash,
+            (Method::Follow, HistoryStyle::Squash) if has_new_commits() => Method::Squash,
             (Method::Merge, HistoryStyle::Rebase) => Method::Rebase,
             (Method::Follow, HistoryStyle::Rebase) if self.has_merged_host(ends)? => Method::Rebase,
             // A merge would bring in the originals of the commits that an earlier turn rewrote.

@@ -62,10 +62,7 @@ impl Planning<'_> {
     }
 
     fn is_in_sandbox(&self, path: &RelPath) -> bool {
-        match self.saved.changes.binary_search_by(|change| change.path.cmp(path)) {
-            Ok(at) => self.saved.changes[at].new.is_some(),
-            Err(_) => self.baseline.tree.entry(path).is_some(),
-        }
+        self.saved.change_at(path).map_or_else(|| self.baseline.tree.entry(path), |change| change.new).is_some()
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Contents, Planning, Withheld, covers};
 use crate::error::Result;
 use crate::git::Repo;
 use crate::merge::file;
-use crate::scan::{ATTRIBUTES_FILE, Attributes, Filters, RULE_FILE_SIZE, RuleTexts, Rules, Standing};
+use crate::scan::{ATTRIBUTES_FILE, Attributes, Filters, RULE_FILE_SIZE, Rules, Standing};
 use crate::store::RepoResult;
 use crate::tree::{Change, Digest, Entry, RelPath, SkipReason};
 
@@ -216,13 +216,7 @@ impl Adder<'_, '_> {
                 files.remove(&change.path);
             }
             files.extend(self.planning.saved.rule_files.clone());
-            files.retain(|path, _| path.name() == b".gitignore");
-            Rules::new(RuleTexts {
-                outer: details.rules.outer.clone(),
-                files,
-                case: details.rules.case,
-                ..RuleTexts::default()
-            })
+            details.rules.git_only(files)
         });
         rules.standing_within_repository(path, false) == Standing::Ignored
     }

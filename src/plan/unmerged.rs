@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::git::index::{Stages, State};
 use crate::merge::{ConflictKind, PathConflict, Plan, Policy, Sides, Versions, file};
 use crate::report::count;
-use crate::scan::{RuleTexts, Rules, Standing};
+use crate::scan::{Rules, Standing};
 use crate::tree::{Change, Entry, RelPath};
 
 fn unmerged(Versions { base, host, sandbox }: Versions) -> Stages {
@@ -195,12 +195,9 @@ impl Planning<'_> {
         Ok(())
     }
 
-    /// Git's ignore rules alone, without those of ours that only say what travels.
     fn staged_git_rules(&self) -> Rules {
         let staged = &self.baseline.details.rules;
-        let mut files = staged.files.clone();
-        files.retain(|path, _| path.name() == b".gitignore");
-        Rules::new(RuleTexts { outer: staged.outer.clone(), files, case: staged.case, ..RuleTexts::default() })
+        staged.git_only(staged.files.clone())
     }
 }
 

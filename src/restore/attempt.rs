@@ -9,6 +9,7 @@ use tracing::debug_span;
 use super::review::review_reason;
 use super::{Exporter, Restoration, apply_permitted, before_apply, hooks, import, intent};
 use crate::apply::{Access, Transaction, WorkspaceLock, WritePermit};
+use crate::control::cancelled;
 use crate::disk::Root;
 use crate::error::{AtStep, Error, Reason, Result, Step};
 use crate::intake::OnChangingFile;
@@ -120,7 +121,7 @@ impl Steps<'_> {
 
     /// Keeps the run ours for the rest of the attempt, whatever becomes of the task that started it.
     fn hold_run(&self) -> Result<Arc<Owner>> {
-        self.terms.owner.upgrade().ok_or_else(|| Error::new(Reason::Cancelled, "the call was cancelled"))
+        self.terms.owner.upgrade().ok_or_else(cancelled)
     }
 
     fn save(&mut self, work: Work, baseline: &Baseline) -> Result<(Saved, ResultRef)> {

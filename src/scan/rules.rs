@@ -58,6 +58,14 @@ pub(crate) struct RuleTexts {
     pub(crate) case: Case,
 }
 
+impl RuleTexts {
+    /// Git's ignore rules alone, with these rule `files`. Our own rules say only what travels.
+    pub(crate) fn git_only(&self, mut files: BTreeMap<RelPath, Vec<u8>>) -> Rules {
+        files.retain(|path, _| path.name() == GIT_IGNORE);
+        Rules::new(Self { outer: self.outer.clone(), files, case: self.case, ..Self::default() })
+    }
+}
+
 /// What the rules say about an untracked path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {

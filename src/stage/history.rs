@@ -221,7 +221,7 @@ impl<'a> Histories<'a> {
     pub(super) fn send(&self, sink: &dyn Sink, scratch: &Scratch) -> Result<()> {
         for (folder, seed) in self.outdated() {
             let Some(repo) = self.open(folder)? else { continue };
-            let pack = repo.seed_pack(seed, &scratch.path().join(format!("history-{}", random_name(8))))?;
+            let pack = repo.seed_pack(&seed.objects, &scratch.path().join(format!("history-{}", random_name(8))))?;
             send_git_files(sink, folder, seed.files.iter().chain(&pack))?;
         }
         Ok(())

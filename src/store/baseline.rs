@@ -154,7 +154,7 @@ impl Baseline {
             }
         }
         for (path, stamp) in &saved.stamps {
-            let is_change = saved.changes.binary_search_by(|change| change.path.cmp(path)).is_ok();
+            let is_change = saved.change_at(path).is_some();
             if let Some(record) = self.tree.get(path).filter(|_| !is_change) {
                 self.set(path.clone(), Some(Record { sandbox: *stamp, ..record }));
             }

@@ -61,6 +61,11 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
+    pub(crate) fn change_at(&self, path: &RelPath) -> Option<&Change> {
+        let at = self.changes.binary_search_by(|change| change.path.cmp(path)).ok()?;
+        Some(&self.changes[at])
+    }
+
     pub(crate) fn file_count(&self) -> u64 {
         self.changes.iter().filter(|change| file(change.old) != file(change.new)).count() as u64
     }

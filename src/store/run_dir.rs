@@ -271,10 +271,8 @@ impl RunDir {
         if record.mark.is_some() {
             return;
         }
-        let results =
-            record.result.iter().chain(&record.earlier_results).chain(record.applies.iter().map(|a| &a.result));
-        let baselines = record.baseline.into_iter().chain(results.clone().map(|result| result.baseline));
-        let mut needed: BTreeSet<_> = baselines.map(|number| self.baseline_path(number)).collect();
+        let mut needed: BTreeSet<_> =
+            record.all_baselines().into_iter().map(|number| self.baseline_path(number)).collect();
         let manifests = self.named("manifest-");
         if manifests.len() > 1 {
             let files: Result<Vec<_>> = needed.iter().map(|path| BaselineFile::load(path)).collect();
@@ -283,7 +281,7 @@ impl RunDir {
         } else {
             needed.extend(manifests);
         }
-        needed.extend(results.map(|result| self.result_path(&result.name)));
+        needed.extend(record.all_results().map(|result| self.result_path(&result.name)));
         for name in record.applies.iter().map(|apply| &apply.name) {
             needed.extend([self.merged_path(name), self.displaced_path(name), self.path.join(format!("apply-{name}"))]);
         }

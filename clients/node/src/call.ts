@@ -94,6 +94,11 @@ export class Call {
     return wire({ id, maxFile, maxCommand, commandTimeout, scratch });
   }
 
+  /** As `offer`, for a provider to each run's id. */
+  offerByRun(providers: Readonly<Record<string, Provider>>): object {
+    return Object.fromEntries(Object.entries(providers).map(([run, provider]) => [run, this.offer(provider)]));
+  }
+
   throwIfAborted(): void {
     if (!this.signal?.aborted) return;
     const code = this.method === "stage" ? "stage_failed" : "restore_failed";

@@ -122,8 +122,7 @@ export class Engine {
   async recover(options: RecoverOptions = {}): Promise<Sweep> {
     const [controls, { workspace, providers = {}, ...flags }] = split(options, CONTROLS);
     const call = this.call("recover", controls).withFlags(flags);
-    const offered = Object.entries(providers).map(([run, provider]) => [run, call.offer(provider)] as const);
-    return this.request(call.with({ workspace, providers: Object.fromEntries(offered) }));
+    return this.request(call.with({ workspace, providers: call.offerByRun(providers) }));
   }
 
   /** Drops finished runs and undo data that are past their retention. */
@@ -132,8 +131,7 @@ export class Engine {
     const [own, rest] = split(flags, ["workspace", "olderThan", "force", "dryRun"]);
     refuseOthers("gc", rest);
     const call = this.call("gc", controls);
-    const offered = Object.entries(providers).map(([run, provider]) => [run, call.offer(provider)] as const);
-    return this.request(call.with({ ...own, providers: Object.fromEntries(offered) }));
+    return this.request(call.with({ ...own, providers: call.offerByRun(providers) }));
   }
 
   /** Lists the host's work that restores removed and kept, or writes one entry's files to a folder. */

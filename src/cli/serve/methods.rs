@@ -18,7 +18,7 @@ use super::callbacks::{Callbacks, Turns};
 use super::params::{Params, Refusal};
 use super::peer::Peer;
 use crate::commands::forced;
-use crate::flags::{With, limit};
+use crate::flags::{With, limit, text};
 use crate::output::log_json;
 
 const PROTOCOL: u32 = 1;
@@ -274,7 +274,7 @@ impl Session {
         let workspace: Option<PathBuf> = params.optional("workspace")?;
         let mut limits = Vec::new();
         for (name, size) in params.or_default::<BTreeMap<String, Value>>("limit")? {
-            let size = size.as_str().map_or_else(|| size.to_string(), Into::into);
+            let size = text(size);
             limits.push(limit(&format!("{name}={size}")).map_err(|why| Refusal::bad("limit", why))?);
         }
         params.finish()?;

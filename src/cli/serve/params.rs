@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinError;
 
-use crate::flags::{delay_list, duration};
+use crate::flags::{delays_in, duration};
 
 pub(super) enum Refusal {
     NoJson(serde_json::Error),
@@ -89,12 +89,7 @@ impl Params {
 
     /// Reads a list of durations, or the text that `--retry-delays` takes.
     pub(super) fn delays(&mut self, name: &str) -> Result<Option<Vec<Duration>>, Refusal> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let delays = self.optional::<Value>(name)?.map(|value| match &value {
-            Value::Array(items) => items.iter().map(|item| duration(&text(item))).collect(),
-            other => delay_list(&text(other)),
-        });
-        delays.transpose().map_err(|why| Refusal::bad(name, why))
+        self.optional(name)?.map(delays_in).transpose().map_err(|why| Refusal::bad(name, why))
     }
 
     pub(super) fn nested(&mut self, name: &str) -> Result<Self, Refusal> {

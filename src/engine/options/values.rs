@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde_json::Value;
+
 /// A command, split as a shell would.
 pub(crate) fn words(text: &str) -> Result<Vec<String>, String> {
     let words = shell_words::split(text).map_err(|error| error.to_string())?;
@@ -34,6 +36,22 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 /// Durations between commas, or `none`.
 pub(crate) fn delays(text: &str) -> Result<Vec<Duration>, String> {
     if text == "none" { Ok(Vec::new()) } else { text.split(',').map(|delay| duration(delay.trim())).collect() }
+}
+
+/// A list of durations, or the text that [`delays`] takes.
+pub(crate) fn delays_in(value: Value) -> Result<Vec<Duration>, String> {
+    match value {
+        Value::Array(items) => items.into_iter().map(|item| duration(&text(item))).collect(),
+        other => delays(&text(other)),
+    }
+}
+
+/// The value as it would stand on a command line.
+pub(crate) fn text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
 }
 
 /// `NAME=N`, where the name is one of `all`.

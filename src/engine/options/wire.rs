@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
+use super::values::text;
 use super::{ExecOptions, Reach, RestoreOptions, StageOptions, values};
 use crate::choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, WorkSource};
 use crate::limits::Limit;
@@ -93,7 +94,7 @@ wire! {
         message: String = plain,
         history: HistoryStyle = plain,
         on_failure: OnFailure = plain,
-        retry_delays: Vec<Duration> = delays,
+        retry_delays: Vec<Duration> = values::delays_in,
         lock_timeout: Duration = duration,
         idle_timeout: Duration = duration,
         deadline: Duration = duration,
@@ -283,14 +284,6 @@ fn plain<T: DeserializeOwned>(value: Value) -> Parsed<T> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }
 
-/// The value as it would stand on a command line.
-fn text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        other => other.to_string(),
-    }
-}
-
 /// The values of a flag that may be repeated: one, or a list.
 fn repeated(value: Value) -> Parsed<Vec<String>> {
     match value {
@@ -314,13 +307,6 @@ fn count(value: Value) -> Parsed<u32> {
 /// A bare number is refused, since it is seconds in one language and milliseconds in the next.
 fn duration(value: Value) -> Parsed<Duration> {
     values::duration(&text(value))
-}
-
-fn delays(value: Value) -> Parsed<Vec<Duration>> {
-    match value {
-        Value::Array(delays) => delays.into_iter().map(duration).collect(),
-        other => values::delays(&text(other)),
-    }
 }
 
 fn limits(value: Value) -> Parsed<Vec<(Limit, u64)>> {

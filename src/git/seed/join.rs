@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use super::{GitFile, GitFileContent, RepoBaseline, Seed, bytes};
+use super::{GitFile, GitFileContent, RepoBaseline, bytes};
 use crate::error::Result;
 use crate::git::history::Selection;
 use crate::git::index::{Index, IndexEntry, State};
@@ -43,8 +43,7 @@ impl Repo {
         let (mut objects, shallow) = self.missing_history(join)?;
         let index = self.joined_index(join, own_tip, &mut objects)?;
 
-        let seed = Seed { shipped: RepoBaseline::default(), files: Vec::new(), objects: objects.ids, warnings: vec![] };
-        let mut files = self.seed_pack(&seed, scratch)?;
+        let mut files = self.seed_pack(&objects.ids, scratch)?;
         if shallow != join.sandbox.shallow {
             files.push(bytes("shallow", RepoState { shallow: shallow.clone(), ..RepoState::default() }.shallow_file()));
         }

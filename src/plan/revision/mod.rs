@@ -27,10 +27,7 @@ impl Measured {
 
     /// What the sandbox holds at `path`.
     pub(crate) fn in_sandbox(&self, path: &RelPath) -> Option<Entry> {
-        match self.saved.changes.binary_search_by(|change| change.path.cmp(path)) {
-            Ok(at) => self.saved.changes[at].new,
-            Err(_) => self.baseline.tree.entry(path),
-        }
+        self.saved.change_at(path).map_or_else(|| self.baseline.tree.entry(path), |change| change.new)
     }
 
     /// Measures the sandbox's version of `path` from `base`.

@@ -27,7 +27,7 @@ pub(crate) struct Inventory {
 
 impl RunRecord {
     /// Every saved result: the latest, the earlier ones, and those that landed.
-    pub(super) fn all_results(&self) -> impl Iterator<Item = &ResultRef> {
+    pub(in crate::store) fn all_results(&self) -> impl Iterator<Item = &ResultRef> {
         let landed = self.applies.iter().map(|apply| &apply.result);
         self.result.iter().chain(&self.earlier_results).chain(landed)
     }
