@@ -14,10 +14,11 @@ use crate::tree::{Change, Digest, Entry};
 /// A squash is looked for among this many of the oldest new commits, and at the new tips.
 const SQUASHES_SEARCHED: usize = 20;
 
-/// The old tips that must be kept for the sake of such commits.
+/// The old tips that must be kept for the sake of such commits. Those in `drafts` are not the host's work.
 pub(super) fn dropped(
     repo: &Repo,
     edit: &RepoEdit,
+    drafts: &[Digest],
     contents: &Contents,
     limits: &Limits,
 ) -> Result<Vec<RescuedCommits>> {
@@ -28,7 +29,8 @@ pub(super) fn dropped(
         if tips.iter().any(|tip| repo.contains(*tip, old_tip)) {
             continue;
         }
-        let unreachable = repo.commits_beyond(&[old_tip], &staying_tips(repo, edit)?)?;
+        let mut unreachable = repo.commits_beyond(&[old_tip], &staying_tips(repo, edit)?)?;
+        unreachable.retain(|commit| !drafts.contains(commit));
         if unreachable.is_empty() {
             continue;
         }

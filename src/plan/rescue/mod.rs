@@ -61,10 +61,19 @@ impl Planning<'_> {
         let mut rescue = Rescue { files: files::removed(self, plan, repos, sides, contents)?, commits: Vec::new() };
         for (folder, RepoPlan { edit, .. }) in repos {
             if let Some(repo) = contents.repos.get(folder) {
-                rescue.commits.extend(commits::dropped(repo, edit, contents, &self.record.settings.limits)?);
+                let limits = &self.record.settings.limits;
+                rescue.commits.extend(commits::dropped(repo, edit, &self.own_drafts(repo), contents, limits)?);
             }
         }
         Ok(rescue)
+    }
+
+    /// The commits in which earlier turns landed the sandbox's uncommitted work. This run wrote all that they hold.
+    fn own_drafts(&self, repo: &Repo) -> Vec<Digest> {
+        let landings = self.baseline.details.turns.on_branches.iter();
+        let drafts =
+            landings.filter(|it| repo.parents(it.work).is_ok_and(|parents| parents == it.sandbox_tip.as_slice()));
+        drafts.map(|landing| landing.work).collect()
     }
 
     /// Makes the rescued work durable, apart from the run's own data.

@@ -212,7 +212,8 @@ fn undone_work_does_not_come_back_with_the_branch_and_an_amend_rescues_nothing()
 
         w.in_sandbox("git commit -q --amend -m reworded; edit draft 1 more");
         assert_eq!(warnings(&w.restore(0, &["--branch", "y"])), [""; 0]);
-        w.in_sandbox("git commit -q --amend -m again; edit draft 2 more");
+        // In another second, the two commits of uncommitted work no longer pass for an amend of each other.
+        w.in_sandbox("sleep 1.1; git commit -q --amend -m again; edit draft 2 more");
         assert_eq!(warnings(&w.restore(0, &["--branch", "y"])), [""; 0]);
     });
 }
