@@ -6,6 +6,7 @@ mod api;
 mod archives;
 mod channels;
 mod cli;
+mod cost;
 mod crashes;
 mod docs;
 mod fence;

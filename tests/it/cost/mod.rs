@@ -1,0 +1,1 @@
+//! What a run costs, counted in calls, bytes, inodes and system calls.
