@@ -33,6 +33,9 @@ pub(crate) enum SandboxContents {
     Empty,
     /// Files that are not the run's own, and are still to be noted.
     Shared,
+    /// What the old baseline lists, in a folder that nobody is using and whose stats and indexes prove nothing.
+    #[expect(dead_code)]
+    Adopted,
     /// Whatever earlier turns left. What was written at or after `since` must be kept.
     Used {
         since: Option<Time>,
@@ -248,7 +251,7 @@ impl<'a> Shipment<'a> {
         let removal = || load.difference.removal(&self.old.tree, load.histories.stale_paths());
         match self.state {
             SandboxContents::Empty => sandbox.sink(Removal::default()),
-            SandboxContents::Shared => sandbox.sink(removal()),
+            SandboxContents::Shared | SandboxContents::Adopted => sandbox.sink(removal()),
             SandboxContents::Used { since } => {
                 let offered = load.difference.files.iter().map(|(path, _)| path);
                 let is_file = |path: &&RelPath| self.old.tree.entry(path).is_some_and(is_known_file);
@@ -316,7 +319,7 @@ impl<'a> Shipment<'a> {
         let sandbox = shell.open(self.scratch);
         let sink = match self.state {
             SandboxContents::Used { since } => sandbox.replacer(index_replacement(folders, since.and(sealed)))?,
-            SandboxContents::Empty | SandboxContents::Shared => sandbox.sink(Removal::default())?,
+            _ => sandbox.sink(Removal::default())?,
         };
         histories.send_indexes(&*sink, folders, &new.tree, &survey.findings.entries)?;
         if new.details.volume.modes == Modes::Fixed {
