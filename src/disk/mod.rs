@@ -1,6 +1,7 @@
 //! The one layer through which the workspace and the state folder are changed. Tests replace what lies under it.
 
 mod dir;
+mod reflink;
 mod remove;
 mod root;
 mod round;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 pub(crate) use dir::{Dir, DiskFile, is_refused};
+pub(crate) use reflink::cannot_clone_here;
 pub(crate) use root::Root;
 pub(crate) use round::SyncRound;
 pub(crate) use spelling::fold_name;

@@ -20,6 +20,7 @@ mod transport;
 mod wrapper;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
@@ -78,12 +79,25 @@ pub(crate) struct Removal {
     pub(crate) empty_folders: Vec<RelPath>,
 }
 
+/// What came of an attempt to share a file's blocks.
+pub(crate) enum Cloned {
+    /// The clone, open for reading.
+    Done(File),
+    NotThisFile,
+    /// No file of the original's file system can be cloned into this sandbox.
+    NotFromThere,
+}
+
 /// Takes files for the sandbox, from any thread. A folder comes before what is in it.
 pub(crate) trait Sink: Sync {
     fn folder(&self, path: &RelPath, mode: u32) -> Result<()>;
     /// Fails unless `content` has at least `size` bytes.
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()>;
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()>;
+    /// Makes a file that shares the blocks of the host's `original`, where that can be done.
+    fn clone_file(&self, _path: &RelPath, _mode: u32, _original: &File) -> Result<Cloned> {
+        Ok(Cloned::NotFromThere)
+    }
     /// Completes the delivery and renews the marker. Only this, and a drop, may wait on a transport.
     fn finish(self: Box<Self>) -> Result<Delivered>;
 }

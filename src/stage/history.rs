@@ -14,7 +14,7 @@ use crate::git::index::Index;
 use crate::git::{Depth, GitFile, GitFileContent, HOST_CONFIG, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
 use crate::job::Job;
 use crate::report::Warning;
-use crate::sandbox::Sink;
+use crate::sandbox::{Cloned, Sink};
 use crate::scan::{ATTRIBUTES_FILE, Walk};
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Snapshot, Stat};
@@ -325,5 +325,8 @@ pub(super) fn send_git_files<'a>(
 fn send_read_only_copy(sink: &dyn Sink, path: &RelPath, source: &Path) -> Result<()> {
     let mut file = File::open(source).doing("read", source)?;
     let size = file.metadata().doing("read", source)?.len();
+    if let Cloned::Done(_) = sink.clone_file(path, 0o444, &file)? {
+        return Ok(());
+    }
     sink.file(path, 0o444, size, &mut file)
 }

@@ -9,6 +9,7 @@ mod difference;
 mod history;
 mod inspect;
 mod occupant;
+mod reflink;
 mod repos;
 mod revise;
 mod secrets;

@@ -1,13 +1,14 @@
 //! Sending the host's files. Each is read once: what is hashed, kept as base bytes and sent are the same bytes.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::history::Histories;
+use super::reflink::Reflinker;
 use super::secrets::Secrets;
 use super::source::StagedFiles;
 use crate::control::Meter;
@@ -81,6 +82,7 @@ pub(super) struct FileSender<'a> {
     pub(super) secrets: &'a Secrets,
     /// What the sandbox has already.
     pub(super) staged: &'a Snapshot,
+    pub(super) reflinker: Reflinker,
 }
 
 impl FileSender<'_> {
@@ -142,10 +144,15 @@ impl FileSender<'_> {
         if self.secrets.covers(path) && !self.source.file_entry(path, &stat).is_ok_and(is_admitted) {
             return Ok(FileOutcome::Secret);
         }
-        let mut content = HashingReader { inner: self.meter.reading(file), hasher: Hasher::content(stat.size) };
-        self.sink.file(path, stat.mode & 0o777, stat.size, &mut content)?;
-        let entry = Entry::File(content.hasher.finish(), Mode::from_bits(stat.mode));
-        Ok(FileOutcome::Sent(entry, stat))
+        let mut hasher = Hasher::content(stat.size);
+        if let Some(reflink) = self.reflinker.make(self.source, self.sink, path, &stat)? {
+            let mut clone = BufReader::with_capacity(1 << 20, self.meter.reading(reflink.clone));
+            io::copy(&mut clone, &mut hasher).doing("read", path.as_path())?;
+        } else {
+            let mut content = HashingReader { inner: self.meter.reading(file), hasher: &mut hasher };
+            self.sink.file(path, stat.mode & 0o777, stat.size, &mut content)?;
+        }
+        Ok(FileOutcome::Sent(Entry::File(hasher.finish(), Mode::from_bits(stat.mode)), stat))
     }
 
     /// Sends a file from memory, and keeps its bytes if a later merge could need them.
@@ -176,7 +183,9 @@ impl FileSender<'_> {
         // The file may have shrunk since its stat. The new size with the old times then makes a stamp that the file
         // never has, so the next comparison reads it again.
         stat.size = buffer.len() as u64;
-        self.sink.file(path, stat.mode & 0o777, stat.size, &mut &buffer[..])?;
+        if !self.reflinker.make(self.source, self.sink, path, &stat)?.is_some_and(|reflink| reflink.holds(digest)) {
+            self.sink.file(path, stat.mode & 0o777, stat.size, &mut &buffer[..])?;
+        }
         Ok(FileOutcome::Sent(entry, stat))
     }
 
@@ -198,12 +207,12 @@ fn copier_pool(file_count: usize) -> Option<ThreadPool> {
     ThreadPoolBuilder::new().num_threads(threads).build().ok()
 }
 
-struct HashingReader<R> {
+struct HashingReader<'a, R> {
     inner: R,
-    hasher: Hasher,
+    hasher: &'a mut Hasher,
 }
 
-impl<R: Read> Read for HashingReader<R> {
+impl<R: Read> Read for HashingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..count]);

@@ -285,7 +285,8 @@ impl<'a> Shipment<'a> {
         let Load { source, difference, histories, secrets } = load;
         let total_size = difference.files.iter().map(|(_, stat)| stat.size).sum();
         let meter = self.job.control.meter(Phase::Reading, total_size);
-        let sender = FileSender { source, sink, base, meter: &meter, histories, secrets, staged: &self.old.tree };
+        let (staged, reflinker) = (&self.old.tree, Default::default());
+        let sender = FileSender { source, sink, base, meter: &meter, histories, secrets, staged, reflinker };
         sender.send_all(&difference.files, || histories.send(sink, self.scratch))
     }
 

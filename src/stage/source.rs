@@ -1,5 +1,6 @@
 //! Where the bytes that are staged come from: the working files, or a commit.
 
+use std::fs::File;
 use std::io::{self, Read};
 
 use super::committed::Committed;
@@ -37,6 +38,14 @@ impl<'a> StagedFiles<'a> {
         }
         let (file, stat) = self.root.open(path)?;
         Ok((Box::new(file), stat))
+    }
+
+    /// Opens the regular file at `path`, unless a commit provides it.
+    pub(super) fn working_file(&self, path: &RelPath) -> Option<File> {
+        if self.commit_with(path).is_some() {
+            return None;
+        }
+        self.root.open(path).ok().map(|(file, _)| file)
     }
 
     pub(super) fn read_link(&self, path: &RelPath) -> io::Result<Vec<u8>> {

@@ -10,7 +10,7 @@ mod records;
 #[cfg(feature = "system-tests")]
 mod shutdowns;
 #[cfg(feature = "system-tests")]
-mod volume;
+pub mod volume;
 
 use std::fs;
 use std::process::{Child, Stdio};

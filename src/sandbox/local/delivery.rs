@@ -1,13 +1,14 @@
 //! Writing into a local sandbox.
 
+use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::thread::sleep;
 use std::time::Duration;
 
 use super::write_marker;
-use crate::disk::{Dir, Owner, Root, if_present};
+use crate::disk::{Dir, Owner, Root, cannot_clone_here, if_present};
 use crate::error::{IoContext, Result};
-use crate::sandbox::{Channel, Delivered, Receipt, Removal, Shell, Sink, shrank};
+use crate::sandbox::{Channel, Cloned, Delivered, Receipt, Removal, Shell, Sink, shrank};
 use crate::store::Marker;
 use crate::tree::{RelPath, SANDBOX_MARKER, Time};
 
@@ -150,6 +151,16 @@ impl Sink for Delivery<'_> {
 
     fn link(&self, path: &RelPath, target: &[u8]) -> Result<()> {
         self.make(path, |folder, name| folder.symlink(name, target, Owner::default()))
+    }
+
+    fn clone_file(&self, path: &RelPath, mode: u32, original: &File) -> Result<Cloned> {
+        self.make(path, |folder, name| match folder.clone_file(name, mode, original) {
+            Ok(clone) => Ok(Cloned::Done(clone)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(error),
+            Err(error) if cannot_clone_here(&error) => Ok(Cloned::NotFromThere),
+            // A fault that is not about cloning shows again when the bytes are written.
+            Err(_) => Ok(Cloned::NotThisFile),
+        })
     }
 
     fn finish(self: Box<Self>) -> Result<Delivered> {
