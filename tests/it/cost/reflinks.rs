@@ -20,6 +20,6 @@ fn a_first_copy_shares_the_hosts_blocks_and_is_still_a_copy() {
 
         world.in_sandbox("echo more >>text");
         assert_eq!(world.on_host("tail -n 1 text"), "9000");
-        assert_eq!(rows(&world.restore(0, &[])["changes"], "change"), ["text modified"]);
+        assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["text modified"]);
     }
 }
