@@ -140,6 +140,7 @@ pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<R
     let asking = command.clone();
     let receipt = match &wake {
         Wake::Closed(Launch::NotStarted(_)) => Ok(Some(NOT_STARTED)),
+        Wake::Closed(Launch::Recorded(receipt)) => Ok(Some(receipt.clone())),
         Wake::Closed(_) => {
             let cancel = job.control.cancel.clone();
             calm.blocking(move |_| match asking.receipt() {
@@ -165,7 +166,7 @@ pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<R
 
 /// What ended the wait for a command.
 enum Wake {
-    /// The way to the command closed, which is no proof that it has stopped.
+    /// The way to the command closed, which by itself is no proof that it has stopped.
     Closed(Launch),
     MustStop(CommandEnding),
 }

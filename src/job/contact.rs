@@ -85,7 +85,7 @@ impl Channels {
 impl Job {
     /// Adds what this call has found out about the channel to a record that is about to be written.
     pub(crate) fn note_channel(&self, sandbox: &mut SandboxRecord) {
-        sandbox.abilities = self.channels.known(&sandbox.route).get().copied().or(sandbox.abilities);
+        sandbox.abilities = self.channels.known(&sandbox.route).get().or(sandbox.abilities);
     }
 
     /// What is known of the channel, if `--via` or ssh leads to the sandbox.
@@ -95,7 +95,7 @@ impl Job {
         }
         let known = self.channels.known(&sandbox.route);
         if let Some(abilities) = sandbox.abilities {
-            let _ = known.set(abilities);
+            known.learn(abilities);
         }
         Some(known)
     }

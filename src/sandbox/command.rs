@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::io::AsyncWrite;
 
 use super::launch::{Terminal, spawn};
+use super::relay::Relay;
 use super::script::{self, Script};
 use super::terminal::{Loan, owns_terminal};
 use super::{Call, CommandTransport, Purpose, Ready, Shell};
@@ -39,8 +40,10 @@ pub(crate) struct Command {
     pub(crate) records: Option<PathBuf>,
 }
 
-/// How the way to a command closed. None of these is proof that the command has stopped.
+/// How the way to a command closed. Only the first is proof that the command has stopped.
 pub(crate) enum Launch {
+    /// The wrapper's exit record came with the command's output.
+    Recorded(CommandOutcome),
     Closed,
     /// The runtime's own transport failed.
     Broken(io::Error),
@@ -51,8 +54,12 @@ pub(crate) enum Launch {
 impl Streams {
     /// A command gets the terminal only if it both reads and writes there. In a pipeline, others may need it.
     pub(super) fn terminal(&self) -> Terminal {
-        let is_shown = self.output.as_ref().map_or_else(|| io::stdout().is_terminal(), OwnedFd::is_terminal);
-        if self.input.is_none() && is_shown && owns_terminal() { Terminal::Wanted } else { Terminal::None }
+        if self.input.is_none() && self.is_shown() && owns_terminal() { Terminal::Wanted } else { Terminal::None }
+    }
+
+    /// Whether the output is a terminal.
+    pub(super) fn is_shown(&self) -> bool {
+        self.output.as_ref().map_or_else(|| io::stdout().is_terminal(), OwnedFd::is_terminal)
     }
 }
 
@@ -63,11 +70,26 @@ impl Command {
     }
 
     /// Runs until the way to the command closes.
-    pub(crate) async fn run(&self, Ready { script, terminal }: Ready, streams: Streams) -> Launch {
-        let _loan = (terminal == Terminal::Wanted).then(Loan::begin);
+    pub(crate) async fn run(&self, ready: Ready, mut streams: Streams) -> Launch {
+        let _loan = (ready.terminal == Terminal::Wanted).then(Loan::begin);
         let control = &self.shell.channel.control;
-        control.tally.add_call(&script);
+        control.tally.add_call(&ready.script);
         let _timing = control.timing("command");
+        if !ready.prints_record {
+            return self.launch(ready, streams).await;
+        }
+        let relay = match Relay::start(&mut streams, &self.token) {
+            Ok(relay) => relay,
+            Err(error) => return Launch::NotStarted(Error::io("pass the command's output on", error)),
+        };
+        let launch = self.launch(ready, streams).await;
+        match (launch, relay.finish().await.as_deref().and_then(parse_record)) {
+            (Launch::Closed, Some(outcome)) => Launch::Recorded(outcome),
+            (launch, _) => launch,
+        }
+    }
+
+    async fn launch(&self, Ready { script, terminal, .. }: Ready, streams: Streams) -> Launch {
         let Some(launcher) = &self.launcher else {
             let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
             let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
@@ -125,12 +147,17 @@ impl Command {
 
     fn inquire(&self, stop: &str) -> Result<Option<CommandOutcome>> {
         let record = self.shell.ask(self.script(script::RECEIPT).set("stop", stop), Purpose::Control)?;
-        let (ending, exit) = match String::from_utf8_lossy(&record).split(' ').collect::<Vec<_>>()[..] {
-            ["exited", status, "end"] if status.parse::<i32>().is_ok() => (CommandEnding::Exited, status.parse().ok()),
-            ["stopped", status, "end"] => (CommandEnding::Stopped, status.parse().ok()),
-            ["timed_out", status, "end"] => (CommandEnding::TimedOut, status.parse().ok()),
-            _ => return Ok(None),
-        };
-        Ok(Some(CommandOutcome { ending, exit }))
+        Ok(parse_record(&record))
     }
+}
+
+/// Reads an exit record. `None` unless it is complete.
+fn parse_record(record: &[u8]) -> Option<CommandOutcome> {
+    let (ending, exit) = match String::from_utf8_lossy(record).split(' ').collect::<Vec<_>>()[..] {
+        ["exited", status, "end"] if status.parse::<i32>().is_ok() => (CommandEnding::Exited, status.parse().ok()),
+        ["stopped", status, "end"] => (CommandEnding::Stopped, status.parse().ok()),
+        ["timed_out", status, "end"] => (CommandEnding::TimedOut, status.parse().ok()),
+        _ => return None,
+    };
+    Some(CommandOutcome { ending, exit })
 }

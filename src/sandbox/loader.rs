@@ -1,8 +1,12 @@
 //! Sending a script through `--via` or ssh: a short loader as the argument, and the script on standard input.
 //!
 //! `kubectl` puts the argument into a URL, and ssh hands it to a login shell of any kind, so it is one short line.
+//! Where the sandbox can unpack them, the script and an input that is in memory travel compressed.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::armor::{Encoder, encoded_length};
 use super::probe::{INPUT_SAMPLE, output_sample_format};
@@ -11,8 +15,12 @@ use crate::store::{Abilities, Carries};
 
 /// The line between the script and its input.
 const END: &str = "copyback-script-end";
-/// What the loader prints if its input ends early, before the number of bytes that came.
+/// What the loader prints if its input ends early, before a number that is 0 if surely no byte came.
 pub(super) const INPUT_ENDED: &str = "copyback-input-ended-at-";
+/// The line that the loader prints if the sandbox has lost what it takes to unpack the script.
+pub(super) const CANNOT_UNPACK: &str = "copyback-cannot-unpack";
+/// An input is worth one more process in the sandbox if compressing it saves this many bytes.
+const WORTH_SAVING: usize = 512;
 
 /// A script's standard input.
 pub(super) trait Input: Read + Send {
@@ -32,6 +40,12 @@ impl Input for &[u8] {
 
     fn in_memory(&self) -> Option<&[u8]> {
         Some(self)
+    }
+}
+
+impl Input for Cursor<Vec<u8>> {
+    fn length(&mut self) -> io::Result<u64> {
+        Ok(self.get_ref().len() as u64)
     }
 }
 
@@ -59,16 +73,36 @@ impl<'a> Parcel<'a> {
     /// For a channel that is known to have these abilities.
     pub(super) fn new(script: &Script, mut input: impl Input + 'a, channel: Abilities) -> io::Result<Self> {
         let script = script.clone().set("armor", if channel.output == Carries::Text { "base64" } else { "" });
-        if channel.input == Carries::Bytes && channel.closes_input {
-            return Ok(Self::load(script.name(), script.text(), input));
+        if channel.input == Carries::Text {
+            let around = Script::new(script::BOUNDED).set("length", encoded_length(input.length()?).to_string());
+            return Ok(Self::load(
+                script.name(),
+                around.set("decoder", "base64 -d").around(&script),
+                Encoder::new(input),
+            ));
         }
-        let length = input.length()?;
-        let (length, decoder, input): (_, _, Box<dyn Read + Send>) = match channel.input {
-            Carries::Bytes => (length, "", Box::new(input)),
-            Carries::Text => (encoded_length(length), "base64", Box::new(Encoder::new(input))),
+        let packed = input.in_memory().filter(|_| channel.unpacks).map(compress_if_it_pays).transpose()?.flatten();
+        match packed {
+            Some(packed) => Self::of_bytes(&script, Cursor::new(packed), "gzip -dc", channel),
+            None => Self::of_bytes(&script, input, "", channel),
+        }
+    }
+
+    /// For a channel that carries any byte. The input goes through the command `decoder`, unless that is empty.
+    fn of_bytes(script: &Script, mut input: impl Input + 'a, decoder: &str, channel: Abilities) -> io::Result<Self> {
+        let text = match (channel.closes_input, decoder) {
+            (true, "") => script.text(),
+            (true, _) => Script::new(script::DECODED).set("decoder", decoder).around(script),
+            (false, _) => {
+                let around = Script::new(script::BOUNDED).set("length", input.length()?.to_string());
+                around.set("decoder", decoder).around(script)
+            }
         };
-        let around = Script::new(script::BOUNDED).set("length", length.to_string()).set("decoder", decoder);
-        Ok(Self::load(script.name(), around.around(&script), input))
+        if channel.unpacks {
+            Self::load_packed(script.name(), &text, input)
+        } else {
+            Ok(Self::load(script.name(), text, input))
+        }
     }
 
     /// For a channel of which nothing is known. The script runs in a way that suits nearly any, and the probe with it.
@@ -89,4 +123,31 @@ impl<'a> Parcel<'a> {
         );
         Self { argument: argument(&loader), input: Box::new(Cursor::new(format!("{text}{END}\n")).chain(input)) }
     }
+
+    /// Neither `dd` reads past the script; the second, for where the first is unknown, takes a byte at a time. The text
+    /// runs only if `gzip` has checked it, and its last line has come.
+    fn load_packed(name: &str, text: &str, input: impl Read + Send + 'a) -> io::Result<Self> {
+        let packed = compress(format!("{text}#{END}").as_bytes())?;
+        let length = packed.len();
+        let loader = format!(
+            ": {name}; LC_ALL=C; if copyback_text=$({{ dd bs={length} count=1 iflag=fullblock || dd ibs=1 count={length}; }} \
+             2>/dev/null | gzip -dc) && case $copyback_text in *{END}) ;; *) false ;; esac; then eval \"$copyback_text\"; \
+             elif [ \"$({{ echo a | gzip | dd | gzip -dc; }} 2>/dev/null)\" = a ]; \
+             then echo {INPUT_ENDED}{length}; exit 1; else echo; echo {CANNOT_UNPACK}; exit 1; fi"
+        );
+        Ok(Self { argument: argument(&loader), input: Box::new(Cursor::new(packed).chain(input)) })
+    }
+}
+
+fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+fn compress_if_it_pays(input: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    if input.len() <= WORTH_SAVING {
+        return Ok(None);
+    }
+    Ok(Some(compress(input)?).filter(|packed| packed.len() + WORTH_SAVING <= input.len()))
 }

@@ -9,6 +9,7 @@ mod loader;
 mod local;
 mod probe;
 mod provider;
+mod relay;
 mod remote;
 mod replacement;
 mod reply;

@@ -1,6 +1,6 @@
 //! Finding out what a channel carries, from what `probe.sh` prints after the reply of the first call.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memchr::memmem;
 
@@ -13,10 +13,34 @@ pub(super) const INPUT_SAMPLE: &[u8] = b"\xfe\x80\xc3(";
 const KEPT: usize = 1024;
 
 /// What is known of a channel. Its clones learn together.
-pub(crate) type Known = Arc<OnceLock<Abilities>>;
+#[derive(Clone, Default)]
+pub(crate) struct Known(Arc<Mutex<Option<Abilities>>>);
+
+impl Known {
+    pub(crate) fn get(&self) -> Option<Abilities> {
+        *self.lock()
+    }
+
+    /// What is known already stays.
+    pub(crate) fn learn(&self, abilities: Abilities) {
+        self.lock().get_or_insert(abilities);
+    }
+
+    /// The sandbox's program may remove a utility that the probe found.
+    pub(super) fn give_up_compression(&self) {
+        if let Some(abilities) = &mut *self.lock() {
+            abilities.unpacks = false;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Abilities>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// What suits any channel.
-pub(super) const LEAST: Abilities = Abilities { input: Carries::Text, output: Carries::Text, closes_input: false };
+pub(super) const LEAST: Abilities =
+    Abilities { input: Carries::Text, output: Carries::Text, closes_input: false, unpacks: false };
 
 /// Every byte, and what a filter of line ends or of colours would change.
 fn output_sample() -> Vec<u8> {
@@ -65,14 +89,14 @@ impl Overheard {
     pub(super) fn findings(&self) -> Result<Option<Abilities>> {
         let Some(end) = memchr::memchr(b'\n', &self.kept).filter(|_| self.has_found) else { return Ok(None) };
         let (line, sample) = (String::from_utf8_lossy(&self.kept[..end]), &self.kept[end + 1..]);
-        let [input, ending, encoder] = line.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(None) };
+        let [input, ending, encoder, packer] = line.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(None) };
         let carries = |is_intact| if is_intact { Carries::Bytes } else { Carries::Text };
         let (input, output) = (carries(input == "bytes"), carries(sample.starts_with(&output_sample())));
         if encoder != "base64" && [input, output].contains(&Carries::Text) {
             let cause = "the channel carries only text, and the sandbox has no `base64`";
             return Err(Error::new(Reason::ToolMissing, format!("{cause}; install it there, or use no terminal (-t)")));
         }
-        Ok(Some(Abilities { input, output, closes_input: ending == "closed" }))
+        Ok(Some(Abilities { input, output, closes_input: ending == "closed", unpacks: packer == "gzip" }))
     }
 }
 

@@ -70,10 +70,15 @@ impl EitherChecksum {
         }
     }
 
+    /// The first words of what `cksum` and `sha1sum` print for these bytes.
+    pub(super) fn words(&self) -> [String; 2] {
+        self.0.clone().map(Checksum::first_word)
+    }
+
     /// Whether `line` is what `cksum` or `sha1sum` prints for these bytes.
     pub(super) fn is_in(&self, line: &[u8]) -> bool {
         let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-        self.0.iter().any(|checksum| checksum.clone().first_word().as_bytes() == word)
+        self.words().iter().any(|ours| ours.as_bytes() == word)
     }
 }
 
@@ -345,6 +350,7 @@ fn refusal(status: &str, word: &str, complaints: &str) -> Error {
         ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),
         ("path", _) => bad_path("is not a folder that can be entered"),
         ("changed", _) => return super::written_meanwhile(),
+        ("lacks", "folders") => return super::remote::folders::not_kept(),
         ("failed", what) => (Reason::SandboxFailed, format!("`{what}` failed in the sandbox{complaints}")),
         _ => return corrupt(),
     };

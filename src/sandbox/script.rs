@@ -19,7 +19,8 @@ pub(super) const IDENTITY: Files = files!("common", "identity");
 pub(super) const REMOVE: Files = files!("common", "clear", "remove");
 pub(super) const UNPACK: Files = files!("common", "tick", "unpack");
 pub(super) const REPLACE: Files = files!("common", "listing", "late", "clear", "tick", "replace");
-pub(super) const SURVEY: Files = files!("common", "listing", "repos", "worktrees", "staged", "health", "survey");
+pub(super) const SURVEY: Files =
+    files!("common", "listing", "repos", "worktrees", "staged", "health", "folders", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "worktrees", "staged", "explore");
 pub(super) const CLONES: Files = files!("common", "repos", "worktrees", "clones");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
@@ -28,6 +29,7 @@ pub(super) const RUNNING: Files = files!("common", "group", "records", "running"
 pub(super) const DEPOSIT: Files = files!("common", "deposit");
 pub(super) const NOTHING: Files = files!("common", "nothing");
 pub(super) const BOUNDED: Files = files!("input", "bounded");
+pub(super) const DECODED: Files = files!("decoded");
 pub(super) const PROBE: Files = files!("input", "probe");
 pub(super) const INHERIT: Files = files!("inherit");
 pub(super) const EXEC: Files = files!("group", "launcher", "exec");

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::call::Connection;
-use super::loader::{Input, Parcel};
+use super::loader::{CANNOT_UNPACK, Input, Parcel};
 use super::probe::{Known, LEAST, choked_on_bytes};
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
@@ -77,9 +77,32 @@ impl Shell {
                 None => drop(self.ask(Script::new(script::NOTHING), purpose)?),
             }
         }
-        let abilities = known.get().copied().unwrap_or(LEAST);
-        let parcel = Parcel::new(&script, input, abilities).map_err(|error| Error::io("build a request", error))?;
-        self.channel.call(parcel.argument, purpose, parcel.input, read)
+        let Some(bytes) = input.in_memory() else { return self.run_loaded(&script, purpose, input, known, read) };
+        let before = known.get();
+        match self.run_loaded(&script, purpose, bytes, known, &mut read) {
+            Err(_) if known.get() != before => self.run_loaded(&script, purpose, bytes, known, read),
+            outcome => outcome,
+        }
+    }
+
+    /// Runs a script through the loader. If that could not unpack it, nothing has run, and `known` learns of it.
+    fn run_loaded<T>(
+        &self,
+        script: &Script,
+        purpose: Purpose,
+        input: impl Input,
+        known: &Known,
+        read: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
+        let parcel = Parcel::new(script, input, known.get().unwrap_or(LEAST));
+        let parcel = parcel.map_err(|error| Error::io("build a request", error))?;
+        self.channel.call(parcel.argument, purpose, parcel.input, |connection| {
+            let outcome = read(connection);
+            if !connection.has_replied && connection.last_words().lines().any(|line| line == CANNOT_UNPACK) {
+                known.give_up_compression();
+            }
+            outcome
+        })
     }
 
     /// Runs a script and learns what the channel carries. Gives `None` if the call failed only for want of knowing that.
@@ -106,7 +129,7 @@ impl Shell {
             let has_choked = || choked_on_bytes(&connection.complaints()).then_some(LEAST);
             let Some(found) = connection.overheard.findings()?.or_else(has_choked) else { return outcome.map(Some) };
             tracing::debug!(?found, "probed the channel");
-            let _ = known.set(found);
+            known.learn(found);
             if !connection.has_replied && found.input == Carries::Text { Ok(None) } else { outcome.map(Some) }
         });
         outcome.transpose()

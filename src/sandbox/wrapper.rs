@@ -10,7 +10,7 @@ use super::launch::Terminal;
 use super::reply::is_checksum_of;
 use super::script::{self, Script, quote};
 use super::shell::{Coding, short};
-use super::{Command, CommandTransport, Purpose, Streams, loader, owns_terminal};
+use super::{Command, CommandTransport, Purpose, Streams, loader, owns_terminal, relay};
 use crate::error::{Error, Reason, Result};
 use crate::store::Route;
 use crate::tree::SANDBOX_MARKER;
@@ -25,11 +25,12 @@ pub(crate) struct Program {
     /// The sandbox ends the command once this has passed.
     timeout: Option<Duration>,
     terminal: Terminal,
+    writes_to_terminal: bool,
 }
 
 impl Program {
     pub(crate) fn new(words: Vec<OsString>, timeout: Option<Duration>, streams: &Streams) -> Self {
-        Self { words, timeout, terminal: streams.terminal() }
+        Self { words, timeout, terminal: streams.terminal(), writes_to_terminal: streams.is_shown() }
     }
 }
 
@@ -38,6 +39,8 @@ pub(crate) struct Ready {
     /// The argument for `sh -c`.
     pub(super) script: String,
     pub(super) terminal: Terminal,
+    /// Whether the wrapper prints the exit record after the command's output.
+    pub(super) prints_record: bool,
 }
 
 /// Rounds up, to a number that any shell can count down.
@@ -73,7 +76,17 @@ impl Command {
         let script = script.set("copyback_foreground", if owns_terminal() { "yes" } else { "" });
         let script = script.set("copyback_seconds", program.timeout.map(whole_seconds).unwrap_or_default());
         let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
+        let opening = if self.prints_record(program) { relay::opening(&self.token) } else { String::new() };
+        let script = script.set("copyback_opening", opening);
         Script::new(script::INHERIT).text() + &script.arguments(program.words.iter().map(|word| word.as_bytes())).text()
+    }
+
+    /// The output must pass through this process for that. A `--via` prefix may need the terminal itself, as
+    /// `docker exec -t` does for its size, and a folder on this machine is asked at no cost.
+    fn prints_record(&self, program: &Program) -> bool {
+        let may_hand_on_output = matches!(self.launcher, Some(CommandTransport(Route::Via(_) | Route::Local)));
+        let needs_terminal = may_hand_on_output && program.writes_to_terminal;
+        !self.shell.is_local && !needs_terminal
     }
 
     fn takes_as_argument(&self, wrapper: &str) -> bool {
@@ -93,7 +106,7 @@ impl Command {
 
     fn ready(&self, wrapper: String, program: &Program) -> Ready {
         let script = if self.takes_as_argument(&wrapper) { wrapper } else { loader::argument(&self.pickup()) };
-        Ready { script, terminal: program.terminal }
+        Ready { script, terminal: program.terminal, prints_record: self.prints_record(program) }
     }
 
     /// A line that takes the wrapper out of the sandbox, and runs it. `--exec-via` may show the folder under another

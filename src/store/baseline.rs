@@ -8,9 +8,11 @@ use crate::scan::{RuleTexts, Rules, Standing, is_rule_file};
 use crate::tree::{Digest, Entry, Mode, Record, RelPath, SkipReason, Snapshot, Stamp, Stat};
 
 /// A listing that is kept in the sandbox, so that only what differs from it has to travel.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
     pub(crate) name: String,
+    /// The name of the list of folders that is kept beside it; empty if there is none.
+    pub(crate) folders: String,
     /// Where the listing differs from the baseline: ignored, skipped and too-new paths. `None` is absence.
     pub(crate) differences: BTreeMap<RelPath, Option<Stat>>,
 }

@@ -37,6 +37,8 @@ pub(crate) struct Abilities {
     pub(crate) output: Carries,
     /// Whether a script sees the end of its input.
     pub(crate) closes_input: bool,
+    /// Whether the far end has the `gzip` and the `dd` that a compressed script needs.
+    pub(crate) unpacks: bool,
 }
 
 /// How much of the sandbox's folder is ours to clean up.

@@ -32,7 +32,8 @@ fn round_trip(world: &World, flags: &[&str]) -> Value {
 
 fn abilities(world: &World) -> Value {
     let record = world.on_host(&format!("cat \"$COPYBACK_HOME\"/runs/{RUN}/*.json"));
-    serde_json::from_str::<Value>(&record).unwrap()["sandbox"]["abilities"].clone()
+    let found = &serde_json::from_str::<Value>(&record).unwrap()["sandbox"]["abilities"];
+    json!({"input": found["input"], "output": found["output"], "closes_input": found["closes_input"]})
 }
 
 fn able(input: &str, output: &str, closes_input: bool) -> Value {

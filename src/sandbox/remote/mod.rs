@@ -1,6 +1,7 @@
 //! A sandbox behind a transport. An export is at most three calls: survey, explore and fetch.
 
 mod delivery;
+pub(super) mod folders;
 mod parts;
 mod replace;
 mod repo_notes;
@@ -22,6 +23,7 @@ use crate::intake::{Ask, CANARY, Fetched, Findings, Source, Survey, Tally, Want}
 use crate::report::Phase;
 use crate::store::{Baseline, Listing, PackWriter, Scratch, ensure_room};
 use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason};
+use folders::FolderList;
 use parts::{Comparison, Parts};
 use request::Request;
 
@@ -59,12 +61,18 @@ impl<'a> Remote<'a> {
         let script = script.set("canary", canary).set("known_boot", &volume.boot).set("known_mount", &volume.mount);
         let absent = kept.iter().flat_map(|listing| &listing.differences).filter(|(_, stat)| stat.is_none());
         let absent: Vec<_> = absent.map(|(path, _)| path.clone()).collect();
-        let request =
-            Request::default().paths("folders", &baseline.tree.folders()).paths("absent", &absent).ask(ask).finish()?;
+        let folders = FolderList::of(&baseline.tree);
+        let script = folders.add_to_script(script);
         let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask).against(baseline, comparison);
-        // A pipe to this machine moves a full listing faster than gzip shrinks it.
-        let coding = if kept.is_some() { Coding::Gzip } else { Coding::Plain };
-        self.shell.run(script, (purpose, coding), &request[..], |reply| parts.read_with_rules(reply))?;
+        let mut call = |sends_folders| {
+            let request = Request::default().paths("absent", &absent).ask(ask);
+            let request = folders.add_to_request(request, sends_folders).finish()?;
+            self.shell.run(script.clone(), (purpose, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply))
+        };
+        match call(folders.must_travel(baseline.details.listing.as_ref())) {
+            Err(error) if folders::is_not_kept(&error) => call(true)?,
+            listed => listed?,
+        }
         if kept.is_some() && (parts.is_doubtful_delta() || !parts.disputed().is_empty()) {
             tracing::debug!("the kept listing disagrees with the sandbox, which is listed in full");
             return self.list(baseline, ask, purpose, Comparison::Differences);
@@ -80,7 +88,7 @@ impl<'a> Remote<'a> {
             };
             findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
         };
-        let listing = name.map(|name| Listing { name, differences: differences() });
+        let listing = name.map(|name| Listing { name, folders: folders.name(), differences: differences() });
         Ok(Checked { value: Survey { findings, start, evidence, health, listing, epoch }, disputed })
     }
 

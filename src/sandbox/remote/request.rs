@@ -16,7 +16,7 @@ pub(super) fn dotted(path: &RelPath) -> Vec<u8> {
 }
 
 impl Request {
-    fn add(mut self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+    pub(super) fn add(mut self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
         self.0.push((name.into(), content.into()));
         self
     }

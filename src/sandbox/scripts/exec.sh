@@ -1,6 +1,7 @@
 # Runs the command in "$@" in a process group of its own, and leaves an exit record once all of that group is dead.
 # The host sets `dir`, `owner`, `records` (empty for the marker's folder), `terminal`, `copyback_subfolder` and
-# `copyback_seconds`, the timeout, which is empty if there is none.
+# `copyback_seconds`, the timeout, which is empty if there is none. If it sets `copyback_opening`, the record is also
+# printed, after that text, and `relay.rs` takes it out of the output.
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES \
   GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 marked() { grep -qF "$1 " .copyback-sandbox/id 2>/dev/null; }
@@ -28,7 +29,10 @@ export GIT_CEILING_DIRECTORIES="$copyback_above${GIT_CEILING_DIRECTORIES:+:$GIT_
 trust_folder
 # The command may delete the folder, as `git clean` does.
 keep_records() { [ -d "$records" ] || { mkdir "$records" && echo '*' >"$records/.gitignore"; }; }
-record() { keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit"; }
+record() {
+  keep_records && echo "$1 $2 end" >"$base.new" && mv -f "$base.new" "$base.exit" || return 1
+  [ -z "$copyback_opening" ] || printf '%s^' "$copyback_opening$1 $2 end"
+}
 record_stop() { if [ -e "$base.late" ]; then record timed_out "$1"; else record stopped "$1"; fi; }
 keep_records && : >"$base.begun" || exit 125
 [ ! -e "$base.stop" ] || { record stopped none; exit 125; }

@@ -1,6 +1,6 @@
 # Gives the function `script` an input that ends, over a channel whose own never does. The host sets:
 #   length    how many bytes the channel brings
-#   decoder   base64, if they are text
+#   decoder   the command that decodes them, or nothing
 [ ! -t 0 ] || stty -echo 2>/dev/null
 
 # Nothing follows the input, so it does no harm that some versions of `head` read ahead.
@@ -18,7 +18,7 @@ run_script() {
   if [ "$length" = 0 ]; then
     (script) </dev/null
   elif [ -n "$decoder" ]; then
-    take_input | base64 -d | (script)
+    take_input | $decoder | (script)
   else
     take_input | (script)
   fi

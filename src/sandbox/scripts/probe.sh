@@ -18,5 +18,7 @@ if [ $input = bytes ] || [ "$length" = 0 ]; then run_script; fi
 } 3<&0 2>/dev/null
 
 if command -v base64 >/dev/null; then encoder=base64; else encoder=none; fi
-printf '\n%s-channel-%s %s %s %s\n' copyback "$nonce" $input $ending $encoder
+packer=$({ echo gzip | gzip | dd | gzip -dc; } 2>/dev/null)
+[ "$packer" = gzip ] || packer=none
+printf '\n%s-channel-%s %s %s %s %s\n' copyback "$nonce" $input $ending $encoder $packer
 printf "$output_sample"

@@ -2,6 +2,7 @@
 enter
 case $found in "copyback-1 "*) [ -n "$ours" ] || refuse foreign "$found" ;; esac
 take_request
+take_folders
 { echo "$found" && identity; } >"$out/identity"
 if [ -n "$ours" ] && [ "${found##* }" -ge "$epoch" ] 2>/dev/null && mark $((epoch + 1)); then : >"$out/marked"; fi
 

@@ -166,6 +166,8 @@ current_types! {
         input: Carries,
         output: Carries,
         closes_input: bool,
+        #[serde(default)]
+        unpacks: bool,
     }
     #[serde(rename_all = "snake_case")]
     enum Carries for store::Carries {

@@ -39,6 +39,8 @@ pub(super) mod v2 {
         struct Listing for store::Listing {
             name: String,
             differences: Pairs<Bytes, Option<Stat>>,
+            #[serde(default)]
+            folders: String,
         }
     }
 }
@@ -64,6 +66,7 @@ pub(super) mod v1 {
         struct Listing for store::Listing {
             name: String,
             differences: Pairs<Bytes, Option<Stat>>,
+            ..Default::default()
         }
     }
 }

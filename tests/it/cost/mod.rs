@@ -1,4 +1,5 @@
 //! What a run costs, counted in calls, bytes, inodes and system calls.
 
+mod calls;
 #[cfg(feature = "system-tests")]
 mod reflinks;
