@@ -318,7 +318,7 @@ Examples:
         #[arg(long, value_name = "NAME=N", value_parser = limit)]
         limit: Vec<(Limit, u64)>,
     },
-    /// Drop finished runs and undo data that are past their retention; with -C, only that workspace's
+    /// Drop finished runs and undo data that are past their retention, and spare sandboxes; with -C, only that workspace's
     Gc {
         /// The retention [default: 14d]
         #[arg(long, value_name = "T", value_parser = duration)]

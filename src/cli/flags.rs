@@ -73,6 +73,9 @@ pub(crate) struct Staging {
     /// Copy files only; ignore rules still hold
     #[arg(long)]
     no_git: bool,
+    /// Neither take a spare sandbox nor leave one
+    #[arg(long)]
+    no_recycle: bool,
     #[command(flatten)]
     pub(crate) contact: Contact,
 }
@@ -211,6 +214,7 @@ impl Staging {
             .when(self.whole_repo, StageOptions::whole_repo)
             .with(self.depth, StageOptions::depth)
             .when(self.no_git, StageOptions::no_git)
+            .when(self.no_recycle, StageOptions::no_recycle)
     }
 }
 

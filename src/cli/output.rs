@@ -253,7 +253,17 @@ impl Output {
     pub(crate) fn swept(&self, sweep: &Sweep, what: Swept) {
         let errors: Vec<_> =
             sweep.errors.iter().map(|(id, error)| Failure::from(error.clone()).json(Some(id))).collect();
-        self.answer(&json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors }), || match (what, self.detail) {
+        let mut answer = json!({ "schema": SCHEMA, "runs": sweep.runs, "errors": errors });
+        if sweep.spares > 0 {
+            answer["spares"] = sweep.spares.into();
+        }
+        let spares = match (what, sweep.spares) {
+            (_, 0) => String::new(),
+            (Swept::WouldDrop, count) => format!("Would remove {}.\n", spare_sandboxes(count)),
+            _ if matches!(self.detail, Detail::Quiet) => String::new(),
+            (_, count) => format!("Removed {}.\n", spare_sandboxes(count)),
+        };
+        let runs = || match (what, self.detail) {
             (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs to list."),
             (Swept::WouldDrop, _) if sweep.runs.is_empty() => "No run would be dropped.\n".into(),
             (Swept::WouldDrop, _) => {
@@ -265,7 +275,8 @@ impl Output {
             }
             (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
-        });
+        };
+        self.answer(&answer, || runs() + &spares);
         if what == Swept::Dropped && !self.is_json {
             let kept =
                 sweep.runs.iter().flat_map(|report| report.warnings.iter().map(move |warning| (report, warning)));
@@ -328,4 +339,8 @@ fn extended<'a>(
     let mut value = json!(object);
     more.into_iter().for_each(|(key, item)| value[key] = item);
     value
+}
+
+fn spare_sandboxes(count: usize) -> String {
+    format!("{count} spare {}", if count == 1 { "sandbox" } else { "sandboxes" })
 }

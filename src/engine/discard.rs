@@ -60,7 +60,11 @@ fn discard_with_proof(job: &Job, unreachable: Unreachable) -> Result<Report> {
     let record = job.dir.read()?;
     let (fate, run) = clear(job, &record, unreachable)?;
     let cleaned = match fate {
-        SandboxFate::Goes(sandbox) => Ok(stage::clean(job, &record, &sandbox)?),
+        // The `gc` that drops such a run removes the spares too.
+        SandboxFate::Goes(sandbox) if unreachable == Unreachable::MayBeLeft => {
+            Ok(stage::clean(job, &record, &sandbox)?)
+        }
+        SandboxFate::Goes(sandbox) => Ok(stage::clean_or_recycle(job, &record, &sandbox)?),
         SandboxFate::SomeoneElses => Ok(CleanUp::Unproved),
         SandboxFate::OutOfReach(cause) => Err(cause),
     };
@@ -146,6 +150,8 @@ fn discard_by_force(job: &Job, sandbox: &Clearance<OfSandbox>, run: &Clearance<O
     };
     let permit = job.permit(&record, Operation::ForcedDiscard)?;
     let cleaned = stage::clean(job, &record, sandbox);
+    // The run's sandbox may have become one of them already.
+    job.dir.store.spares().remove_all(Some(&record.workspace));
     remove(job, &permit, &record, cleaned, run).map(Some)
 }
 

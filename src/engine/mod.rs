@@ -35,7 +35,7 @@ use std::time::Duration;
 use crate::choices::Unrestored;
 use crate::control::Cancel;
 use crate::error::{Error, Reason, Result};
-use crate::job::{Caller, Contact, Job, detached};
+use crate::job::{Caller, Contact, Job, blocking, detached};
 use crate::report::{Event, State};
 use crate::sandbox::{SharedTransport, Transport};
 use crate::store::{RunId, Store};
@@ -194,7 +194,7 @@ impl Engine {
         sweep::visit_each(self, recover::AT_ONCE, |job| recover::recover(job, options.0.clone())).await
     }
 
-    /// Drops the runs that finished more than `retention` ago, and undo data of that age.
+    /// Drops the runs that finished more than `retention` ago, undo data of that age, and all spare sandboxes.
     ///
     /// [`Rescued`] work goes 30 days after its run, or under [`Unrestored::Drop`] after `retention`.
     pub async fn gc(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
@@ -204,13 +204,16 @@ impl Engine {
         let only = self.filter.workspace(&self.store);
         let sweep = sweep::visit_each(self, 1, expire).await;
         self.store.drop_unused_packs();
-        rescued::expire(self, sweep?, retention, work, only).await
+        let (store, workspace, mut sweep) = (self.store.clone(), only.clone(), sweep?);
+        sweep.spares = blocking(move || Ok(store.spares().remove_all(workspace.as_deref()))).await?;
+        rescued::expire(self, sweep, retention, work, only).await
     }
 
     /// The runs that [`Self::gc`] would drop, and those that it would refuse. It looks into sandboxes, and removes nothing.
     pub async fn gc_dry_run(&self, retention: Duration, work: Unrestored) -> Result<Sweep> {
         let foresee = |job: Job| async move { job.blocking(move |job| gc::foresee(job, retention, work)).await };
-        sweep::visit_each(self, 1, foresee).await
+        let spares = self.store.spares().list(self.filter.workspace(&self.store).as_deref()).len();
+        Ok(Sweep { spares, ..sweep::visit_each(self, 1, foresee).await? })
     }
 
     fn job(&self, id: &RunId, contact: Contact) -> Job {

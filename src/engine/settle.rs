@@ -55,7 +55,7 @@ fn release(job: &Job, _: &Owner, source: Option<WorkSource>) -> Result<()> {
         // What landed was not a look at the sandbox as it is.
         _ => stage::clear_sandbox(job, &record, Unrestored::Protect)?,
     };
-    if stage::clean(job, &record, &clearance)? == CleanUp::Unproved {
+    if stage::clean_or_recycle(job, &record, &clearance)? == CleanUp::Unproved {
         return Err(Error::new(Reason::UnprovedSandbox, "it cannot show that it is the one staged"));
     }
     let record = job.dir.change(|record| record.sandbox.remains = None)?;

@@ -182,7 +182,10 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     take_on(&mut changed);
     let is_same =
         changed.sandbox == record.sandbox && changed.settings == record.settings && changed.defaults == record.defaults;
-    if is_same && changed.scope.existing == record.scope.existing && changed.scope.subfolder == record.scope.subfolder {
+    let is_same_scope = changed.scope.existing == record.scope.existing
+        && changed.scope.subfolder == record.scope.subfolder
+        && changed.scope.is_single_use == record.scope.is_single_use;
+    if is_same && is_same_scope {
         return Ok(changed);
     }
     job.dir.change(take_on)

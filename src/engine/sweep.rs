@@ -22,6 +22,8 @@ pub struct Sweep {
     pub runs: Vec<Report>,
     /// The runs that it could not, by id.
     pub errors: Vec<(String, Error)>,
+    /// How many spare sandboxes a `gc` removed, or would remove.
+    pub spares: usize,
 }
 
 impl Sweep {

@@ -3,6 +3,7 @@
 mod config;
 mod filters;
 mod join;
+mod layers;
 mod merge_bases;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -78,6 +79,8 @@ pub(crate) struct Seed {
     pub(crate) files: Vec<GitFile>,
     /// What [`Repo::seed_pack`] packs.
     pub(crate) objects: Vec<Digest>,
+    /// Further objects, which get a pack of their own because later sandboxes are likely to need them too.
+    pub(crate) lasting_objects: Vec<Digest>,
     /// For the report of the staging.
     pub(crate) warnings: Vec<Warning>,
 }
@@ -159,7 +162,7 @@ impl Repo {
         {
             let shipped = RepoBaseline { operation: self.operation(), ..before.clone() };
             let warnings = Vec::from_iter(self.warn_of_merge_bases(&shipped.state, &landmarks, depth)?);
-            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), warnings });
+            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), lasting_objects: Vec::new(), warnings });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
@@ -234,6 +237,7 @@ impl Repo {
             },
             files,
             objects: objects.ids,
+            lasting_objects: Vec::new(),
             warnings,
         })
     }

@@ -16,6 +16,9 @@ impl Job {
     pub(crate) fn retrying<T>(&self, attempt: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let mut job = self.clone();
         let mut outcome = attempt(&job);
+        if outcome.as_ref().is_err_and(|error| self.dir.store.spares().give_way(error)) {
+            outcome = attempt(&job);
+        }
         if outcome.is_ok() {
             return outcome;
         }

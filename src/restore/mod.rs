@@ -128,6 +128,9 @@ async fn attempt_once(
     let terms = attempt::Terms { number, on_changing_file, owner: Arc::downgrade(owner) };
     let work = job.blocking(move |job| {
         let failure = attempt::attempt(job, &mut copy, terms).err().map(|error| job.control.blame_deadline(error));
+        if let Some(failure) = &failure {
+            job.dir.store.spares().give_way(failure);
+        }
         Ok((copy, failure))
     });
     match work.instrument(tracing::info_span!("attempt", number)).await {

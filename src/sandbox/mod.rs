@@ -32,6 +32,7 @@ use crate::tree::{Digest, RelPath};
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
 pub use launch::CommandTransport;
+pub(crate) use local::check_local_health;
 pub(crate) use probe::Known;
 pub use provider::{Provider, ProviderTransport};
 pub(crate) use replacement::{Delivered, Receipt, Replacement, is_late_write, written_meanwhile};

@@ -1,5 +1,6 @@
 //! Giving up a sandbox's folder.
 
+use super::recycle;
 use crate::error::{Reason, Result};
 use crate::intake::IdentityEvidence;
 use crate::job::{Job, workspace};
@@ -21,6 +22,17 @@ pub(crate) fn clean(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandb
     clean_unless_written(job, record, None, clearance)
 }
 
+/// As [`clean`], but keeps a default local sandbox as a spare for the workspace's next run, if it can.
+pub(crate) fn clean_or_recycle(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<CleanUp> {
+    give_up(job, record, |claim| {
+        if recycle::retire(job, record, clearance) {
+            Ok(CleanUp::Done)
+        } else {
+            remove(job, record, claim, None, clearance)
+        }
+    })
+}
+
 /// As [`clean`], but fails if anything was written at or after `since`, on the sandbox's clock.
 pub(crate) fn clean_unless_written(
     job: &Job,
@@ -28,6 +40,11 @@ pub(crate) fn clean_unless_written(
     since: Option<Time>,
     clearance: &Clearance<OfSandbox>,
 ) -> Result<CleanUp> {
+    give_up(job, record, |claim| remove(job, record, claim, since, clearance))
+}
+
+/// Ends the run's claim, and lets `dispose` deal with what it covers.
+fn give_up(job: &Job, record: &RunRecord, dispose: impl FnOnce(Claim) -> Result<CleanUp>) -> Result<CleanUp> {
     let Some(claim) = record.sandbox.claim.or(record.sandbox.remains) else { return Ok(CleanUp::Done) };
     // If this process dies, no later one may read the half-removed folder as deletions.
     let noted = job.dir.change(|stored| {
@@ -40,7 +57,8 @@ pub(crate) fn clean_unless_written(
     {
         return Err(error);
     }
-    let cleaned = remove(job, record, claim, since, clearance)?;
+    let cleaned = dispose(claim)?;
+    job.dir.drop_inventory();
     if record.sandbox.claim.is_none() {
         return Ok(CleanUp::Done);
     }

@@ -149,6 +149,12 @@ impl<'a> Histories<'a> {
         self.seeds.iter().map(|(folder, seed)| (folder.clone(), seed.shipped.clone())).collect()
     }
 
+    /// Each repository with its seed, for a caller that has another way to give the sandbox some of the objects.
+    pub(super) fn seeds_mut(&mut self) -> Result<Vec<(&RelPath, Repo, &mut Seed)>> {
+        let repos: Vec<_> = self.seeds.keys().map(|folder| self.open(folder)).collect::<Result<_>>()?;
+        Ok(self.seeds.iter_mut().zip(repos).filter_map(|((folder, seed), repo)| Some((folder, repo?, seed))).collect())
+    }
+
     fn outdated(&self) -> impl Iterator<Item = (&RelPath, &Seed)> {
         self.seeds.iter().filter(|(_, seed)| !seed.files.is_empty())
     }
@@ -221,8 +227,9 @@ impl<'a> Histories<'a> {
     pub(super) fn send(&self, sink: &dyn Sink, scratch: &Scratch) -> Result<()> {
         for (folder, seed) in self.outdated() {
             let Some(repo) = self.open(folder)? else { continue };
-            let pack = repo.seed_pack(&seed.objects, &scratch.path().join(format!("history-{}", random_name(8))))?;
-            send_git_files(sink, folder, seed.files.iter().chain(&pack))?;
+            let pack = |objects| repo.seed_pack(objects, &scratch.path().join(format!("history-{}", random_name(8))));
+            let packs = [pack(&seed.lasting_objects)?, pack(&seed.objects)?];
+            send_git_files(sink, folder, seed.files.iter().chain(packs.iter().flatten()))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod difference;
 mod history;
 mod inspect;
 mod occupant;
+mod recycle;
 mod reflink;
 mod repos;
 mod revise;
@@ -30,7 +31,7 @@ use crate::sandbox::Claiming;
 use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 use crate::tree::SkipReason;
 pub(crate) use base::{head_to_stage, settle_source};
-pub(crate) use clean::{CleanUp, clean, clean_unless_written};
+pub(crate) use clean::{CleanUp, clean, clean_or_recycle, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
 pub(crate) use repos::enclosing_repository;
@@ -139,6 +140,9 @@ fn send(
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     warnings.extend(secrets::warning(&kept_home));
     warnings.extend(warn_of_subfolder(record));
+    if matches!(holds, SandboxContents::Empty) {
+        recycle::take_inventory(job, record, &baseline);
+    }
     let number = job.dir.add_baseline(baseline)?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
     let record = job.dir.change(|record| {

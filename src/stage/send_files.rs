@@ -51,9 +51,15 @@ impl BaseBytes {
         Self { shared: dir.store.shared_packs(), used: Mutex::default(), new }
     }
 
-    fn keep(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        if let Some(at) = self.shared.0.iter().position(|pack| pack.find(digest).is_some()) {
-            self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at);
+    /// Whether a shared pack has the bytes. The run then gets that pack.
+    pub(super) fn find_shared(&self, digest: Digest) -> bool {
+        let Some(at) = self.shared.0.iter().position(|pack| pack.find(digest).is_some()) else { return false };
+        self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(at);
+        true
+    }
+
+    pub(super) fn keep(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
+        if self.find_shared(digest) {
             return Ok(());
         }
         self.new.lock().unwrap_or_else(PoisonError::into_inner).add_known(digest, bytes)

@@ -8,6 +8,7 @@ use super::base::{borrowed_name, head_to_stage};
 use super::committed::CommitScan;
 use super::difference::Difference;
 use super::history::Histories;
+use super::recycle::Recycling;
 use super::repos::HostRepos;
 use super::secrets::{self, AllRules, SecretFinder, Secrets};
 use super::send_files::{BaseBytes, FileOutcome, FileSender};
@@ -90,17 +91,22 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     let mut sandbox = shell.open(&scratch);
 
     let lock = workspace::lock(job, &root, Access::Shared, record.settings.lock_wait())?;
+    let recycling = Recycling::begin(job, record);
     let (walk, repos, source) = shipment.scan(&mut new)?;
     let mut difference = Difference::between(&walk, &old.tree);
     let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &source, &repos, &new)?;
-    let histories = Histories::choose(job, record, &source, &walk, &repos, &old.details.repos)?;
+    let mut histories = Histories::choose(job, record, &source, &walk, &repos, &old.details.repos)?;
     new.details.repos = histories.baselines();
+    let recycled = recycling.fill((&source, &walk), &mut difference, &mut histories, &mut new)?;
 
     let load = Load { source: &source, difference: &difference, histories: &histories, secrets: &secrets };
     let (outcomes, receipt) = shipment.send(&*sandbox, load, lock)?;
     let upload = Upload::record(&difference, outcomes, &walk, &mut new);
     let stale_indexes = [histories.outdated_folders(), receipt.stale_indexes].concat();
-    let survey = shipment.survey(&mut *sandbox, &upload, &stale_indexes, &new)?;
+    let survey = match recycled {
+        Some(recycled) => recycled.survey(&mut *sandbox, &upload, &new)?,
+        None => shipment.survey(&mut *sandbox, &upload, &stale_indexes, &new)?,
+    };
     upload.confirm(&survey, receipt.sealed, &mut new)?;
 
     if !stale_indexes.is_empty() {

@@ -113,6 +113,8 @@ pub(crate) struct Scope {
     pub(crate) subfolder: Option<StoredPath>,
     pub(crate) history: History,
     pub(crate) existing: Existing,
+    /// Whether the run neither takes a spare sandbox nor leaves one.
+    pub(crate) is_single_use: bool,
 }
 
 impl Default for Scope {
@@ -126,6 +128,7 @@ impl Default for Scope {
             subfolder: None,
             history: History::Recent,
             existing: Existing::Refuse,
+            is_single_use: false,
         }
     }
 }

@@ -33,8 +33,9 @@ impl Store {
         Ok(Scratch { store: self.clone(), _lock: Flock::wait(&path)?, path })
     }
 
-    /// Removes the temp folders and imported refs of dead processes.
+    /// Removes the temp folders and imported refs of dead processes, and the spare sandboxes that must go.
     pub(crate) fn reap(&self) {
+        self.spares().reap();
         let parent = self.home.join("tmp");
         let Ok(no_new_ones) = Flock::wait(&parent) else { return };
         let take = |path: PathBuf| Some(Scratch { store: self.clone(), _lock: Flock::try_take(&path).ok()??, path });

@@ -139,13 +139,18 @@ impl Default for Snapshot {
 }
 
 impl Snapshot {
+    /// The tree with just these paths, each of which occurs once.
+    pub(crate) fn of(records: Vec<(&[u8], Record)>) -> Self {
+        Self { manifest: Arc::new(Manifest::build(records)), overlay: BTreeMap::new() }
+    }
+
     pub(crate) fn get(&self, path: &RelPath) -> Option<Record> {
         self.overlay.get(path).copied().unwrap_or_else(|| self.manifest.get(path.as_bytes()))
     }
 
     /// The same tree, with nothing laid over its manifest.
     pub(crate) fn compacted(&self) -> Self {
-        Self { manifest: Arc::new(Manifest::build(self.iter().collect())), overlay: BTreeMap::new() }
+        Self::of(self.iter().collect())
     }
 
     /// The same tree, in which every file of the host's is read again.

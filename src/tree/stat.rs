@@ -47,6 +47,11 @@ impl Stat {
         if self.is_dir() {
             return Stamp::DIR;
         }
+        self.full_stamp()
+    }
+
+    /// As [`Self::stamp`], but a folder has one of its own too. Any change of its names or attributes alters that.
+    pub(crate) fn full_stamp(&self) -> Stamp {
         let time = |t: Time| [t.secs as u64, t.nanos.into()];
         let fields = [[self.mode.into(), self.size], [self.inode, 0], time(self.mtime), time(self.ctime)];
         let mut bytes = [0; 64];

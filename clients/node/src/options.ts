@@ -150,6 +150,8 @@ export type StageOptions = CallOptions &
     depth: number;
     /** Copy files only. */
     noGit: boolean;
+    /** Neither take a spare sandbox nor leave one. */
+    noRecycle: boolean;
   }>;
 
 /** What every operation on a run takes. */

@@ -55,6 +55,8 @@ export interface Imported extends Report {
 export interface Sweep {
   runs: Report[];
   errors: { run: string; code: Code; reason: Reason; message: string }[];
+  /** How many spare sandboxes a `gc` removed, or would remove. Absent if none. */
+  spares?: number;
 }
 
 /** The host's work that the restores of one run removed and kept. */

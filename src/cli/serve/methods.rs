@@ -75,7 +75,11 @@ impl Call {
 
 fn swept(sweep: Sweep) -> Value {
     let describe = |(run, error): (String, copyback::Error)| json!({ "run": run, "code": error.code(), "reason": error.reason(), "message": error.to_string() });
-    json!({ "runs": sweep.runs, "errors": Vec::from_iter(sweep.errors.into_iter().map(describe)) })
+    let mut answer = json!({ "runs": sweep.runs, "errors": Vec::from_iter(sweep.errors.into_iter().map(describe)) });
+    if sweep.spares > 0 {
+        answer["spares"] = sweep.spares.into();
+    }
+    answer
 }
 
 /// The command. It never gets our own standard input and output, which carry the messages.

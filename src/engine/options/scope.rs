@@ -14,6 +14,7 @@ pub(crate) struct ScopeOptions {
     pub(crate) subfolder: Option<StoredPath>,
     pub(crate) history: Option<History>,
     pub(crate) existing: Option<Existing>,
+    pub(crate) is_single_use: bool,
 }
 
 impl ScopeOptions {
@@ -26,6 +27,7 @@ impl ScopeOptions {
         scope.subfolder = self.subfolder.clone().or(scope.subfolder.take());
         scope.history = self.history.unwrap_or(scope.history);
         scope.existing = self.existing.unwrap_or(scope.existing);
+        scope.is_single_use |= self.is_single_use;
     }
 
     /// The first flag that would change what a filled sandbox holds.

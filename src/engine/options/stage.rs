@@ -196,6 +196,14 @@ impl StageOptions {
         self
     }
 
+    /// Neither takes a spare sandbox nor leaves one.
+    ///
+    /// By default, a local scratch folder is kept at clean-up, and the workspace's next run gets its unchanged files.
+    pub fn no_recycle(mut self) -> Self {
+        self.scope.is_single_use = true;
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let Request { assume_stopped, dry_run, source, .. } = self.defaults;
         if assume_stopped || dry_run || source.is_some() {

@@ -74,6 +74,7 @@ wire! {
         whole_repo: bool = plain,
         depth: u32 = count,
         no_git: bool = plain,
+        no_recycle: bool = plain,
         ..reach: ReachWire,
         ..restoring: RestoreWire,
     }
@@ -206,6 +207,7 @@ impl<'de> Deserialize<'de> for StageOptions {
             .when(wire.whole_repo, Self::whole_repo)
             .with(wire.depth, Self::depth)
             .when(wire.no_git, Self::no_git)
+            .when(wire.no_recycle, Self::no_recycle)
             .with(wire.base, Self::base)
             .restoring(wire.restoring.build().map_err(de::Error::custom)?))
     }

@@ -13,7 +13,7 @@ use crate::store::{Modes, Volume};
 use crate::tree::{FileType, Mode, RelPath, SANDBOX_MARKER};
 
 /// Reads the canaries, and names the volume. It writes nothing, and so does not judge modes.
-pub(super) fn check(root: &Root) -> Health {
+pub(crate) fn check(root: &Root) -> Health {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into();
     let mount = mount_name(root.path()).unwrap_or_default();
     let mut health = Health { volume: Volume { boot, mount, modes: Modes::Kept }, ..Health::default() };

@@ -20,6 +20,7 @@ use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
 use crate::store::{Age, Baseline, PackWriter, Scratch};
 use crate::tree::{Digest, Entry, FileType, Mode, Record, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+pub(crate) use health::check as check_local_health;
 
 pub(super) struct Local<'a> {
     shell: &'a Shell,

@@ -3,6 +3,7 @@
 mod applied;
 mod baseline;
 mod carried;
+mod inventory;
 mod rescued;
 mod result;
 pub(super) mod run;

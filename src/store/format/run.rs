@@ -137,6 +137,8 @@ current_types! {
         subfolder: Option<JsonPath>,
         history: History,
         existing: Existing,
+        #[serde(default)]
+        is_single_use: bool,
     }
     #[serde(rename_all = "snake_case")]
     enum History for store::History {

@@ -71,6 +71,7 @@ class StageOptions(ReachOptions, LandingOptions, total=False):
     whole_repo: bool
     depth: int | None
     no_git: bool
+    no_recycle: bool
 
 
 class SourceOptions(TypedDict, total=False):

@@ -80,6 +80,7 @@ class Sweep(Record):
 
     runs: list[Report]
     errors: list[Failure]
+    spares: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

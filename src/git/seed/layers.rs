@@ -1,0 +1,68 @@
+//! Dividing a seed's objects among packs that outlast one sandbox.
+
+use std::collections::HashSet;
+
+use super::Seed;
+use crate::error::Result;
+use crate::git::Repo;
+use crate::git::history::Selection;
+use crate::tree::{Digest, ObjectFormat};
+
+/// Fewer objects than this are quickly packed again.
+const FEWEST_TO_DIVIDE: usize = 500;
+/// How many of the newest commits may be amended or reset without harm to the lasting pack.
+const UNSETTLED_COMMITS: usize = 3;
+
+/// The signature and version of a pack's index.
+const INDEX_START: &[u8] = b"\xfftOc\0\0\0\x02";
+/// The counts of objects by their first byte, of which the last is the count of all.
+const FAN_OUT: usize = 256 * 4;
+
+impl Repo {
+    /// Leaves out of `seed` the objects of each pack that holds nothing else. Gives, for each, whether it serves.
+    ///
+    /// The packs are known by their `indexes`.
+    pub(crate) fn subtract_packs(&self, seed: &mut Seed, indexes: &[Vec<u8>]) -> Vec<bool> {
+        // A partial clone's packs need a mark that these lack.
+        if self.is_partial() || indexes.is_empty() {
+            return vec![false; indexes.len()];
+        }
+        let mut lacking: HashSet<_> = seed.objects.iter().map(Digest::as_bytes).collect();
+        let mut serves = Vec::new();
+        for index in indexes {
+            let ids = ids_in(index, self.object_format()).filter(|ids| ids.clone().all(|id| lacking.contains(id)));
+            serves.push(ids.is_some());
+            for id in ids.into_iter().flatten() {
+                lacking.remove(id);
+            }
+        }
+        let is_lacking = |id: &&Digest| !lacking.is_empty() && lacking.contains(id.as_bytes());
+        seed.objects = seed.objects.iter().filter(is_lacking).copied().collect();
+        serves
+    }
+
+    /// Sets apart the objects of one recent commit.
+    ///
+    /// Each new commit pushes an old one out of a sandbox's history, and no pack that holds that one can be used again.
+    pub(crate) fn set_lasting_objects_apart(&self, seed: &mut Seed) -> Result<()> {
+        let Some(head) = seed.shipped.state.head.commit.filter(|_| seed.objects.len() >= FEWEST_TO_DIVIDE) else {
+            return Ok(());
+        };
+        let shallow = &seed.shipped.state.shallow;
+        let parent = |id: &Digest| self.commit(*id).ok()?.parents.first().copied().filter(|_| !shallow.contains(id));
+        let settled = std::iter::successors(Some(head), parent).take(UNSETTLED_COMMITS + 1).last().unwrap_or(head);
+        let mut selection = Selection::default();
+        self.select(&[settled], |_| false, None, &mut selection)?;
+        let lasting: HashSet<_> = selection.ids.into_iter().filter(|id| *id != settled).collect();
+        (seed.lasting_objects, seed.objects) = seed.objects.iter().partition(|id| lasting.contains(id));
+        Ok(())
+    }
+}
+
+/// The ids that a pack's index lists. `None` if it is of another version or format.
+fn ids_in(index: &[u8], format: ObjectFormat) -> Option<impl Iterator<Item = &[u8]> + Clone> {
+    let (fan_out, rest) = index.strip_prefix(INDEX_START)?.split_at_checked(FAN_OUT)?;
+    let count = u32::from_be_bytes(*fan_out.last_chunk()?) as usize;
+    let ids = rest.get(..count.checked_mul(format.id_length())?).filter(|ids| !ids.is_empty())?;
+    Some(ids.chunks_exact(format.id_length()))
+}

@@ -1,0 +1,87 @@
+//! Noting what a sandbox holds when it has just been filled.
+
+use std::time::UNIX_EPOCH;
+
+use rayon::prelude::*;
+
+use super::conditions::Conditions;
+use super::{is_recyclable, packs, users};
+use crate::disk::{Disk, Root};
+use crate::job::Job;
+use crate::scan::{Rules, Standing};
+use crate::store::{Baseline, Inventory, Modes, RunRecord};
+use crate::tree::{Entry, Record, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Stat, Time};
+
+/// Writes the inventory of a sandbox that no command has run in yet. Without one, it is deleted at clean-up.
+pub(in crate::stage) fn take_inventory(job: &Job, record: &RunRecord, baseline: &Baseline) {
+    job.dir.drop_inventory();
+    if !is_recyclable(job, record) || baseline.details.volume.modes == Modes::Fixed {
+        return;
+    }
+    if let Some(inventory) = inventory_of(record, baseline)
+        && let Err(error) = job.dir.write_inventory(inventory)
+    {
+        tracing::debug!(%error, "the sandbox will not be recycled");
+    }
+}
+
+fn inventory_of(record: &RunRecord, baseline: &Baseline) -> Option<Inventory> {
+    let root = Disk::default().root(&record.sandbox.path).ok()?;
+    let conditions = Conditions::of(record, &root)?.text;
+    // A delivery ends by renewing the marker until the clock has ticked. Any later write gets this time or a later one.
+    let sealed = root.stat(&RelPath::ROOT.join(SANDBOX_MARKER).join("id")).ok()??.mtime;
+
+    let mut tree = without_included_paths(baseline);
+    for folder in baseline.details.repos.keys() {
+        packs::list_in(&mut tree, &root, folder, sealed);
+    }
+    let made_at = birth_of(&root);
+    let stamp = |folder: RelPath| {
+        let stat = root.stat(&folder).ok()?.filter(|stat| stat.is_dir() && stat.ctime < sealed);
+        // A folder that is older than the sandbox came from a spare as it was.
+        let is_complete = |stat: &Stat| stat.ctime < made_at || holds_only(&root, &folder, &tree);
+        let stamp = stat.filter(is_complete).map_or(Stamp::UNKNOWN, |stat| stat.full_stamp());
+        Some((folder, stamp))
+    };
+    let stamps: Vec<_> = tree.folders().into_par_iter().filter(|folder| !folder.is_root()).filter_map(stamp).collect();
+    for (folder, sandbox) in stamps {
+        tree.set(folder, Some(Record { entry: Entry::Dir, sandbox, host: Stamp::DIR }));
+    }
+    Some(Inventory { conditions, filled_at: users::ticks()?, tree: tree.compacted() })
+}
+
+/// What `--include` names may be a secret. It is left out of the inventory, and so out of a spare.
+fn without_included_paths(baseline: &Baseline) -> Snapshot {
+    let mut tree = baseline.tree.clone();
+    if baseline.details.rules.include.is_empty() {
+        return tree;
+    }
+    let rules = Rules::new(baseline.details.rules.clone());
+    let mut folders = vec![(RelPath::ROOT, false)];
+    while let Some((folder, is_in_included)) = folders.pop() {
+        for (name, record) in baseline.tree.children(&folder) {
+            let (path, is_dir) = (folder.join(name), record.entry == Entry::Dir);
+            let is_included = is_in_included || rules.standing_within_repository(&path, is_dir) == Standing::Included;
+            if is_dir {
+                folders.push((path.clone(), is_included));
+            }
+            if is_included {
+                tree.set(path, None);
+            }
+        }
+    }
+    tree
+}
+
+/// Whether `folder` has just the names that `tree` gives it. Only then may its stamp vouch for it.
+fn holds_only(root: &Root, folder: &RelPath, tree: &Snapshot) -> bool {
+    let listed = tree.children(folder).into_iter().map(|(name, _)| name);
+    root.dir(folder).and_then(|dir| dir.names()).is_ok_and(|names| names.iter().map(Vec::as_slice).eq(listed))
+}
+
+/// The earliest time, if the file system does not tell.
+fn birth_of(root: &Root) -> Time {
+    let born = root.path().metadata().and_then(|meta| meta.created()).ok();
+    let born = born.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    Time { secs: born.as_secs() as i64, nanos: born.subsec_nanos() }
+}
