@@ -29,6 +29,9 @@ open_names! {
         Keep,
         /// Empty it first.
         Replace,
+        /// Adopt what equals the source, and send the rest. Ignored files stay, and all else goes. Clean-up leaves the
+        /// folder for the next run.
+        Reuse,
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) struct Staging {
     #[arg(long, value_name = "REV")]
     base: Option<String>,
     /// What to do if the sandbox's folder holds files [default: refuse]
-    #[arg(long, value_name = "CHOICE", value_parser = named::<Existing>(&["refuse", "keep", "replace"]))]
+    #[arg(long, value_name = "CHOICE", value_parser = named::<Existing>(&["refuse", "keep", "replace", "reuse"]))]
     existing: Option<Existing>,
     /// Leave out untracked paths that match a .gitignore pattern
     #[arg(long, value_name = "PATTERN")]

@@ -65,19 +65,23 @@ impl Dir {
         }
     }
 
+    /// Opens a folder, and first changes its mode if that keeps us out.
+    pub(crate) fn force_open(&self, name: &[u8]) -> io::Result<Self> {
+        match self.dir(name) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                rustix::fs::chmodat(&self.handle.file, name, permissions(0o700), AtFlags::empty())?;
+                self.dir(name)
+            }
+            other => other,
+        }
+    }
+
     fn remove_or_enter(&self, name: Vec<u8>) -> io::Result<Option<(Self, Level)>> {
         let Some(stat) = self.stat(&name)? else { return Ok(None) };
         if !stat.is_dir() {
             return if_present(self.remove_file(&name)).map(|_| None);
         }
-        let opened = match self.dir(&name) {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                rustix::fs::chmodat(&self.handle.file, &name[..], permissions(0o700), AtFlags::empty())?;
-                self.dir(&name)
-            }
-            other => other,
-        };
-        let Some(inner) = if_present(opened)? else { return Ok(None) };
+        let Some(inner) = if_present(self.force_open(&name))? else { return Ok(None) };
         if stat.mode & 0o700 != 0o700 {
             inner.set_access(Owner::default(), Some(0o700))?;
         }

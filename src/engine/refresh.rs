@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use crate::choices::Unrestored;
+use crate::choices::{Existing, Unrestored};
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
 use crate::lifecycle::{self, Operation, Permit};
 use crate::report::State;
 use crate::restore::check_same_project;
 use crate::sandbox::is_late_write;
-use crate::stage;
-use crate::store::{Owner, Proof, RunRecord};
+use crate::stage::{self, CleanUp};
+use crate::store::{Claim, Owner, Proof, RunRecord};
 
 /// The pauses before each new look at a sandbox that changed under a refresh. A coarse clock needs the longer ones.
 const PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(1)];
@@ -93,7 +93,11 @@ fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) 
     let (clearance, looked_at) = stage::clear_sandbox_as_of(job, record, work)?;
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     // A folder that cannot be shown to be ours is left, and staging then treats it as `--existing` says.
-    stage::clean_unless_written(job, &record, looked_at, &clearance)?;
+    let cleaned = stage::clean_unless_written(job, &record, looked_at, &clearance)?;
+    // The leave to reuse lapses with a move or an import, but this folder has just shown that it is the same one.
+    if cleaned == CleanUp::Done && record.sandbox.claim == Some(Claim::Marker) {
+        job.dir.change(|record| record.scope.existing = Existing::Reuse)?;
+    }
     stage::fill(job, permit, &clearance)
 }
 

@@ -113,6 +113,9 @@ fn resume_first_staging(job: &Job, permit: &Permit, record: &RunRecord, options:
     if may_hold_others_files && options.scope.existing == Some(Existing::Refuse) {
         return Err(staged_otherwise(record, "--existing"));
     }
+    if record.has_reused_folder() && options.scope.existing.is_some_and(|existing| existing != Existing::Reuse) {
+        return Err(staged_otherwise(record, "--existing"));
+    }
     // What has been sent cannot be told from the folder's own files, so it cannot be taken out again.
     let is_narrowed = options.scope.exclude.iter().any(|pattern| !record.scope.exclude.contains(pattern));
     if record.sandbox.claim == Some(Claim::StagedPaths) && is_narrowed {
@@ -168,6 +171,9 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     if let Some(flag) = options.scope.flag_that_changes(&record.scope) {
         return Err(staged_otherwise(record, flag));
     }
+    if changes_reuse(record, options) {
+        return Err(staged_otherwise(record, "--existing"));
+    }
     let branch = &options.defaults.settings.branch;
     if branch.is_some() && *branch != record.defaults.branch {
         return Err(staged_otherwise(record, "--branch"));
@@ -189,6 +195,12 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
         return Ok(changed);
     }
     job.dir.change(take_on)
+}
+
+/// Whether the call would have a folder reused that the run cleans up, or the other way round.
+fn changes_reuse(record: &RunRecord, options: &StageOptions) -> bool {
+    let is_reusing = record.has_reused_folder() || record.scope.existing == Existing::Reuse;
+    options.scope.existing.is_some_and(|existing| (existing == Existing::Reuse) != is_reusing)
 }
 
 /// This call's way to the sandbox, with its path resolved. Fails if it leads to another folder than the run's.

@@ -48,7 +48,7 @@ impl Absent {
 
 impl Repo {
     /// Whether some objects may be only promised.
-    pub(super) fn is_partial(&self) -> bool {
+    pub(crate) fn is_partial(&self) -> bool {
         let is_partial = self.is_partial.get().unwrap_or_else(|| has_promises(&self.common_dir().join("objects")));
         self.is_partial.set(Some(is_partial));
         is_partial

@@ -96,6 +96,10 @@ impl Tally {
         self.free = 2 * baseline.tree.size_hint() as u64;
     }
 
+    pub(crate) fn allow(&mut self, entries: usize) {
+        self.free = entries as u64;
+    }
+
     /// Counts a path, and a long one as several.
     pub(crate) fn count(&mut self, path: &RelPath) -> Result<()> {
         self.limits.check_path(path)?;

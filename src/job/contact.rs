@@ -60,7 +60,7 @@ impl Contact {
         let has_moved = sandbox.route != before.route || sandbox.path != before.path;
         sandbox.is_unconfirmed |= has_moved;
         // Leave to empty one folder is no leave to empty another.
-        if has_moved && record.scope.existing == Existing::Replace {
+        if has_moved && matches!(record.scope.existing, Existing::Replace | Existing::Reuse) {
             record.scope.existing = Existing::Refuse;
         }
     }

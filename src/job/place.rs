@@ -4,7 +4,7 @@ use super::Job;
 use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
 use crate::intake::IdentityEvidence;
-use crate::store::{RunRecord, StoredPath};
+use crate::store::{Claim, RunRecord, StoredPath};
 
 impl Job {
     /// Fails if the sandbox's path came with an import, and the folder there is not this run's.
@@ -52,6 +52,19 @@ impl RunRecord {
             sandbox.remains = None;
             self.scope.existing = Existing::Refuse;
         }
+    }
+
+    /// What `--existing` means for this run. A scratch folder is the run's alone, so it has nothing to reuse.
+    pub(crate) fn existing(&self) -> Existing {
+        match self.scope.existing {
+            Existing::Reuse if has_scratch_sandbox(self) => Existing::Refuse,
+            existing => existing,
+        }
+    }
+
+    /// Whether the run has claimed a folder under `--existing reuse`, or may have.
+    pub(crate) fn has_reused_folder(&self) -> bool {
+        self.sandbox.claim.or(self.sandbox.remains) == Some(Claim::Marker)
     }
 
     /// The name of a scratch folder that a sandbox's own shell places.

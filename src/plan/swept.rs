@@ -1,4 +1,4 @@
-//! Commits that take in files which a shared sandbox folder held before staging.
+//! Commits that take in files which a shared or reused sandbox folder held before staging.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,8 @@ use crate::tree::RelPath;
 impl Planning<'_> {
     /// Names the folder's own files that any of the sandbox's new commits adds, on whatever branch.
     pub(super) fn swept_in_warning(&self, contents: &Contents) -> Result<Option<Warning>> {
-        if self.record.scope.existing != Existing::Keep || self.baseline.details.foreign.is_empty() {
+        let has_own_files = self.record.scope.existing == Existing::Keep || self.record.has_reused_folder();
+        if !has_own_files || self.baseline.details.foreign.is_empty() {
             return Ok(None);
         }
         let mut swept = BTreeSet::new();

@@ -3,6 +3,7 @@
 mod armor;
 mod call;
 mod command;
+mod holdings;
 mod launch;
 pub(crate) mod listing;
 mod loader;
@@ -31,6 +32,7 @@ use crate::store::{Baseline, Claim, Marker, Scratch};
 use crate::tree::{Digest, RelPath};
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
+pub(crate) use holdings::{HashMethod, Holdings, Look, has_staged_mode};
 pub use launch::CommandTransport;
 pub(crate) use local::check_local_health;
 pub(crate) use probe::Known;
@@ -63,6 +65,8 @@ pub(crate) struct ClaimedFolder {
     pub(crate) identity: String,
     /// `None` if the run had claimed it before.
     pub(crate) claim: Option<Claim>,
+    /// Whether it may hold something to reuse.
+    pub(crate) is_adopted: bool,
     pub(crate) has_lfs: bool,
     /// Empty if it has no Git.
     pub(crate) git_version: String,
@@ -119,6 +123,8 @@ pub(crate) trait Sandbox: Source {
     /// As [`Self::sink`], for a sandbox that is in use. Nothing there changes before the sink is finished.
     fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>>;
     fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey>;
+    /// Looks at a folder that is to be reused. It may take the repositories there apart, to keep their objects.
+    fn holdings(&self, look: &Look) -> Result<Holdings>;
     /// The repositories at or below `paths` that have work or cannot be judged. The host has the commits in `have`.
     fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>>;
 }

@@ -342,11 +342,11 @@ fn refusal(status: &str, word: &str, complaints: &str) -> Error {
         ),
         ("not-empty", _) => (
             Reason::SandboxNotEmpty,
-            "the sandbox's folder is not empty; choose another, or pass --existing keep or --existing replace".into(),
+            "the sandbox's folder is not empty; choose another, or pass --existing keep, --existing replace or --existing reuse".into(),
         ),
         ("path", "overlap") => bad_path("is the workspace, lies inside it or holds it"),
         ("path", "state") => bad_path("is the state folder, or holds it"),
-        ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied"),
+        ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied or reused"),
         ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),
         ("path", _) => bad_path("is not a folder that can be entered"),
         ("changed", _) => return super::written_meanwhile(),

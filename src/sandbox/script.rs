@@ -22,6 +22,7 @@ pub(super) const REPLACE: Files = files!("common", "listing", "late", "clear", "
 pub(super) const SURVEY: Files =
     files!("common", "listing", "repos", "worktrees", "staged", "health", "folders", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "worktrees", "staged", "explore");
+pub(super) const HOLDINGS: Files = files!("common", "listing", "objects", "holdings");
 pub(super) const CLONES: Files = files!("common", "repos", "worktrees", "clones");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
 pub(super) const RECEIPT: Files = files!("common", "group", "records", "receipt");

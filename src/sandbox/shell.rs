@@ -12,11 +12,10 @@ use super::probe::{Known, LEAST, choked_on_bytes};
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
 use super::{Channel, ClaimedFolder, Claiming, Place, Purpose, silence};
-use crate::choices::Existing;
 use crate::control::random_name;
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::intake::IdentityEvidence;
-use crate::store::{Carries, Claim, Clearance, OfSandbox};
+use crate::store::{Carries, Claim, Clearance, OfSandbox, RunRecord};
 use crate::tree::Time;
 
 /// A sandbox's shell.
@@ -139,27 +138,27 @@ impl Shell {
         self.run(script, (purpose, Coding::Plain), &[][..], |reply| short(reply))
     }
 
-    /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing, called `default_name`.
+    /// Claims the folder. An empty path stands for a scratch folder of the sandbox's choosing.
     ///
     /// Another run's sandbox is taken only if its marker is `evicted`.
     pub(crate) fn prepare(
         &self,
-        workspace: &Path,
+        record: &RunRecord,
         state: &Path,
-        existing: Existing,
-        default_name: &str,
         evicted: &[u8],
         _: &Clearance<OfSandbox>,
     ) -> Result<Claiming> {
+        let workspace: &Path = &record.workspace;
         let meta = workspace.metadata().doing("read", workspace)?;
         let (state_meta, state) =
             state.metadata().and_then(|meta| Ok((meta, state.canonicalize()?))).doing("read", state)?;
         let script = (self.script(script::PREPARE))
             .set("state", state.as_os_str().as_bytes())
             .set("state_stat", format!("{}:{}", state_meta.dev(), state_meta.ino()))
-            .set("existing", existing.to_string())
+            .set("existing", record.existing().to_string())
+            .set("reused", if record.has_reused_folder() { "yes" } else { "" })
             .set("evicted", evicted)
-            .set("default_name", default_name)
+            .set("default_name", record.scratch_name())
             .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep" })
             .set("workspace", workspace.as_os_str().as_bytes())
             .set("workspace_stat", format!("{}:{}:{}", meta.dev(), meta.ino(), meta.mtime()));
@@ -172,16 +171,19 @@ impl Shell {
         let [claim, lfs, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
             return Err(corrupt());
         };
+        let is_adopted = claim == "adopted";
         let claim = match claim {
             "folder" => Some(Claim::Folder),
             "contents" => Some(Claim::Contents),
             "staged_paths" => Some(Claim::StagedPaths),
+            "adopted" | "vacant" => Some(Claim::Marker),
             _ => None,
         };
         Ok(Claiming::Done(ClaimedFolder {
             path: OsStr::from_bytes(&path[1..]).into(),
             identity: identity.into(),
             claim,
+            is_adopted,
             has_lfs: lfs == "lfs",
             git_version: git_version.into(),
         }))
@@ -219,7 +221,7 @@ impl Shell {
         let claim = match claim {
             Claim::Folder => "folder",
             Claim::Contents => "contents",
-            Claim::StagedPaths => "staged_paths",
+            Claim::StagedPaths | Claim::Marker => "staged_paths",
         };
         let files = if since.is_some() { script::CLEAN_UNWRITTEN } else { script::CLEAN };
         let script = self.script(files).since(since).set("claim", claim).set("identity", &self.place.identity);

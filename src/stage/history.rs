@@ -159,6 +159,22 @@ impl<'a> Histories<'a> {
         self.seeds.iter().filter(|(_, seed)| !seed.files.is_empty())
     }
 
+    /// The objects that each repository gets, but for a partial clone, whose packs need a mark.
+    pub(super) fn objects(&self) -> BTreeMap<&RelPath, &[Digest]> {
+        let is_whole = |folder: &RelPath| matches!(self.open(folder), Ok(Some(repo)) if !repo.is_partial());
+        let seeds = self.seeds.iter().filter(|(folder, seed)| !seed.objects.is_empty() && is_whole(folder));
+        seeds.map(|(folder, seed)| (folder, &seed.objects[..])).collect()
+    }
+
+    /// Sends none of the objects that the sandbox's repositories have `kept`.
+    pub(super) fn leave_out(&mut self, kept: &BTreeMap<RelPath, HashSet<Digest>>) {
+        for (folder, seed) in &mut self.seeds {
+            if let Some(kept) = kept.get(folder) {
+                seed.objects.retain(|id| !kept.contains(id));
+            }
+        }
+    }
+
     /// The repositories that get new refs.
     pub(super) fn outdated_folders(&self) -> Vec<RelPath> {
         self.outdated().map(|(folder, _)| folder.clone()).collect()

@@ -12,6 +12,7 @@ mod occupant;
 mod recycle;
 mod reflink;
 mod repos;
+mod reuse;
 mod revise;
 mod secrets;
 mod send_files;
@@ -35,6 +36,7 @@ pub(crate) use clean::{CleanUp, clean, clean_or_recycle, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
 pub(crate) use repos::enclosing_repository;
+use reuse::Leftovers;
 pub(crate) use revise::merge_host_side;
 use ship::{SandboxContents, Shipped};
 
@@ -57,11 +59,11 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
     if record.sandbox.route == Route::Local {
         barrier::raise(&job.dir.store.disk, &sandboxes)?;
     }
-    let record = claim_folder(job, &record, clearance)?;
-    let is_shared = record.sandbox.claim == Some(Claim::StagedPaths);
-    let holds = if is_shared { SandboxContents::Shared } else { SandboxContents::Empty };
+    let (record, holds) = claim_folder(job, &record, clearance)?;
+    let (baseline, leftovers) =
+        if holds == SandboxContents::Adopted { reuse::adopt(job, &record)? } else { Default::default() };
     let how = if record.history.is_empty() { HistoryKind::Staged } else { HistoryKind::Reset };
-    send(job, &record, Baseline::default(), holds, how)
+    send(job, &record, baseline, holds, &leftovers, how)
 }
 
 /// Sends a sandbox that holds `contents` what it lacks. It needs `work` to be `Drop` if that overwrites any.
@@ -70,7 +72,14 @@ pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected, work: Unre
     job.prove_place(&job.dir.read()?)?;
     let since = (work == Unrestored::Protect).then_some(contents.listed_at);
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
-    send(job, &record, contents.baseline, SandboxContents::Used { since }, HistoryKind::Refreshed)
+    send(
+        job,
+        &record,
+        contents.baseline,
+        SandboxContents::Used { since },
+        &Leftovers::default(),
+        HistoryKind::Refreshed,
+    )
 }
 
 /// Gives a failure of the sandbox or the disk the code that it has while staging.
@@ -85,15 +94,17 @@ pub(crate) fn as_stage_failure(error: Error) -> Error {
 
 /// Notes the folder that is about to be claimed, so that it is cleaned up even if the reply never arrives.
 fn expect_claim(record: &mut RunRecord, scratch_folder: PathBuf) {
+    let existing = record.existing();
     let sandbox = &mut record.sandbox;
     let is_scratch = sandbox.path.as_os_str().is_empty();
     if is_scratch && sandbox.route == Route::Local {
         sandbox.path = StoredPath(scratch_folder);
     }
     // Until the reply says more, the folder counts as ours no further than the options allow.
-    let least = match record.scope.existing {
+    let least = match existing {
         _ if is_scratch => Claim::Folder,
         Existing::Keep => Claim::StagedPaths,
+        Existing::Reuse => Claim::Marker,
         Existing::Refuse | Existing::Replace => Claim::Contents,
     };
     if sandbox.claim.is_none() {
@@ -101,13 +112,13 @@ fn expect_claim(record: &mut RunRecord, scratch_folder: PathBuf) {
     }
 }
 
-fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
-    let store = &job.dir.store;
-    let existing = record.scope.existing;
-    let default_name = record.scratch_name();
+fn claim_folder(
+    job: &Job,
+    record: &RunRecord,
+    clearance: &Clearance<OfSandbox>,
+) -> Result<(RunRecord, SandboxContents)> {
     let shell = job.shell(record, 0)?;
-    let claim =
-        |evicted: &[u8]| shell.prepare(&record.workspace, store.home(), existing, &default_name, evicted, clearance);
+    let claim = |evicted: &[u8]| shell.prepare(record, job.dir.store.home(), evicted, clearance);
     let mut claiming = claim(b"")?;
     if let Claiming::Occupied(marker) = &claiming {
         occupant::check_may_evict(job, record, marker)?;
@@ -116,7 +127,7 @@ fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>)
     let Claiming::Done(claimed) = claiming else {
         return Err(Error::new(Reason::SandboxNotEmpty, "another run is using the sandbox's folder; choose another"));
     };
-    job.dir.change(|stored| {
+    let record = job.dir.change(|stored| {
         let sandbox = &mut stored.sandbox;
         sandbox.claim = claimed.claim.or(sandbox.claim).or(sandbox.remains);
         sandbox.remains = None;
@@ -125,7 +136,13 @@ fn claim_folder(job: &Job, record: &RunRecord, clearance: &Clearance<OfSandbox>)
         sandbox.has_lfs = claimed.has_lfs;
         sandbox.git_version = claimed.git_version;
         job.note_channel(sandbox);
-    })
+    })?;
+    let holds = match record.sandbox.claim {
+        Some(Claim::Marker) if claimed.is_adopted => SandboxContents::Adopted,
+        Some(Claim::StagedPaths) => SandboxContents::Shared,
+        _ => SandboxContents::Empty,
+    };
+    Ok((record, holds))
 }
 
 /// Brings a sandbox that holds `baseline` up to date with the host, and records the new baseline.
@@ -134,9 +151,11 @@ fn send(
     record: &RunRecord,
     baseline: Baseline,
     holds: SandboxContents,
+    leftovers: &Leftovers,
     how: HistoryKind,
 ) -> Result<RunRecord> {
-    let Shipped { baseline, mut left_out, kept_home, mut warnings } = ship::ship(job, record, baseline, holds)?;
+    let Shipped { baseline, mut left_out, kept_home, mut warnings } =
+        ship::ship(job, record, baseline, holds, leftovers)?;
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     warnings.extend(secrets::warning(&kept_home));
     warnings.extend(warn_of_subfolder(record));

@@ -10,6 +10,7 @@ use super::difference::Difference;
 use super::history::Histories;
 use super::recycle::Recycling;
 use super::repos::HostRepos;
+use super::reuse::Leftovers;
 use super::secrets::{self, AllRules, SecretFinder, Secrets};
 use super::send_files::{BaseBytes, FileOutcome, FileSender};
 use super::source::StagedFiles;
@@ -35,7 +36,6 @@ pub(crate) enum SandboxContents {
     /// Files that are not the run's own, and are still to be noted.
     Shared,
     /// What the old baseline lists, in a folder that nobody is using and whose stats and indexes prove nothing.
-    #[expect(dead_code)]
     Adopted,
     /// Whatever earlier turns left. What was written at or after `since` must be kept.
     Used {
@@ -65,6 +65,7 @@ struct Load<'a> {
     difference: &'a Difference<'a>,
     histories: &'a Histories<'a>,
     secrets: &'a Secrets,
+    leftovers: &'a Leftovers,
 }
 
 /// What the steps of [`ship`] share.
@@ -80,7 +81,13 @@ struct Shipment<'a> {
 }
 
 /// Sends the sandbox what it lacks of the host.
-pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxContents) -> Result<Shipped> {
+pub(super) fn ship(
+    job: &Job,
+    record: &RunRecord,
+    old: Baseline,
+    state: SandboxContents,
+    leftovers: &Leftovers,
+) -> Result<Shipped> {
     let root = workspace::open(&job.dir.store, &record.workspace)?;
     let scratch = job.dir.store.scratch()?;
     let notes = secrets::take_notes(job, &old)?;
@@ -96,10 +103,11 @@ pub(super) fn ship(job: &Job, record: &RunRecord, old: Baseline, state: SandboxC
     let mut difference = Difference::between(&walk, &old.tree);
     let (secrets, mut kept_home) = shipment.find_secrets(&mut difference, &source, &repos, &new)?;
     let mut histories = Histories::choose(job, record, &source, &walk, &repos, &old.details.repos)?;
+    histories.leave_out(&leftovers.objects);
     new.details.repos = histories.baselines();
     let recycled = recycling.fill((&source, &walk), &mut difference, &mut histories, &mut new)?;
 
-    let load = Load { source: &source, difference: &difference, histories: &histories, secrets: &secrets };
+    let load = Load { source: &source, difference: &difference, histories: &histories, secrets: &secrets, leftovers };
     let (outcomes, receipt) = shipment.send(&*sandbox, load, lock)?;
     let upload = Upload::record(&difference, outcomes, &walk, &mut new);
     let stale_indexes = [histories.outdated_folders(), receipt.stale_indexes].concat();
@@ -149,6 +157,34 @@ pub(super) fn offer<T>(
     let mut difference = Difference::between(&walk, &old.tree);
     let (secrets, kept_home) = shipment.find_secrets(&mut difference, &source, &repos, &new)?;
     Ok((look(&difference, &secrets)?, Offer { details: new.details, kept_home }))
+}
+
+/// All that an empty sandbox would get.
+#[derive(Clone, Copy)]
+pub(super) struct Preview<'a> {
+    pub(super) walk: &'a Walk,
+    pub(super) rules: &'a Rules,
+    pub(super) source: &'a StagedFiles<'a>,
+    pub(super) difference: &'a Difference<'a>,
+    pub(super) histories: &'a Histories<'a>,
+    pub(super) secrets: &'a Secrets,
+    pub(super) scratch: &'a Scratch,
+}
+
+/// Scans the source for `look`, which runs without the workspace's lock and so may wait on a transport.
+pub(super) fn preview<T>(job: &Job, record: &RunRecord, look: impl FnOnce(Preview) -> Result<T>) -> Result<T> {
+    let root = &workspace::open(&job.dir.store, &record.workspace)?;
+    let (scratch, old) = (&job.dir.store.scratch()?, &Baseline::default());
+    let notes = &secrets::take_notes(job, old)?;
+    let shipment = Shipment { job, record, root, scratch, old, state: SandboxContents::Empty, notes };
+    let mut new = Baseline::default();
+    let lock = workspace::lock(job, root, Access::Shared, record.settings.lock_wait())?;
+    let (walk, repos, source) = &shipment.scan(&mut new)?;
+    let difference = &mut Difference::between(walk, &old.tree);
+    let (secrets, _) = &shipment.find_secrets(difference, source, repos, &new)?;
+    let histories = &Histories::choose(job, record, source, walk, repos, &old.details.repos)?;
+    drop(lock);
+    look(Preview { walk, rules: &Rules::new(new.details.rules), source, difference, histories, secrets, scratch })
 }
 
 impl<'a> Shipment<'a> {
@@ -254,7 +290,7 @@ impl<'a> Shipment<'a> {
     }
 
     fn open_sink<'b>(&self, sandbox: &'b dyn Sandbox, load: Load) -> Result<Box<dyn Sink + 'b>> {
-        let removal = || load.difference.removal(&self.old.tree, load.histories.stale_paths());
+        let removal = || load.leftovers.amend(load.difference.removal(&self.old.tree, load.histories.stale_paths()));
         match self.state {
             SandboxContents::Empty => sandbox.sink(Removal::default()),
             SandboxContents::Shared | SandboxContents::Adopted => sandbox.sink(removal()),
@@ -288,7 +324,7 @@ impl<'a> Shipment<'a> {
 
     fn send_files_and_history(&self, sink: &dyn Sink, base: &BaseBytes, load: Load) -> Result<Vec<FileOutcome>> {
         let _span = debug_span!("copy").entered();
-        let Load { source, difference, histories, secrets } = load;
+        let Load { source, difference, histories, secrets, .. } = load;
         let total_size = difference.files.iter().map(|(_, stat)| stat.size).sum();
         let meter = self.job.control.meter(Phase::Reading, total_size);
         let (staged, reflinker) = (&self.old.tree, Default::default());

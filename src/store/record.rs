@@ -50,6 +50,8 @@ pub(crate) enum Claim {
     Contents,
     /// It holds others' files too.
     StagedPaths,
+    /// It is reused from run to run, and only the marker is ours.
+    Marker,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -137,7 +137,7 @@ export type StageOptions = CallOptions &
     /** Stage this commit in place of the working files. */
     base: string;
     /** What to do if the sandbox's folder holds files. */
-    existing: "refuse" | "keep" | "replace";
+    existing: "refuse" | "keep" | "replace" | "reuse";
     /** Leave out untracked paths that match a .gitignore pattern. */
     exclude: Repeated;
     /** Take paths that match a pattern, whatever ignores them. */

@@ -71,7 +71,7 @@ fn distrust_sandbox(record: &mut RunRecord) {
     if record.sandbox.route == Route::Local {
         record.sandbox.identity.clear();
     }
-    if record.scope.existing == Existing::Replace {
+    if matches!(record.scope.existing, Existing::Replace | Existing::Reuse) {
         record.scope.existing = Existing::Refuse;
     }
 }

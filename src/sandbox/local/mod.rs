@@ -2,6 +2,7 @@
 
 mod delivery;
 mod health;
+mod holdings;
 mod replace;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -231,6 +232,10 @@ impl Source for Local<'_> {
 }
 
 impl Sandbox for Local<'_> {
+    fn holdings(&self, look: &super::Look) -> Result<super::Holdings> {
+        self.in_parallel(|| holdings::look(&self.root()?, self.shell, look))
+    }
+
     fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>> {
         let channel = &self.shell.channel;
         channel.waiting(|| {

@@ -2,6 +2,7 @@
 
 mod delivery;
 pub(super) mod folders;
+mod holdings;
 mod parts;
 mod replace;
 mod repo_notes;
@@ -217,6 +218,10 @@ impl Source for Remote<'_> {
 }
 
 impl Sandbox for Remote<'_> {
+    fn holdings(&self, look: &super::Look) -> Result<super::Holdings> {
+        holdings::look(self.shell, look)
+    }
+
     fn clones_with_work(&self, paths: &[RelPath], have: &BTreeSet<Digest>) -> Result<Vec<RelPath>> {
         let request = Request::default().paths("paths", paths).ids("have", have).finish()?;
         let script = self.shell.script(script::CLONES);

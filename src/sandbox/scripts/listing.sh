@@ -18,6 +18,8 @@ else
   describe="-exec stat -f '//x%Xp|%z|%i|%u|%g|%Fm|%Fc|%N' {} +"
 fi
 
+join_lines() { sed -e :join -e '$!N' -e '/\n\/\//!s#\n#//n#' -e 't join' -e P -e D "$@"; }
+
 # Prints the sorted lines for the paths in a list: for themselves at depth 0, for their entries at depth 1.
 lines() {
   [ ! -e "$tmp/batch.none" ] || rm "$tmp"/batch.* || return
@@ -28,7 +30,7 @@ lines() {
   each "$1" $jobs sh -c "exec find \"\$@\" -mindepth $2 -maxdepth $2 $find_flags $describe >>\"\$0.\$\$\"" "$tmp/batch"
   listed=$?
   if grep -qv '^//' "$tmp"/batch.*; then
-    sed -e :join -e '$!N' -e '/\n\/\//!s#\n#//n#' -e 't join' -e P -e D "$tmp"/batch.* >"$tmp/joined" && sort "$tmp/joined"
+    join_lines "$tmp"/batch.* >"$tmp/joined" && sort "$tmp/joined"
   else
     sort "$tmp"/batch.*
   fi && return $listed

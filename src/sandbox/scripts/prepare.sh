@@ -1,5 +1,6 @@
 # Claims the folder for a run, changing nothing unless it can. The host sets:
-#   existing         refuse, keep or replace
+#   existing         refuse, keep, replace or reuse
+#   reused           set if the run has reused its folder, which is then never emptied
 #   default_name     the scratch folder's name, if `dir` is empty
 #   evicted          the marker of another run whose files may be overwritten; its epoch may have risen since
 #   tools            the utilities that the run will need
@@ -25,17 +26,21 @@ while [ -n "$above" ]; do
 done
 [ -n "$dir" ] || refuse path root
 
+refuse_home() { [ "$dir" != "$HOME" ] && ! [ "$dir" -ef "$HOME" ] 2>/dev/null || refuse path root; }
+[ "$existing" != reuse ] || refuse_home
+
 if [ -d "$dir" ]; then
   enter
   claim=contents
   if [ -n "$ours" ]; then
     claim=same
-    [ "$existing" = keep ] || empty || refuse failed rm
+    case $existing/$reused in reuse/* | */yes) claim=adopted ;; keep/*) ;; *) empty || refuse failed rm ;; esac
   elif [ -n "$(contents -print)" ]; then
     case $existing/$found in refuse/* | */"${evicted% *} "*) ;; */"copyback-1 "*) answer "occupied $found" ;; esac
     case $existing in
       keep) claim=staged_paths ;;
-      replace) [ "$dir" != "$HOME" ] || refuse path root; empty || refuse failed rm ;;
+      replace) refuse_home; empty || refuse failed rm ;;
+      reuse) claim=adopted; rm -rf $marker || refuse failed rm ;;
       *) refuse not-empty ;;
     esac
   fi
@@ -44,6 +49,7 @@ else
   enter
   claim=folder
 fi
+case $existing/$claim in reuse/folder | reuse/contents) claim=vacant ;; esac
 mark "$epoch" || refuse path unwritable
 if has git-lfs; then lfs=lfs; else lfs=none; fi
 version=$(git --version 2>/dev/null </dev/null)

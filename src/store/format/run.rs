@@ -192,6 +192,7 @@ current_types! {
         Folder,
         Contents,
         StagedPaths,
+        Marker,
     }
     struct Invocation for store::Invocation {
         token: String,

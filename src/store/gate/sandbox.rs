@@ -14,8 +14,8 @@ impl Clearance<OfSandbox> {
             State::Staging if record.history.is_empty() => true,
             // A `--fresh` that was cut short may not have removed the old folder yet.
             State::Staging if record.baseline.is_some() => sandbox.claim.or(sandbox.remains).is_none(),
-            // Without a baseline, nothing tells a shared folder's own files from the run's.
-            State::Staging => sandbox.claim.is_none_or(|claim| claim == Claim::StagedPaths),
+            // Without a baseline, nothing tells a shared or reused folder's own files from the run's.
+            State::Staging => sandbox.claim.is_none_or(|claim| matches!(claim, Claim::StagedPaths | Claim::Marker)),
             _ => sandbox.claim.is_none(),
         };
         is_unused.then(|| Self::new(Basis::Absence))

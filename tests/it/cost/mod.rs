@@ -3,3 +3,4 @@
 mod calls;
 #[cfg(feature = "system-tests")]
 mod reflinks;
+mod reuse;

@@ -64,7 +64,7 @@ class StageOptions(ReachOptions, LandingOptions, total=False):
 
     id: str | None
     base: str | None
-    existing: Literal["refuse", "keep", "replace"] | None
+    existing: Literal["refuse", "keep", "replace", "reuse"] | None
     exclude: str | Sequence[str] | None
     include: str | Sequence[str] | None
     unignore: str | Sequence[str] | None
