@@ -94,6 +94,17 @@ impl Repo {
         [git_dir.into(), git_dir.join(OsStr::from_bytes(common.trim_ascii()))]
     }
 
+    /// The folders that the repository in `work_dir` keeps its history in, those that it borrows objects from too.
+    pub(crate) fn storage(work_dir: &Path) -> Vec<PathBuf> {
+        let Some(git_dir) = Self::locate(work_dir) else { return Vec::new() };
+        let [_, common_dir] = Self::folders(&git_dir);
+        let objects = common_dir.join("objects");
+        let alternates = outside::read_small(&objects.join("info/alternates"));
+        let lines = alternates.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        let borrowed = lines.map(|line| objects.join(OsStr::from_bytes(line)));
+        borrowed.chain([common_dir]).filter_map(|folder| folder.canonicalize().ok()).collect()
+    }
+
     pub(crate) fn open_at(git_dir: &Path, work_dir: &Path) -> Result<Self> {
         Self::open_with(git_dir, work_dir, Settings::of_repository(git_dir, work_dir))
     }

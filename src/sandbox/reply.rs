@@ -345,6 +345,7 @@ fn refusal(status: &str, word: &str, complaints: &str) -> Error {
             "the sandbox's folder is not empty; choose another, or pass --existing keep, --existing replace or --existing reuse".into(),
         ),
         ("path", "overlap") => bad_path("is the workspace, lies inside it or holds it"),
+        ("path", "history") => bad_path("holds the workspace's repository, or objects that it borrows"),
         ("path", "state") => bad_path("is the state folder, or holds it"),
         ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied or reused"),
         ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),

@@ -14,6 +14,7 @@ use super::script::{self, Script};
 use super::{Channel, ClaimedFolder, Claiming, Place, Purpose, silence};
 use crate::control::random_name;
 use crate::error::{Error, IoContext, Reason, Result};
+use crate::git::Repo;
 use crate::intake::IdentityEvidence;
 use crate::store::{Carries, Claim, Clearance, OfSandbox, RunRecord};
 use crate::tree::Time;
@@ -152,7 +153,13 @@ impl Shell {
         let meta = workspace.metadata().doing("read", workspace)?;
         let (state_meta, state) =
             state.metadata().and_then(|meta| Ok((meta, state.canonicalize()?))).doing("read", state)?;
+        let mut storage = Vec::new();
+        for folder in Repo::storage(workspace) {
+            let meta = folder.metadata().doing("read", &folder)?;
+            storage.extend([folder.into_os_string(), format!("{}:{}", meta.dev(), meta.ino()).into()]);
+        }
         let script = (self.script(script::PREPARE))
+            .arguments(storage.iter().map(|word| word.as_bytes()))
             .set("state", state.as_os_str().as_bytes())
             .set("state_stat", format!("{}:{}", state_meta.dev(), state_meta.ino()))
             .set("existing", record.existing().to_string())

@@ -8,6 +8,7 @@
 #   workspace_stat   its device, inode and mtime, which show whether this side sees the same folder
 #   state            the state folder's path on the host
 #   state_stat       its device and inode
+#   "$@"             the folders that hold the workspace's history, each followed by its device and inode
 need $tools
 # Without these, a folder that holds files would pass for empty.
 [ "$(cd / && find . -mindepth 0 -maxdepth 0 2>/dev/null)" = . ] || refuse missing 'find -mindepth -maxdepth'
@@ -19,6 +20,10 @@ resolve_dir
 is_workspace() { [ "$(stat_of "$1" %d:%i:%Y %d:%i:%m)" = "$workspace_stat" ]; }
 case $workspace/ in "$dir"/*) ! is_workspace "$workspace" || refuse path overlap ;; esac
 case $state/ in "$dir"/*) [ "$(stat_of "$state" %d:%i %d:%i)" != "$state_stat" ] || refuse path state ;; esac
+while [ $# -gt 1 ]; do
+  case $1/ in "$dir"/*) [ -z "$dir" ] || [ "$(stat_of "$1" %d:%i %d:%i)" != "$2" ] || refuse path history ;; esac
+  shift 2
+done
 above=$dir
 while [ -n "$above" ]; do
   ! is_workspace "$above" || refuse path overlap

@@ -170,6 +170,17 @@ fn reuse_spares_other_runs_and_a_home_folder() {
 }
 
 #[test]
+fn a_folder_that_holds_the_workspaces_history_is_refused() {
+    let world = &World::new(Way::Local);
+    world.on_host("fill a; repo; git worktree add -q ../linked; git clone -q --shared . ../borrower");
+    for workspace in ["../linked", "../borrower"] {
+        let args = ["-C", workspace, "stage", "--sandbox", world.host.to_str().unwrap(), REUSE[0], REUSE[1]];
+        assert_eq!(refusal(world, &args), "bad_sandbox_path");
+    }
+    world.on_host("clean");
+}
+
+#[test]
 fn a_cut_reuse_goes_on_and_a_scratch_folder_is_not_reused() {
     let world = &World::new(Way::Shell);
     image(world);
@@ -185,7 +196,7 @@ fn a_cut_reuse_goes_on_and_a_scratch_folder_is_not_reused() {
     assert_as_fresh(world, &["x.o"]);
 
     let scratch = world.json(0, &["stage", "--id", "scratch", "--via", "env", REUSE[0], REUSE[1]]);
-    let folder = std::path::Path::new(scratch["sandbox"]["path"].as_str().unwrap());
+    let folder = std::path::Path::new(scratch["sandbox"].as_str().unwrap());
     world.json(0, &["refresh", "scratch", "--fresh"]);
     assert!(folder.exists());
     world.json(0, &["discard", "scratch"]);
