@@ -39,13 +39,15 @@ lines() {
 # Prints the lines for the entries of the folders in a list. Any failure makes the listing worthless.
 #
 # As a check on the utilities, the shell itself names the entries, on descriptor 5, and their folders in `out`. It passes
-# over the folders that are older than the file $2, if there is one.
+# over the folders that are older than the file $2, if there is one and the shell knows `-nt`.
 list_folders() {
-  each "$1" sh -c 'for d; do
-    if [ -L "$d" ] || [ ! -d "$d" ]; then continue; fi
-    if [ ! -r "$d" ] || [ ! -x "$d" ]; then printf "%s\0" "$d" >&3 || exit; continue; fi
+  each "$1" sh -c 'if [ -f "$0" ] && [ ! "$0" -nt "$0" ] 2>/dev/null; then kept=$0; else kept=; fi
+  for d; do
+    [ ! -L "$d" ] || continue
+    # The dot makes one test of three: that it is a folder, and can be entered and read.
+    if [ ! -r "$d/." ]; then [ ! -d "$d" ] || printf "%s\0" "$d" >&3 || exit; continue; fi
     printf "%s\0" "$d" || exit
-    if [ "$0" -nt "$d" ] 2>/dev/null; then continue; fi
+    if [ -n "$kept" ] && [ "$kept" -nt "$d" ]; then continue; fi
     printf "%s\0" "$d" >&4 || exit
     for pattern in "*" ".[!.]*" "..?*"; do
       set -- "$d"/$pattern

@@ -133,3 +133,24 @@ fn a_sandbox_that_loses_the_means_to_unpack_costs_one_call_more_once() {
     world.restore(0, &[]);
     assert_eq!(contents(&world.host), contents(&world.sandbox));
 }
+
+#[test]
+fn a_compressed_script_that_is_cut_or_changed_does_not_run() {
+    let world = behind_counter("fill a");
+    for damage in ["head -c 900", r"LC_ALL=C tr '\101-\132' '\141-\172'"] {
+        via(&world, &format!(r#"{damage} | "$@""#));
+        let held = world.restore(10, &[]);
+        assert!(held["message"].as_str().unwrap().contains("input was cut off"), "{held}");
+    }
+}
+
+#[test]
+fn a_dd_that_knows_no_fullblock_takes_a_script_that_trickles_in() {
+    let world = World::new(Way::Local);
+    let dd = r#"case $* in *iflag*) exit 1 ;; esac; exec $real "$@""#;
+    crate::transports::via_with_tool(&world, "dd", dd);
+    let trickling = r#"{ dd bs=1 count=700 2>/dev/null; sleep 0.05; cat; } | PATH=$TOP/tools:$PATH "$@""#;
+    world.on_host("fill a");
+    world.json(0, &["run", "--via", &via(&world, trickling), "--", "sh", "-c", "echo BOX >a"]);
+    assert!(world.has("a", "BOX"));
+}
