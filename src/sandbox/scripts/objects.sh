@@ -26,6 +26,10 @@ repack() {
     git index-pack --stdin >/dev/null
 }
 
+remove_git_folder() {
+  rm -rf "$1" || { find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \; && rm -rf "$1"; }
+}
+
 # Leaves a `.git` that holds the new pack and nothing else. The reply names the wanted objects that it lacks, and has a
 # checksum of the ids that it has.
 keep_objects() (
@@ -35,11 +39,15 @@ keep_objects() (
   folder=${folder%/.}
   old=$folder/.git/objects
   is_real_folder "$old" || old=./.git/modules/${folder#./}/objects
-  is_real_folder "$folder" && is_real_folder "$old" || exit
-  use_own_git_folder "$tmp/git-$1" "$(cat "$ask.format")" && repack "$old" || exit
+  is_real_folder "$folder" || exit
+  is_real_folder "$old" && use_own_git_folder "$tmp/git-$1" "$(cat "$ask.format")" && repack "$old"
+  repacked=$?
+  # No later step may meet an object that was not verified.
+  [ -w "$folder" ] || chmod u+rwx "$folder"
+  remove_git_folder "$folder/.git" && [ $repacked = 0 ] || exit
   git cat-file --batch-check='%(objectname)' <"$ask.wanted" | grep ' ' >"$reply.missing"
   kept=$(git cat-file --batch-check='%(objectname)' --batch-all-objects | git hash-object --stdin) || exit
-  rm -rf "$folder/.git" && mkdir "$folder/.git" && mv "$GIT_DIR/objects" "$folder/.git" && echo "$kept" >"$reply.kept"
+  mkdir "$folder/.git" && mv "$GIT_DIR/objects" "$folder/.git" && echo "$kept" >"$reply.kept"
 )
 
 keep_all_objects() {

@@ -133,6 +133,20 @@ fn any_clone_gives_a_right_repository() {
 }
 
 #[test]
+fn a_submodules_objects_are_found_in_the_repository_above_it() {
+    let world = &World::new(Way::Shell);
+    world.on_host(&format!(
+        r#"mkdir ../lib && (cd ../lib && head -c {BIG} /dev/urandom >big && repo) && fill a && repo
+        git -c protocol.file.allow=always submodule add -q "$TOP/lib" libs/one && commit
+        git -c protocol.file.allow=always clone -q --recursive . ../box"#
+    ));
+    let (_, bytes) = stage_counted(world, RUN, "");
+    assert!(bytes < BIG / 2, "{bytes} bytes");
+    assert_as_fresh(world, &[]);
+    world.in_sandbox("test ! -e .git/modules && cd libs/one && test -d .git && clean");
+}
+
+#[test]
 fn a_sandbox_without_git_hashes_with_what_it_has() {
     let world = &World::new(Way::Shell);
     world.on_host(&format!("head -c {BIG} /dev/urandom >big; echo host >a; cp -R . ../box"));
