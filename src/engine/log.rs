@@ -1,13 +1,13 @@
 //! `log`: the sandbox's new commits.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bstr::ByteSlice;
 use serde::Serialize;
 
 use super::diff::{FileStat, LARGEST_SHOWN, pending, read_version};
 use crate::error::Result;
-use crate::git::{Repo, Version, write_patch};
+use crate::git::{Repo, RepoState, Version, write_patch};
 use crate::job::Job;
 use crate::merge::file;
 use crate::plan::{Contents, Planned, Planning, are_commits_left_out, covers};
@@ -76,9 +76,10 @@ pub(super) fn log(job: &Job, request: &Request, detail: LogDetail) -> Result<Log
 }
 
 fn list(planning: &Planning, result: &RepoResult, repo: &Repo, detail: LogDetail) -> Result<Vec<LoggedCommit>> {
+    let mut names = names_by_commit(&result.state);
     let mut commits = Vec::new();
     for id in repo.children_first(&result.inspection.commits, result.state.head.commit)? {
-        let mut commit = describe(result, repo, id)?;
+        let mut commit = describe(result, repo, id, names.remove(&id).unwrap_or_default())?;
         if detail == LogDetail::Patches {
             for change in repo.changed_by(id, &planning.record.settings.limits)? {
                 add_patch(&mut commit, repo, &result.path.join(&change.path), &change)?;
@@ -89,15 +90,22 @@ fn list(planning: &Planning, result: &RepoResult, repo: &Repo, detail: LogDetail
     Ok(commits)
 }
 
-fn describe(result: &RepoResult, repo: &Repo, id: Digest) -> Result<LoggedCommit> {
+/// `HEAD` and the refs that point to each commit.
+fn names_by_commit(state: &RepoState) -> HashMap<Digest, Vec<String>> {
+    let mut names: HashMap<_, _> = state.head.commit.map(|id| (id, vec!["HEAD".to_owned()])).into_iter().collect();
+    for (name, id) in state.refs.iter().filter(|(name, _)| !name.is_stand_in()) {
+        names.entry(*id).or_default().push(name.to_string());
+    }
+    names
+}
+
+fn describe(result: &RepoResult, repo: &Repo, id: Digest, refs: Vec<String>) -> Result<LoggedCommit> {
     let text = repo.commit_text(id)?;
-    let head = (result.state.head.commit == Some(id)).then(|| "HEAD".to_owned());
-    let refs = result.state.refs.iter().filter(|(name, tip)| **tip == id && !name.is_stand_in());
     Ok(LoggedCommit {
         repository: result.path.to_string(),
         id: id.to_string(),
         parents: text.parents.iter().map(ToString::to_string).collect(),
-        refs: head.into_iter().chain(refs.map(|(name, _)| name.to_string())).collect(),
+        refs,
         author: text.author,
         at: text.at,
         message: text.message,

@@ -30,6 +30,35 @@ impl Repo {
         self.backend.commits_beyond(&Vec::from_iter(tips), &Vec::from_iter(self.commits_among(others)))
     }
 
+    /// Those of `ids` that neither `HEAD` nor a ref outside `refs/copyback/` leads to, or that cannot be judged.
+    pub(crate) fn unreachable_by_user(&self, mut ids: BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
+        if ids.is_empty() {
+            return Ok(ids);
+        }
+        let tips: Vec<_> = self.user_refs()?.into_values().chain(self.head()?.commit).collect();
+        for tip in &tips {
+            ids.remove(tip);
+        }
+        let commits: Vec<_> = ids.iter().copied().filter(|id| self.is_commit(*id)).collect();
+        if commits.is_empty() {
+            return Ok(ids);
+        }
+        match self.commits_beyond(&commits, &tips) {
+            Ok(beyond) => {
+                let beyond = HashSet::<_>::from_iter(beyond);
+                ids.retain(|id| beyond.contains(id) || commits.binary_search(id).is_err());
+            }
+            // One damaged history spoils the walk of all, and another ref may lead there all the same.
+            Err(_) => ids.retain(|id| !tips.iter().any(|tip| self.contains(*tip, *id))),
+        }
+        Ok(ids)
+    }
+
+    /// Whether `HEAD` or a ref outside `refs/copyback/` leads to `id`.
+    pub(crate) fn is_reachable_by_user(&self, id: Digest) -> Result<bool> {
+        Ok(self.unreachable_by_user(BTreeSet::from([id]))?.is_empty())
+    }
+
     /// The commits within `depth` of `tips`, nearest first.
     pub(crate) fn commits_near(&self, tips: &[Digest], depth: u32) -> Result<Vec<Digest>> {
         self.window(&self.commits_among(tips), depth, &HashSet::new())
@@ -37,7 +66,7 @@ impl Repo {
 
     /// The commits that `objects` are, or are tags of.
     pub(super) fn commits_among(&self, objects: &[Digest]) -> BTreeSet<Digest> {
-        let targets = objects.iter().filter_map(|id| Some(self.peel(*id).ok()?.1));
+        let targets = BTreeSet::from_iter(objects).into_iter().filter_map(|id| Some(self.peel(*id).ok()?.1));
         targets.filter(|id| self.is_commit(*id)).collect()
     }
 
@@ -54,20 +83,6 @@ impl Repo {
             }
         }
         Ok(tips)
-    }
-
-    /// Writes `commit` with another tree and other parents. Its people, times and message stay; a signature cannot.
-    pub(crate) fn recommit(&self, commit: Digest, tree: Digest, parents: &[Digest]) -> Result<Digest> {
-        let bytes = self.read(commit)?;
-        let (header, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, b""));
-        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-        let mut text = format!("tree {tree}\n{parents}").into_bytes();
-        let stays = |line: &&[u8]| ["author ", "committer ", "encoding "].iter().any(|name| line.starts_with_str(name));
-        for line in header.lines().filter(stays) {
-            text.extend([line, b"\n"].concat());
-        }
-        text.extend([b"\n", message].concat());
-        self.write(git2::ObjectType::Commit, &text)
     }
 
     pub(crate) fn authorship(&self, commit: Digest) -> Result<Authorship> {

@@ -49,15 +49,7 @@ pub(crate) struct Borrowed {
 impl Repo {
     /// Packs what `tips` lead to, less what any clone of the same origin has, into the new folder `into`.
     pub(crate) fn pack_unpublished(&self, tips: &BTreeSet<Digest>, into: &Path) -> Result<()> {
-        let commits = Vec::from_iter(self.commits_among(&Vec::from_iter(tips.iter().copied())));
-        let published = Vec::from_iter(self.commits_among(&self.published_tips()?));
-        let shallow = self.shallow();
-        let unpublished = if shallow.is_empty() {
-            self.backend.commits_beyond(&commits, &published)?
-        } else {
-            let known = self.history_of(published, &shallow)?;
-            self.commits_from(commits, &shallow, |id| known.contains(&id))?
-        };
+        let unpublished = self.commits_beyond(&Vec::from_iter(tips.iter().copied()), &self.published_tips()?)?;
         let unpublished: HashSet<_> = unpublished.into_iter().collect();
         let selection =
             self.select_from(tips.iter().copied(), |id| !unpublished.contains(&id) && self.is_commit(id))?;

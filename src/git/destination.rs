@@ -1,5 +1,8 @@
 //! Whether work can land on a branch without touching any checkout.
 
+use std::collections::BTreeMap;
+
+use super::state::obstacle;
 use super::symbolic::LONGEST_CHAIN;
 use super::{RefName, Repo};
 use crate::error::{Error, Reason, Result};
@@ -21,37 +24,28 @@ impl RefName {
 impl Repo {
     /// The branch that `--branch` names or, for a symbolic one, the branch behind it.
     pub(crate) fn branch_behind(&self, name: &str) -> Result<RefName> {
-        let mut branch = RefName::of_branch(name)?;
-        let symbolic = self.symbolic_refs()?;
-        for _ in 0..LONGEST_CHAIN {
-            branch = symbolic.get(&branch).cloned().unwrap_or(branch);
-        }
-        if branch.branch().is_none() || symbolic.contains_key(&branch) {
-            let message = format!("{name} is a symbolic ref that leads to no branch; choose another --branch");
-            return Err(Error::new(Reason::BadOption, message));
-        }
-        Ok(branch)
+        follow(name, &self.symbolic_refs()?)
     }
 
     /// As [`Self::branch_behind`], but fails unless the branch, which need not exist, can be made or moved.
     pub(crate) fn destination_branch(&self, name: &str) -> Result<RefName> {
-        let branch = self.branch_behind(name)?;
+        let symbolic = self.symbolic_refs()?;
+        let branch = follow(name, &symbolic)?;
         let refuse = |cause: String| Err(Error::new(Reason::BadOption, cause));
         let has_checkout = self.git_dir() != self.common_dir() || self.settings.flag("core.bare") != Some(true);
-        if has_checkout && self.is_on(self.git_dir(), &branch) {
+        if has_checkout && self.branches_of(self.git_dir()).contains(branch.as_str().as_bytes()) {
             let next = "switch away from it, or choose another --branch";
             return refuse(format!(
                 "the branch {name} is checked out in {}; {next}",
                 self.work_dir.components().as_path().display()
             ));
         }
-        if self.is_checked_out_elsewhere(&branch) {
+        if self.branches_elsewhere().contains(branch.as_str().as_bytes()) {
             let cause = format!("the branch {name} is checked out in another worktree (see `git worktree list`)");
             return refuse(format!("{cause}; choose another --branch"));
         }
         let branches = self.refs("refs/heads/")?;
-        let symbolic = self.symbolic_refs()?;
-        if let Some(other) = branches.keys().chain(symbolic.keys()).find(|other| other.obstructs(&branch)) {
+        if let Some(other) = obstacle(&branches, &branch).or_else(|| obstacle(&symbolic, &branch)) {
             let other = other.branch().unwrap_or(other.as_str());
             return refuse(format!(
                 "Git cannot have a branch {name} beside the branch {other}; choose another --branch"
@@ -59,4 +53,16 @@ impl Repo {
         }
         Ok(branch)
     }
+}
+
+fn follow(name: &str, symbolic: &BTreeMap<RefName, RefName>) -> Result<RefName> {
+    let mut branch = RefName::of_branch(name)?;
+    for _ in 0..LONGEST_CHAIN {
+        branch = symbolic.get(&branch).cloned().unwrap_or(branch);
+    }
+    if branch.branch().is_none() || symbolic.contains_key(&branch) {
+        let message = format!("{name} is a symbolic ref that leads to no branch; choose another --branch");
+        return Err(Error::new(Reason::BadOption, message));
+    }
+    Ok(branch)
 }

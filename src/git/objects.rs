@@ -141,14 +141,6 @@ impl Repo {
         self.commits_from([tip], &shallow, |id| !self.is_commit(id)).ok()
     }
 
-    /// Whether a ref outside `refs/copyback/` leads to `id`.
-    pub(crate) fn is_reachable_by_user(&self, id: Digest) -> Result<bool> {
-        let mut tips: BTreeSet<_> = self.head()?.commit.into_iter().collect();
-        tips.extend(self.user_refs()?.into_values());
-        let commit = self.peel(id)?.1;
-        Ok(tips.contains(&id) || (commit == id && tips.iter().any(|tip| self.contains(*tip, commit))))
-    }
-
     /// The commits that are here of those that `tips`, which may be tags, lead to.
     pub(super) fn history_of(
         &self,

@@ -2,6 +2,7 @@
 //!
 //! Only one process at a time works on the refs of one run or attempt, so a lock file beside them is a dead one's.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
@@ -10,9 +11,8 @@ use std::time::{Duration, Instant};
 use bstr::ByteSlice;
 
 use super::backend::Program;
-use super::files::GitFolder;
 use super::user_refs::is_crowded;
-use super::{RefFormat, Repo};
+use super::{RefFormat, RefLookup, RefName, Repo};
 use crate::disk::{Dir, DiskFile, Owner, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::Digest;
@@ -34,18 +34,30 @@ pub(crate) enum RefSearch {
 impl Repo {
     /// Points one of Copyback's own refs at an object, durably. The ref is never seen without its content.
     pub(crate) fn set_own_ref(&self, name: &str, target: Digest) -> Result<()> {
-        self.require(target)?;
-        if self.backend.resolve(name).is_ok_and(|id| id == Some(target)) {
-            return Ok(());
+        self.set_own_refs(BTreeMap::from([(name.into(), target)]))
+    }
+
+    /// As [`Self::set_own_ref`] for each, with the syncs shared.
+    pub(crate) fn set_own_refs(&self, mut refs: BTreeMap<String, Digest>) -> Result<()> {
+        refs.values().try_for_each(|target| self.require(*target))?;
+        let names: Vec<_> = refs.keys().filter_map(|name| RefName::new(name.as_bytes())).collect();
+        let lookup = RefLookup::new(self, &Vec::from_iter(&names))?;
+        for name in &names {
+            if lookup.resolve(name).is_ok_and(|id| id.as_ref() == refs.get(name.as_str())) {
+                refs.remove(name.as_str());
+            }
         }
+        let Some(first) = refs.keys().next() else { return Ok(()) };
         if self.ref_format() == RefFormat::Reftable {
-            return self.update_reftable(format!("update {name} {target}\n").as_bytes());
+            let commands: String = refs.iter().map(|(name, target)| format!("update {name} {target}\n")).collect();
+            return self.update_reftable(commands.as_bytes());
         }
-        let (folder, leaf) = name.rsplit_once('/').unwrap_or_default();
-        let write = || self.write_ref(&self.git_folder(&self.common_dir().join(folder))?, leaf, target);
-        // Git prunes empty folders, and may take the one just made.
-        let written = write().or_else(|error| if error.kind() == ErrorKind::NotFound { write() } else { Err(error) });
-        written.doing("write", self.common_dir().join(name))
+        let mut drafts = Vec::new();
+        let written = self.write_refs(&refs, &mut drafts);
+        for draft in drafts {
+            let _ = self.disk.locate(&draft).and_then(|(dir, name)| dir.remove_file(name));
+        }
+        written.doing("write", self.common_dir().join(first))
     }
 
     /// Has Git carry out the lines of an `update-ref` in one durable transaction.
@@ -57,32 +69,71 @@ impl Repo {
         SyncRound::new(&self.disk).paths(vec![tables.clone()]).run().doing("sync", &tables)
     }
 
-    fn write_ref(&self, folder: &GitFolder, name: &str, target: Digest) -> io::Result<()> {
-        let (dir, draft) = (&folder.dir, format!("{name}.lock").into_bytes());
-        if_present(dir.remove_file(&draft))?;
-        let mut file = folder.create(&draft, 0o666)?;
-        let mut place = || {
-            file.write_all(format!("{target}\n").as_bytes())?;
-            file.sync()?;
-            dir.rename(&draft, dir, name.as_bytes())
-        };
-        place().inspect_err(|_| drop(dir.remove_file(&draft)))?;
-        SyncRound::new(&self.disk).dir(dir).paths(folder.grown.clone()).run()
+    /// After a failure, `drafts` has the files to remove.
+    fn write_refs(&self, refs: &BTreeMap<String, Digest>, drafts: &mut Vec<PathBuf>) -> io::Result<()> {
+        let mut folders = Vec::new();
+        for (name, target) in refs {
+            let draft = self.common_dir().join(format!("{name}.lock"));
+            drafts.push(draft.clone());
+            let write = || self.draft_ref(&draft, *target);
+            // Git prunes empty folders, and may take the one just made.
+            folders.extend(write().or_else(|e| if e.kind() == ErrorKind::NotFound { write() } else { Err(e) })?);
+        }
+        SyncRound::new(&self.disk).paths(drafts.clone()).run()?;
+        while let Some(draft) = drafts.last() {
+            let (dir, name) = self.disk.locate(draft)?;
+            dir.rename(name, &dir, name.strip_suffix(b".lock").unwrap_or(name))?;
+            drafts.pop();
+        }
+        SyncRound::new(&self.disk).paths(folders).run()
+    }
+
+    /// Gives the folders that have gained a name.
+    fn draft_ref(&self, draft: &Path, target: Digest) -> io::Result<Vec<PathBuf>> {
+        let (parent, name) = draft.parent().zip(draft.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        let folder = self.git_folder(parent)?;
+        if_present(folder.dir.remove_file(name.as_encoded_bytes()))?;
+        folder.create(name.as_encoded_bytes(), 0o666)?.write_all(format!("{target}\n").as_bytes())?;
+        Ok([folder.grown, vec![parent.to_owned()]].concat())
     }
 
     /// Deletes Copyback's own refs whose names start with `prefix`, durably, whether they can be read or not.
     pub(crate) fn delete_own_refs(&self, prefix: &str) -> Result<()> {
         if self.ref_format() == RefFormat::Reftable {
-            let refs = self.backend.refs(prefix)?;
-            let commands: Vec<u8> = refs.iter().flat_map(|(name, _)| [b"delete ", &name[..], b"\n"].concat()).collect();
-            return if commands.is_empty() { Ok(()) } else { self.update_reftable(&commands) };
+            return self.delete_in_reftable(self.backend.refs(prefix)?.iter().map(|(name, _)| &name[..]));
         }
         let mut shrunk = Vec::new();
         for base in [self.common_dir().to_owned(), self.common_dir().join("logs")] {
             shrunk.extend(self.delete_loose(&base, prefix).doing("remove", base.join(prefix))?);
         }
-        self.delete_packed(prefix)?;
+        self.delete_packed(|name| name.starts_with(prefix.as_bytes()))?;
         SyncRound::new(&self.disk).paths(shrunk).run().doing("sync", self.common_dir())
+    }
+
+    /// Deletes these of Copyback's own refs, durably.
+    pub(crate) fn delete_named_own_refs(&self, names: &BTreeSet<RefName>) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        if self.ref_format() == RefFormat::Reftable {
+            return self.delete_in_reftable(names.iter().map(|name| name.as_str().as_bytes()));
+        }
+        let mut shrunk = Vec::new();
+        for base in [self.common_dir().to_owned(), self.common_dir().join("logs")] {
+            for path in names.iter().map(|name| base.join(name.as_str())) {
+                let removed = self.disk.locate(&path).and_then(|(dir, name)| dir.remove_file(name));
+                if if_present(removed).doing("remove", &path)?.is_some() {
+                    shrunk.extend(path.parent().map(Path::to_owned));
+                }
+            }
+        }
+        self.delete_packed(|name| str::from_utf8(name).is_ok_and(|name| names.contains(name)))?;
+        SyncRound::new(&self.disk).paths(shrunk).run().doing("sync", self.common_dir())
+    }
+
+    fn delete_in_reftable<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let commands: Vec<u8> = names.flat_map(|name| [b"delete ", name, b"\n"].concat()).collect();
+        if commands.is_empty() { Ok(()) } else { self.update_reftable(&commands) }
     }
 
     /// Gives the folder that lost a name, if any did.
@@ -99,10 +150,10 @@ impl Repo {
         Ok((!names.is_empty()).then_some(path))
     }
 
-    fn delete_packed(&self, prefix: &str) -> Result<()> {
+    fn delete_packed(&self, goes: impl Fn(&[u8]) -> bool) -> Result<()> {
         let path = self.common_dir().join("packed-refs");
         let (packed, _) = if_present(self.disk.read(&path)).doing("read", &path)?.unwrap_or_default();
-        if !packed.contains_str(format!(" {prefix}")) {
+        if !packed.lines().filter_map(packed_name).any(&goes) {
             return Ok(());
         }
         let dir = self.disk.dir(self.common_dir()).doing("open", self.common_dir())?;
@@ -110,7 +161,7 @@ impl Repo {
         let mut replace = || {
             let (packed, stat) = self.disk.read(&path)?;
             lock.set_access(Owner { user: Some(stat.uid), group: Some(stat.gid) }, Some(stat.mode & 0o666))?;
-            lock.write_all(&without(&packed, prefix))?;
+            lock.write_all(&without(&packed, &goes))?;
             lock.sync()?;
             dir.rename(PACKED_LOCK, &dir, PACKED)
         };
@@ -182,12 +233,16 @@ fn lock_packed(dir: &Dir) -> Result<DiskFile> {
     }
 }
 
-fn without(packed: &[u8], prefix: &str) -> Vec<u8> {
+fn packed_name(line: &[u8]) -> Option<&[u8]> {
+    Some(line.split_once_str(" ")?.1.trim_ascii_end())
+}
+
+fn without(packed: &[u8], goes: impl Fn(&[u8]) -> bool) -> Vec<u8> {
     let (mut kept, mut dropping) = (Vec::with_capacity(packed.len()), false);
     for line in packed.lines_with_terminator() {
         // A `^` line gives the commit of the tag above it, and shares its fate.
         if !line.starts_with(b"^") {
-            dropping = line.split_once_str(" ").is_some_and(|(_, name)| name.starts_with(prefix.as_bytes()));
+            dropping = packed_name(line).is_some_and(&goes);
         }
         if !dropping {
             kept.extend(line);

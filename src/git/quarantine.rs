@@ -1,6 +1,6 @@
 //! Checking a sandbox's pack outside the host's objects, and then adding it to them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -154,16 +154,40 @@ impl Repo {
 
     /// Whether all the history behind `tip` is here.
     pub(crate) fn is_whole(&self, tip: Digest, inspection: &Inspection) -> Result<bool> {
-        if inspection.cut.is_empty() {
-            return Ok(true);
-        }
-        let new = self.commits_from([self.peel(tip)?.1], &inspection.cut, |id| !inspection.commits.contains(&id))?;
-        Ok(!new.iter().any(|id| inspection.cut.contains(id)))
+        Ok(self.incomplete_among([tip], inspection)?.is_empty())
     }
 
-    /// Adds the pack in `quarantine` to the repository's own objects, durably.
+    /// Those of `tips` that lack part of their history.
+    pub(crate) fn incomplete_among(
+        &self,
+        tips: impl IntoIterator<Item = Digest>,
+        inspection: &Inspection,
+    ) -> Result<HashSet<Digest>> {
+        let mut incomplete = HashSet::from_iter(inspection.cut.iter().copied());
+        if incomplete.is_empty() {
+            return Ok(incomplete);
+        }
+        for id in self.children_first(&inspection.commits, None)?.into_iter().rev() {
+            if self.parents(id)?.iter().any(|parent| incomplete.contains(parent)) {
+                incomplete.insert(id);
+            }
+        }
+        let mut found = HashSet::new();
+        for tip in tips {
+            if incomplete.contains(&self.peel(tip)?.1) {
+                found.insert(tip);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Adds the objects in `quarantine`, which this handle has borrowed, to the repository's own, durably.
     pub(crate) fn admit(&self, quarantine: &Path) -> Result<()> {
-        self.install(&pack_files(&quarantine.join("pack"))?)
+        let folder = quarantine.join("pack");
+        let ids = ids_in_packs(&folder, self.object_format())?;
+        // Only a pack can say that what its objects name is promised. In a partial clone, an older one says so.
+        let needs_mark = has_promises(quarantine) && !has_promises(&self.common_dir().join("objects"));
+        if self.are_few(&ids) && !needs_mark { self.write_loose(&ids) } else { self.install(&pack_files(&folder)?) }
     }
 
     /// Stores what `tips` lead to and the repository lacks on disk: merges made in memory, or borrowed objects.
@@ -173,6 +197,12 @@ impl Repo {
         let tips = tips.iter().copied().filter(|id| !self.is_left_out(*id));
         let mut ids = self.select_from(tips, |id| disk.has(id))?.ids;
         ids.retain(|id| !disk.has(*id));
+        if ids.is_empty() {
+            return Ok(());
+        }
+        if self.are_few(&ids) {
+            return self.write_loose(&ids);
+        }
         let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
         self.install(&self.write_pack(&ids, folder.path())?)
     }

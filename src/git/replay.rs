@@ -59,20 +59,30 @@ impl Repo {
         Ok(newest_first)
     }
 
-    /// Writes a commit with the author and the message of `original`. A signature would no longer hold, and is dropped.
+    /// Writes a commit with the author and the message of `original`, which the user commits now.
     pub(crate) fn rewrite_commit(&self, original: Digest, tree: Digest, parent: Option<Digest>) -> Result<Digest> {
-        let old = self.read(original)?;
         let (name, email) = self.user();
         let committer = format!("{name} <{email}> {}", timestamp()?);
-        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
-        let author = header(&old, "author").unwrap_or(committer.as_bytes());
-        let mut text = format!("tree {tree}\n{parent}").into_bytes();
-        text.extend([b"author ", author, b"\ncommitter ", committer.as_bytes(), b"\n"].concat());
-        if let Some(encoding) = header(&old, "encoding") {
+        self.write_like(&self.read(original)?, tree, parent.as_slice(), committer.as_bytes())
+    }
+
+    /// Writes `commit` with another tree and other parents. Its people, times and message stay.
+    pub(crate) fn recommit(&self, commit: Digest, tree: Digest, parents: &[Digest]) -> Result<Digest> {
+        let old = self.read(commit)?;
+        self.write_like(&old, tree, parents, header(&old, "committer").unwrap_or_default())
+    }
+
+    /// Takes the author and the message from the text `old`. A signature would no longer hold, and is dropped.
+    fn write_like(&self, old: &[u8], tree: Digest, parents: &[Digest], committer: &[u8]) -> Result<Digest> {
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let author = header(old, "author").unwrap_or(committer);
+        let mut text = format!("tree {tree}\n{parents}").into_bytes();
+        text.extend([b"author ", author, b"\ncommitter ", committer, b"\n"].concat());
+        if let Some(encoding) = header(old, "encoding") {
             text.extend([b"encoding ", encoding, b"\n"].concat());
         }
         text.push(b'\n');
-        text.extend(message(&old));
+        text.extend(message(old));
         self.write(ObjectType::Commit, &text)
     }
 }

@@ -238,33 +238,26 @@ impl Repo {
         OPERATION_REFS.iter().find_map(|name| self.backend.resolve(name).ok()?)
     }
 
-    /// Whether `branch` is being rebased here.
-    pub(crate) fn is_busy_with(&self, branch: &RefName) -> bool {
-        self.is_busy() && self.is_on(self.git_dir(), branch)
-    }
-
-    /// Whether another worktree has `branch` checked out, or is rebasing it.
-    pub(crate) fn is_checked_out_elsewhere(&self, branch: &RefName) -> bool {
+    /// The branches that other worktrees have checked out, or are rebasing.
+    pub(super) fn branches_elsewhere(&self) -> BTreeSet<Vec<u8>> {
         let linked =
             fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten().map(|e| e.path());
         let main = (self.settings.flag("core.bare") != Some(true)).then(|| self.common_dir().to_path_buf());
-        linked.chain(main).filter(|folder| folder != self.git_dir()).any(|folder| self.is_on(&folder, branch))
+        let others = linked.chain(main).filter(|folder| folder != self.git_dir());
+        others.flat_map(|folder| self.branches_of(&folder)).collect()
     }
 
-    /// Whether the worktree whose `HEAD` is in `git_dir` has `branch` checked out, or is rebasing it.
-    pub(super) fn is_on(&self, git_dir: &Path, branch: &RefName) -> bool {
-        let is_branch = |text: &[u8]| {
-            let named = text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii();
-            self.follow_files(named.to_vec()) == branch.as_str().as_bytes()
-        };
+    /// The branches that the worktree whose `HEAD` is in `git_dir` has checked out, or is rebasing.
+    pub(super) fn branches_of(&self, git_dir: &Path) -> BTreeSet<Vec<u8>> {
         let files = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"];
-        if files.iter().any(|file| is_branch(&outside::read_small(&git_dir.join(file)))) {
-            return true;
-        }
+        let mut texts = Vec::from(files.map(|file| outside::read_small(&git_dir.join(file))));
         // Beside a reftable, the file `HEAD` is only a placeholder.
-        let ask =
-            || Program::new(git_dir, self.control.as_ref()).ask_whether("read HEAD", &["symbolic-ref", "-q", "HEAD"]);
-        self.ref_format() == RefFormat::Reftable && matches!(ask(), Ok(Some(name)) if is_branch(&name))
+        if self.ref_format() == RefFormat::Reftable {
+            let git = Program::new(git_dir, self.control.as_ref());
+            texts.extend(git.ask_whether("read HEAD", &["symbolic-ref", "-q", "HEAD"]).ok().flatten());
+        }
+        let names = texts.iter().map(|text| text.strip_prefix(b"ref:").unwrap_or(text).trim_ascii());
+        names.map(|name| self.follow_files(name.to_vec())).collect()
     }
 }
 

@@ -200,8 +200,8 @@ impl Repo {
             .into_iter()
             .filter(|(name, _)| !refs.contains_key(name) && Some(name) != head.branch.as_ref())
             .collect();
-        let own: Vec<_> = own.into_iter().filter(|(name, _)| !refs.keys().any(|other| other.obstructs(name))).collect();
-        let is_in_the_way = |name: &RefName| symbolic.keys().any(|other| other == name || other.obstructs(name));
+        let own: Vec<_> = own.into_iter().filter(|(name, _)| !super::is_obstructed(&refs, name)).collect();
+        let is_in_the_way = |name: &RefName| symbolic.contains_key(name) || super::is_obstructed(&symbolic, name);
         refs.extend(own.into_iter().filter(|(name, _)| !is_in_the_way(name)));
         // The old boundary moves down where the history has been deepened.
         let (mut shallow, to_check): (BTreeSet<_>, _) = old.shallow.into_iter().partition(|id| !known.contains(id));

@@ -1,6 +1,6 @@
 //! The host's Git settings. Its own `git` is the authority, and libgit2 reads them where that cannot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -23,15 +23,14 @@ pub(crate) struct Settings {
     listing: Arc<OnceLock<Listing>>,
 }
 
-/// Every assignment, in the order in which Git reads them: the last one of a key holds.
 #[derive(Default)]
 struct Listing {
-    assignments: Vec<Assignment>,
+    /// The assignment of each key that Git reads last, which is the one that holds.
+    assignments: BTreeMap<Vec<u8>, Assignment>,
     is_from_git: bool,
 }
 
 struct Assignment {
-    key: Vec<u8>,
     /// `None` for a key without `=`, which means true.
     value: Option<Vec<u8>>,
 }
@@ -68,8 +67,7 @@ impl Settings {
     }
 
     fn last(&self, key: &str) -> Option<&Assignment> {
-        let key = canonical(key);
-        self.listing().assignments.iter().rfind(|assignment| assignment.key == key.as_bytes())
+        self.listing().assignments.get(canonical(key).as_bytes())
     }
 
     /// The value of `key`. It is empty for a key without `=`.
@@ -87,7 +85,7 @@ impl Settings {
 
     /// The names in the `[section "name"]` headers that have a setting.
     pub(crate) fn subsections(&self, section: &str) -> BTreeSet<String> {
-        let keys = self.listing().assignments.iter().filter_map(|assignment| str::from_utf8(&assignment.key).ok());
+        let keys = self.listing().assignments.keys().filter_map(|key| str::from_utf8(key).ok());
         keys.filter_map(|key| Some(key.strip_prefix(section)?.strip_prefix('.')?.rsplit_once('.')?.0.into())).collect()
     }
 
@@ -182,12 +180,12 @@ impl Settings {
     fn list_with_git(&self) -> Option<Listing> {
         let output = self.ask(&["config", "--list", "--show-scope", "-z"])?;
         let mut fields = output.split(|&byte| byte == 0);
-        let mut assignments = Vec::new();
+        let mut assignments = BTreeMap::new();
         let mut has_own_settings = false;
         while let (Some(scope), Some(line)) = (fields.next(), fields.next()) {
             has_own_settings |= scope == b"local";
             let mut parts = line.splitn(2, |&byte| byte == b'\n').map(<[u8]>::to_vec);
-            assignments.push(Assignment { key: parts.next()?, value: parts.next() });
+            assignments.insert(parts.next()?, Assignment { value: parts.next() });
         }
         // Git says nothing when it refuses a repository. It lists the settings of a plain folder.
         (has_own_settings || self.git_dir.is_none()).then_some(Listing { assignments, is_from_git: true })
@@ -203,12 +201,12 @@ impl Settings {
             _ => [git2::ConfigLevel::Local, git2::ConfigLevel::Worktree]
                 .map(|level| all.as_ref()?.open_level(level).ok()),
         };
-        let mut assignments = Vec::new();
+        let mut assignments = BTreeMap::new();
         for config in [all, named].into_iter().chain(own).flatten() {
             let Ok(mut entries) = config.entries(None) else { continue };
             while let Some(Ok(entry)) = entries.next() {
                 let value = entry.has_value().then(|| entry.value_bytes().to_vec());
-                assignments.push(Assignment { key: entry.name_bytes().to_vec(), value });
+                assignments.insert(entry.name_bytes().to_vec(), Assignment { value });
             }
         }
         Listing { assignments, is_from_git: false }

@@ -1,7 +1,9 @@
 //! Where a repository's refs point.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::ops::Bound;
 
 use crate::tree::{Digest, RelPath};
 
@@ -78,11 +80,24 @@ impl RefName {
     pub(crate) fn is_ordinary(&self) -> bool {
         ["refs/heads/", "refs/tags/", "refs/remotes/"].iter().any(|prefix| self.0.starts_with(prefix))
     }
+}
 
-    /// Whether the two cannot both exist, because one would be the other's folder.
-    pub(crate) fn obstructs(&self, other: &Self) -> bool {
-        let holds = |a: &str, b: &str| b.strip_prefix(a).is_some_and(|rest| rest.starts_with('/'));
-        holds(&self.0, &other.0) || holds(&other.0, &self.0)
+/// One of the keys of `refs` that cannot exist beside `name`, because one would be the other's folder.
+pub(super) fn obstacle<'a, K: Borrow<str> + Ord, V>(refs: &'a BTreeMap<K, V>, name: &RefName) -> Option<&'a K> {
+    let below = format!("{name}/");
+    let above = name.0.match_indices('/').find_map(|(end, _)| refs.get_key_value(&name.0[..end]));
+    let next = refs.range::<str, _>((Bound::Included(below.as_str()), Bound::Unbounded)).next();
+    above.or(next.filter(|(other, _)| (*other).borrow().starts_with(&below))).map(|(other, _)| other)
+}
+
+/// Whether one of the keys of `refs` is in the way of `name`, as `a` and `a/b/c` are of `a/b`.
+pub(crate) fn is_obstructed<K: Borrow<str> + Ord, V>(refs: &BTreeMap<K, V>, name: &RefName) -> bool {
+    obstacle(refs, name).is_some()
+}
+
+impl Borrow<str> for RefName {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 

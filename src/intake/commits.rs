@@ -1,6 +1,6 @@
 //! From a sandbox's bundle to checked objects in quarantine.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -103,9 +103,13 @@ impl Intake<'_> {
         let staged = self.baseline.details.repos.values().map(|repo| &repo.state);
         let states = saved.repos.iter().map(|repo| &repo.state).chain(staged);
         let known: BTreeSet<_> = states.flat_map(RepoState::tips).collect();
+        let mut unknown = BTreeMap::<_, BTreeSet<_>>::new();
         for (git_dir, tip) in modules.into_iter().filter(|(_, tip)| !known.contains(tip)) {
+            unknown.entry(git_dir).or_default().insert(tip);
+        }
+        for (git_dir, tips) in unknown {
             let on_host = Repo::open_git_folder(self.workspace, &git_dir);
-            if !on_host.is_some_and(|repo| repo.is_reachable_by_user(tip).unwrap_or(false)) {
+            if !on_host.is_some_and(|repo| repo.unreachable_by_user(tips).is_ok_and(|left| left.is_empty())) {
                 saved.left_out.insert(git_dir, SkipReason::LeftInGitFolder);
             }
         }
@@ -237,7 +241,7 @@ fn take_standing(state: &mut RepoState, found: &Found) {
 
 /// Every ref that moved must name an object that is here, and a branch must name a commit.
 fn check_tips(repo: &Repo, state: &RepoState, staged: &RepoState, inspection: &mut Inspection) -> Result<()> {
-    let moved = state.refs.iter().filter(|(name, id)| staged.refs.get(name) != Some(id));
+    let moved = state.refs.iter().filter(|(name, id)| staged.refs.get(*name) != Some(id));
     let head = state.head.commit.filter(|commit| staged.head.commit != Some(*commit));
     for (is_branch, id) in moved.map(|(name, id)| (name.branch().is_some(), *id)).chain(head.map(|id| (true, id))) {
         repo.require(id)?;

@@ -84,7 +84,7 @@ pub(super) struct Integration<'a> {
 
 impl Integration<'_> {
     pub(super) fn plan(&self, inner: &InnerPlans) -> Result<RepoPlan> {
-        let mut refs = RefPlanner::new(self);
+        let mut refs = RefPlanner::new(self)?;
         let base = self.base_commit();
         let landing = self.choose_landing(base, &refs)?;
         let mut plan = self.initial_plan(landing);
@@ -190,7 +190,7 @@ impl Integration<'_> {
                 } else {
                     conflict
                 });
-                self.leave_unfinished(&self.checkout_ends(base, tip), inner, refs, plan)?;
+                self.leave_unfinished(&self.checkout_ends(base, tip), None, inner, refs, plan)?;
             }
             Landing::OtherBranch => {
                 self.restyle_other_branch(inner, refs, plan)?;
@@ -211,7 +211,7 @@ impl Integration<'_> {
     ) -> Result<()> {
         if joined.is_unfinished() {
             plan.conflicts = joined.conflicts;
-            return self.leave_unfinished(ends, inner, refs, plan);
+            return self.leave_unfinished(ends, joined.merged, inner, refs, plan);
         }
         if let Some(tip) = joined.tip.filter(|tip| Some(*tip) != ends.onto) {
             refs.move_head(tip, joined.action());

@@ -1,5 +1,6 @@
 //! Joining the sandbox's commits to one of the host's tips, in the style that the run asks for.
 
+use super::git_merge::MergedTree;
 use super::integrate::{InnerPlans, Integration};
 use crate::choices::HistoryStyle;
 use crate::error::Result;
@@ -33,7 +34,6 @@ pub(super) enum Method {
 }
 
 /// What came of a join.
-#[derive(Debug)]
 pub(super) struct Joined {
     pub(super) method: Method,
     /// The host's tip afterwards. It is the old one if nothing is new, or if [`Self::is_unfinished`].
@@ -41,11 +41,13 @@ pub(super) struct Joined {
     pub(super) conflicts: Vec<PathConflict>,
     /// Where a rebase ends otherwise than a merge would: from the host's old entry to its new one.
     pub(super) departures: Vec<Change>,
+    /// The merge of the two tips' trees, if the method took one.
+    pub(super) merged: Option<MergedTree>,
 }
 
 impl Joined {
     pub(super) fn at(method: Method, tip: Option<Digest>) -> Self {
-        Self { method, tip, conflicts: Vec::new(), departures: Vec::new() }
+        Self { method, tip, conflicts: Vec::new(), departures: Vec::new(), merged: None }
     }
 
     /// Whether a person must still settle a conflict, so that no commit was made.
@@ -144,12 +146,12 @@ impl Integration<'_> {
 
     fn join_in_one_commit(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
         let merged = self.merge_commits(&self.measured(ends), inner)?;
-        let mut joined = Joined { conflicts: merged.conflicts, ..Joined::at(method, ends.onto) };
+        let mut joined = Joined { conflicts: merged.conflicts.clone(), ..Joined::at(method, ends.onto) };
         let adds_nothing = method == Method::Squash && self.repo.tree_of(ends.onto)? == Some(merged.tree);
         if !joined.is_unfinished() && !adds_nothing {
             joined.tip = Some(self.signed(self.write_join(method, merged.tree, ends)?)?);
         }
-        Ok(joined)
+        Ok(Joined { merged: Some(merged), ..joined })
     }
 
     /// `ends` for a merge of trees. What the sandbox has taken in from the host's tip is no part of its own work.

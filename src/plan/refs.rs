@@ -1,11 +1,11 @@
 //! Where each of the sandbox's refs goes. No ref of the host is ever deleted, or moved off its own commits unasked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::integrate::{Integration, RepoPlan};
 use crate::apply::{RefEdit, RefTarget};
 use crate::error::Result;
-use crate::git::{Head, RefName, Repo, RepoState};
+use crate::git::{Descent, Head, RefLookup, RefName, Repo, RepoState, is_obstructed};
 use crate::report::{RefAction, RefChange};
 use crate::store::own_refs::{kept_prefix, result_name};
 use crate::tree::Digest;
@@ -16,6 +16,11 @@ const HEAD: &str = "HEAD";
 pub(super) struct RefPlanner<'a, 'b> {
     integration: &'a Integration<'b>,
     repo: &'a Repo,
+    /// The host's refs.
+    lookup: RefLookup<'a>,
+    descent: Descent<'a>,
+    /// The sandbox's tips of whose history a part is on neither side.
+    cut_off: HashSet<Digest>,
     staged: &'a RepoState,
     sandbox: &'a RepoState,
     host: &'a Head,
@@ -43,12 +48,23 @@ pub(super) fn checked_out_ref(head: &Head) -> &str {
     head.branch.as_ref().map_or(HEAD, RefName::as_str)
 }
 
+/// The refs that the sandbox made or moved.
+fn moved_refs<'a>(staged: &RepoState, sandbox: &'a RepoState) -> impl Iterator<Item = (&'a RefName, Digest)> {
+    sandbox.refs.iter().filter(|(name, id)| staged.refs.get(*name) != Some(id)).map(|(name, id)| (name, *id))
+}
+
 impl<'a, 'b> RefPlanner<'a, 'b> {
-    pub(super) fn new(integration: &'a Integration<'b>) -> Self {
-        Self {
+    pub(super) fn new(integration: &'a Integration<'b>) -> Result<Self> {
+        let (repo, result, staged) = (integration.repo, integration.result, &integration.baseline.state);
+        let deleted = staged.refs.keys().filter(|name| !result.state.refs.contains_key(*name));
+        let names: Vec<_> = moved_refs(staged, &result.state).map(|(name, _)| name).chain(deleted).collect();
+        let mut planner = Self {
             integration,
-            repo: integration.repo,
-            staged: &integration.baseline.state,
+            repo,
+            lookup: RefLookup::new(repo, &names)?,
+            descent: Descent::new(repo, []),
+            cut_off: repo.incomplete_among(result.state.tips(), &result.inspection)?,
+            staged,
             sandbox: &integration.result.state,
             host: &integration.host,
             arriving: integration.result.state.head.clone(),
@@ -57,7 +73,26 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
             edits: BTreeMap::new(),
             rows: Vec::new(),
             is_incomplete: false,
+        };
+        if planner.lookup.is_for_many() {
+            planner.descent = Descent::new(repo, planner.foreseen_questions()?);
         }
+        Ok(planner)
+    }
+
+    /// The pairs of commits whose descent decides where the moved refs go.
+    fn foreseen_questions(&self) -> Result<Vec<(Digest, Digest)>> {
+        let mut questions = Vec::new();
+        for (name, id) in moved_refs(self.staged, self.sandbox).filter(|(_, id)| !self.cut_off.contains(id)) {
+            if let Some(host_tip) = self.lookup.resolve(name)?.filter(|_| name.branch().is_some()) {
+                questions.extend([(host_tip, id), (id, host_tip)]);
+                questions.extend(self.staged.refs.get(name).map(|staged_tip| (id, *staged_tip)));
+            }
+            for kept in self.kept_names(name.as_str(), id) {
+                questions.extend(self.lookup.resolve(&kept)?.map(|old| (id, old)));
+            }
+        }
+        Ok(questions)
     }
 
     /// Moves what the host has checked out.
@@ -78,7 +113,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Points one of the run's own refs at `id`, with no row in the report.
     pub(super) fn set_own(&mut self, name: &str, id: Digest) -> Result<()> {
-        let old = RefName::new(name.as_bytes()).map_or(Ok(None), |name| self.repo.resolve(&name))?;
+        let old = RefName::new(name.as_bytes()).map_or(Ok(None), |name| self.lookup.resolve(&name))?;
         self.add_edit(name, old.map(RefTarget::Commit), Some(RefTarget::Commit(id)));
         Ok(())
     }
@@ -145,10 +180,8 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Lands each remaining ref that the sandbox made or moved.
     pub(super) fn land_others(&mut self) -> Result<()> {
-        for (name, id) in &self.sandbox.refs {
-            if self.staged.refs.get(name) != Some(id) {
-                self.land(name, *id)?;
-            }
+        for (name, id) in moved_refs(self.staged, self.sandbox) {
+            self.land(name, id)?;
         }
         Ok(())
     }
@@ -161,7 +194,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         } else if *head != self.staged.head {
             self.keep_squashed()?;
         }
-        let is_behind_head = |id| has_head_landed && head.commit.is_some_and(|tip| self.repo.contains(tip, id));
+        let is_behind_head = |id| has_head_landed && head.commit.is_some_and(|tip| self.descent.contains(tip, id));
         let mut others = self.sandbox.refs.clone();
         others.retain(|name, id| {
             let is_left_behind = self.staged.head.branch.as_ref() == Some(name) && is_behind_head(*id);
@@ -178,7 +211,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         for name in self.staged.refs.keys() {
             let is_deleted = name.is_ordinary() && !self.sandbox.refs.contains_key(name);
             if is_deleted
-                && let Some(id) = self.repo.resolve(name)?
+                && let Some(id) = self.lookup.resolve(name)?
                 && !self.decided.contains(name)
             {
                 self.add_row(name.as_str(), RefAction::Spared, Some(id), Some(id));
@@ -202,7 +235,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         }
         let is_checked_out = self.host.branch.as_ref() == Some(name);
         let is_free_branch =
-            name.branch().is_some() && !self.repo.is_busy_with(name) && (!is_checked_out || self.is_switching);
+            name.branch().is_some() && !self.lookup.is_busy_with(name) && (!is_checked_out || self.is_switching);
         let rewritable_tip = if is_checked_out { staged_tip } else { None };
         if is_free_branch && self.may_move(name, id, rewritable_tip)? {
             self.move_branch(name, id)?;
@@ -214,40 +247,34 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Whether the host's ref is at `id`, or is a branch that has gone past it while the sandbox only added commits.
     fn host_has_already(&self, name: &RefName, id: Digest, staged_tip: Option<Digest>) -> Result<bool> {
-        let Some(host_tip) = self.repo.resolve(name)? else { return Ok(false) };
+        let Some(host_tip) = self.lookup.resolve(name)? else { return Ok(false) };
         if host_tip == id {
             return Ok(true);
         }
         Ok(name.branch().is_some()
-            && self.repo.contains(host_tip, id)
-            && staged_tip.is_none_or(|staged_tip| self.repo.contains(id, staged_tip)))
+            && self.descent.contains(host_tip, id)
+            && staged_tip.is_none_or(|staged_tip| self.descent.contains(id, staged_tip)))
     }
 
     /// Whether the host's branch `name` may go to `to`: it is new, it fast-forwards, or it is at `rewritable_tip`.
     fn may_move(&self, name: &RefName, to: Digest, rewritable_tip: Option<Digest>) -> Result<bool> {
-        if !self.has_whole_history(to)? || self.repo.is_checked_out_elsewhere(name) || self.repo.is_symbolic(name)? {
+        if self.cut_off.contains(&to) || self.lookup.is_checked_out_elsewhere(name) || self.lookup.is_symbolic(name)? {
             return Ok(false);
         }
-        Ok(match self.repo.resolve(name)? {
-            Some(tip) => Some(tip) == rewritable_tip || self.repo.contains(to, tip),
+        Ok(match self.lookup.resolve(name)? {
+            Some(tip) => Some(tip) == rewritable_tip || self.descent.contains(to, tip),
             None => !self.is_obstructed(name, "refs/heads/")?,
         })
     }
 
-    fn has_whole_history(&self, id: Digest) -> Result<bool> {
-        self.repo.is_whole(id, &self.integration.result.inspection)
-    }
-
     /// Whether a planned ref, or an existing one under `prefix`, is in the way of `name`, as `a` is of `a/b`.
     fn is_obstructed(&self, name: &RefName, prefix: &str) -> Result<bool> {
-        let existing = self.repo.refs(prefix)?.into_keys();
-        let planned = self.edits.keys().filter_map(|planned| RefName::new(planned.as_bytes()));
-        Ok(existing.chain(planned).any(|other| other.obstructs(name)))
+        Ok(is_obstructed(&self.edits, name) || self.lookup.is_obstructed(name, prefix)?)
     }
 
     /// Keeps the sandbox's ref `name` under the run's own refs, and gives the name that it has there.
     fn keep_aside(&mut self, name: &str, id: Digest) -> Result<Option<String>> {
-        if self.has_whole_history(id)?
+        if !self.cut_off.contains(&id)
             && let Some((kept, old)) = self.choose_kept_name(name, id)?
         {
             self.add_edit(kept.as_str(), old.map(RefTarget::Commit), Some(RefTarget::Commit(id)));
@@ -262,19 +289,23 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
     /// One of the run's own refs that can take `id`, and what that ref points to now.
     fn choose_kept_name(&self, name: &str, id: Digest) -> Result<Option<(RefName, Option<Digest>)>> {
         let prefix = kept_prefix(&self.integration.planning.record.id);
-        let by_name = name.strip_prefix("refs/").unwrap_or(name);
-        let by_id = format!("by-id/{id}");
-        for candidate in [by_name, &by_id] {
-            let Some(kept) = RefName::new(format!("{prefix}{candidate}").as_bytes()) else { continue };
-            let old = self.repo.resolve(&kept)?;
+        for kept in self.kept_names(name, id) {
+            let old = self.lookup.resolve(&kept)?;
             // What an earlier turn kept under this name must stay reachable.
-            let fast_forwards = old.is_none_or(|old| self.repo.contains(id, old));
+            let fast_forwards = old.is_none_or(|old| self.descent.contains(id, old));
             let is_reserved = kept.as_str().starts_with(&result_name(&self.integration.planning.record.id));
             if fast_forwards && !is_reserved && !self.is_obstructed(&kept, &prefix)? {
                 return Ok(Some((kept, old)));
             }
         }
         Ok(None)
+    }
+
+    /// The names under which the sandbox's ref `name` may be kept, the best first.
+    fn kept_names(&self, name: &str, id: Digest) -> Vec<RefName> {
+        let prefix = kept_prefix(&self.integration.planning.record.id);
+        let endings = [name.strip_prefix("refs/").unwrap_or(name), &format!("by-id/{id}")];
+        endings.iter().filter_map(|ending| RefName::new(format!("{prefix}{ending}").as_bytes())).collect()
     }
 
     pub(super) fn mark_decided(&mut self, head: &Head) {
@@ -285,7 +316,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     fn move_branch(&mut self, name: &RefName, to: Digest) -> Result<()> {
         self.decided.insert(name.clone());
-        let old = self.repo.resolve(name)?;
+        let old = self.lookup.resolve(name)?;
         if old != Some(to) {
             self.move_ref(name.as_str(), old, to, RefAction::Moved);
         }

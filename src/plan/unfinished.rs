@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use super::git_merge::MergedTree;
 use super::integrate::{InnerPlans, Integration, RepoPlan};
 use super::join::{Ends, Method, is_left_to_user};
 use super::refs::RefPlanner;
@@ -15,9 +16,12 @@ use crate::tree::{Digest, Entry, RelPath, printable};
 
 impl Integration<'_> {
     /// Keeps the sandbox's tip and all that merges cleanly, and says how to finish. The branch stays.
+    ///
+    /// `merged` is the merge of `ends`, if it has been made already.
     pub(super) fn leave_unfinished(
         &self,
         ends: &Ends,
+        merged: Option<MergedTree>,
         inner: &InnerPlans,
         refs: &mut RefPlanner,
         plan: &mut RepoPlan,
@@ -30,7 +34,7 @@ impl Integration<'_> {
         if is_linear && plan.arrival != Arrival::Squashed {
             plan.arrival = Arrival::Rewritten;
         }
-        let merged = self.merge_commits(&self.measured(ends), inner)?;
+        let merged = merged.map_or_else(|| self.merge_commits(&self.measured(ends), inner), Ok)?;
         let draft = draft_ref(&self.planning.record.id);
         refs.set_own(&draft, self.write_join(method, merged.tree, ends)?)?;
 

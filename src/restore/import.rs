@@ -26,10 +26,7 @@ pub(super) fn pin_prerequisites(planning: &Planning, contents: &Contents) -> Res
         if !own_refs::is_noted(planning.record, &work_dir) {
             planning.dir.change(|stored| own_refs::note_pinned(stored, &work_dir))?;
         }
-        for commit in &result.inspection.prerequisites {
-            repo.require(*commit)?;
-            own_refs::pin(repo, &planning.record.id, *commit)?;
-        }
+        own_refs::pin_all(repo, &planning.record.id, &result.inspection.prerequisites)?;
     }
     Ok(())
 }

@@ -91,11 +91,9 @@ impl Unfinished {
         let sent = self.notes.repos.get(&result.path).map_or(&[][..], Vec::as_slice);
         let states = || known.into_iter().chain(sent).map(|baseline| &baseline.state);
         // A local folder that is filled anew gets its refs before the notes are taken.
-        let is_the_hosts = |id: Digest| {
-            sent.is_empty()
-                && self.extent == Extent::Everything
-                && host.is_some_and(|host| host.is_reachable_by_user(id).unwrap_or(false))
-        };
+        let judge = host.filter(|_| sent.is_empty() && self.extent == Extent::Everything);
+        let unreachable = judge.and_then(|host| host.unreachable_by_user(result.state.tips()).ok());
+        let is_the_hosts = |id: Digest| unreachable.as_ref().is_some_and(|unreachable| !unreachable.contains(&id));
         let on_host = host.and_then(|host| Some((host.head().ok()?, host.user_refs().ok()?)));
         let head = &result.state.head;
         let is_head_ours = states().any(|state| state.head == *head)

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Clearance, OfPins, OfRun, RunId, RunRecord, StoredPath};
 use crate::control::random_name;
 use crate::error::Result;
-use crate::git::{RefName, RefSearch, Repo};
+use crate::git::{Descent, RefName, RefSearch, Repo};
 use crate::tree::Digest;
 
 /// Where the sandbox's refs that cannot land are kept.
@@ -47,7 +47,11 @@ fn pin_prefix(run: &RunId) -> String {
 
 /// Keeps a commit, and the base bytes in it, from being pruned. The record must name the repository first.
 pub(crate) fn pin(repo: &Repo, run: &RunId, commit: Digest) -> Result<()> {
-    repo.set_own_ref(&format!("{}{commit}", pin_prefix(run)), commit)
+    pin_all(repo, run, &BTreeSet::from([commit]))
+}
+
+pub(crate) fn pin_all(repo: &Repo, run: &RunId, commits: &BTreeSet<Digest>) -> Result<()> {
+    repo.set_own_refs(commits.iter().map(|commit| (format!("{}{commit}", pin_prefix(run)), *commit)).collect())
 }
 
 /// The commits that the run pins in `repo`.
@@ -83,8 +87,10 @@ pub(crate) fn remove_unless_shared(record: &RunRecord, _: &Clearance<OfRun>) -> 
 
 /// Drops the run's pins on commits that `newer` contains, and so pins too.
 pub(crate) fn unpin_ancestors(repo: &Repo, run: &RunId, newer: Digest) -> Result<()> {
-    let mut pins = repo.refs(&pin_prefix(run))?.into_iter().filter(|(_, id)| *id != newer && repo.contains(newer, *id));
-    pins.try_for_each(|(name, _)| repo.delete_own_refs(name.as_str()))
+    let mut pins = repo.refs(&pin_prefix(run))?;
+    let descent = Descent::new(repo, pins.values().map(|id| (newer, *id)));
+    pins.retain(|_, id| *id != newer && descent.contains(newer, *id));
+    repo.delete_named_own_refs(&pins.into_keys().collect())
 }
 
 /// Whether the record names the repository in `work_dir` among those that the run has refs in.

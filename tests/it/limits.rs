@@ -42,7 +42,10 @@ fn the_limits_hold_for_what_only_the_commits_carry() {
         let deltas = (world.way == Way::Shell).then_some("delta_size=1000");
         for limit in LOW.into_iter().chain(["header_size=3000"]).chain(deltas) {
             assert_refused(&world.json(13, &["restore", RUN, "--limit", limit]), limit);
-            assert_eq!(world.on_host("clean; git rev-list --count --all; ls .git/objects/pack"), "1");
+            assert_eq!(
+                world.on_host("clean; git rev-list --count --all; ls .git/objects/pack; git fsck --unreachable"),
+                "1"
+            );
         }
         world.restore(0, &[]);
     });

@@ -55,8 +55,12 @@ impl RefStore for FileStore<'_> {
 
     /// The logs of deleted refs wait for the commit, so that a rollback has none to bring back.
     fn after_commit(&self, edits: &[RefEdit]) -> Result<()> {
+        if !edits.iter().any(RefEdit::deletes) {
+            return Ok(());
+        }
+        let refs = self.read()?;
         for edit in edits.iter().filter(|edit| edit.deletes()) {
-            if self.read()?.get(&edit.name)?.is_none() {
+            if refs.get(&edit.name)?.is_none() {
                 self.layout.remove(&self.layout.log(&edit.name))?;
             }
         }

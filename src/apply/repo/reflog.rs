@@ -1,8 +1,9 @@
 //! Reflog lines. A log is replaced whole, so that no crash can tear a line.
 
+use super::HEAD;
 use super::batch::Batch;
 use super::store::Refs;
-use super::{HEAD, symbolic};
+use super::symbolic::WayFromHead;
 use crate::apply::journal::LogLine;
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::Result;
@@ -26,12 +27,13 @@ pub(super) fn word_checkout(edits: &mut [RefEdit]) {
 pub(super) fn lines(refs: &dyn Refs, edit: &RepoEdit) -> Result<Vec<LogLine>> {
     let now = timestamp()?;
     let one_line = |text: &str| text.replace(char::is_control, " ");
+    let way = WayFromHead::of(&edit.refs);
     let mut lines = Vec::new();
     for one in edit.refs.iter().filter(|one| one.moves()) {
         let Some(new) = refs.resolve(one.new.as_ref(), &edit.refs, |edit| &edit.new)? else { continue };
         let old = refs.resolve(one.old.as_ref(), &edit.refs, |edit| &edit.old)?.unwrap_or(new.format().zero());
         let line = format!("{old} {new} {} {now}\t{}\n", one_line(&edit.identity), one_line(&one.message));
-        for name in symbolic::leading_to(&one.name, &edit.refs).into_iter().chain([&one.name[..]]) {
+        for name in way.leading_to(&one.name).iter().copied().chain([&one.name[..]]) {
             lines.push(LogLine { name: name.to_vec(), line: line.clone().into_bytes() });
         }
     }

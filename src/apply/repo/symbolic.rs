@@ -31,15 +31,23 @@ pub(super) fn spell_out_head(refs: &dyn Refs, edits: &mut Vec<RefEdit>) -> Resul
     Ok(())
 }
 
-/// The refs that stay as they are and lead from `HEAD` to the ref `name`, `HEAD` first. They log its moves too.
-pub(super) fn leading_to<'a>(name: &[u8], edits: &'a [RefEdit]) -> Vec<&'a [u8]> {
-    let mut way = Vec::new();
-    let mut next = HEAD;
-    while next != name {
-        let link = edits.iter().find(|edit| edit.name == next && !edit.moves() && !way.contains(&next));
-        let Some(RefEdit { name: from, new: Some(RefTarget::Branch(to)), .. }) = link else { return Vec::new() };
-        way.push(&from[..]);
-        next = to;
+/// `HEAD`, and each ref that it leads to through refs that stay as they are.
+pub(super) struct WayFromHead<'a>(Vec<&'a [u8]>);
+
+impl<'a> WayFromHead<'a> {
+    pub(super) fn of(edits: &'a [RefEdit]) -> Self {
+        let mut way = vec![HEAD];
+        while let Some(link) = edits.iter().find(|edit| edit.name == way[way.len() - 1] && !edit.moves())
+            && let Some(RefTarget::Branch(next)) = &link.new
+            && !way.contains(&&next[..])
+        {
+            way.push(next);
+        }
+        Self(way)
     }
-    way
+
+    /// The refs that lead to the ref `name`, `HEAD` first. They log its moves too.
+    pub(super) fn leading_to(&self, name: &[u8]) -> &[&'a [u8]] {
+        &self.0[..self.0.iter().position(|step| *step == name).unwrap_or(0)]
+    }
 }

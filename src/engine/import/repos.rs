@@ -1,5 +1,6 @@
 //! Giving the workspace's repositories the commits and refs that an imported run had in the old ones.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use crate::control::{Control, random_name};
 use crate::disk::Root;
 use crate::engine::export::left_behind;
 use crate::error::{Code, Error, IoContext, Reason, Result};
-use crate::git::{Borrowed, Repo, check_saved_objects, packs_in};
+use crate::git::{Borrowed, Repo, check_saved_objects, is_obstructed, packs_in};
 use crate::intake::check_pack;
 use crate::limits::Limits;
 use crate::report::Warning;
@@ -146,14 +147,16 @@ impl Found<'_> {
         // The old repository had branches and reflogs that kept these from being pruned.
         pins.extend(new_tips.into_iter().filter(|id| repo.is_commit(*id)));
         let existing = repo.refs(&own_refs::kept_prefix(run))?;
+        let mut kept = BTreeMap::new();
         for (name, id) in &carried.kept {
             // Another state folder's run may have the name, and commits that nothing else leads to.
-            if existing.iter().any(|(other, target)| other.obstructs(name) || (other == name && target != id)) {
+            if is_obstructed(&existing, name) || existing.get(name).is_some_and(|target| target != id) {
                 pins.insert(*id);
             } else {
-                repo.set_own_ref(name.as_str(), *id)?;
+                kept.insert(name.to_string(), *id);
             }
         }
-        pins.into_iter().try_for_each(|id| own_refs::pin(repo, run, id))
+        repo.set_own_refs(kept)?;
+        own_refs::pin_all(repo, run, &pins)
     }
 }

@@ -3,7 +3,7 @@
 use super::git_merge;
 use crate::apply::{ORIG_HEAD, RefEdit, RefTarget, RepoEdit};
 use crate::error::{Error, Reason, Result};
-use crate::git::{Head, RefName, Repo};
+use crate::git::{Head, RefLookup, RefName, Repo};
 use crate::report::{RefAction, RefChange, Warning, WarningKind};
 use crate::store::{RunId, Summary};
 use crate::tree::{Change, RelPath};
@@ -11,18 +11,19 @@ use crate::tree::{Change, RelPath};
 /// The edit that reverses `done`. What it moves, and what it has to leave, goes into `summary`.
 pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut Summary) -> Result<RepoEdit> {
     let head = repo.head()?;
+    let lookup = lookup_for(done, repo)?;
     // HEAD, the branches that it named and the index go back together or not at all.
     let checkout = checkout_refs(done);
     let mut is_checkout_still = !repo.is_busy() || git_merge::is_under_way(done, repo);
     for edit in done.refs.iter().filter(|edit| checkout.contains(&&edit.name)) {
-        is_checkout_still &= is_as_left(repo, &head, edit, done)?;
+        is_checkout_still &= is_as_left(&lookup, &head, edit, done)?;
     }
     let mut refs = Vec::new();
     for edit in done.refs.iter().filter(|edit| edit.name != ORIG_HEAD) {
         let goes_back = if checkout.contains(&&edit.name) {
             is_checkout_still
         } else {
-            is_as_left(repo, &head, edit, done)? && !is_checked_out(repo, &head, &edit.name)
+            is_as_left(&lookup, &head, edit, done)? && !is_checked_out(repo, &lookup, &head, &edit.name)
         };
         if goes_back {
             let message = format!("copyback: undo run {run}");
@@ -48,6 +49,11 @@ pub(super) fn reverse(run: &RunId, done: &RepoEdit, repo: &Repo, summary: &mut S
     Ok(undo)
 }
 
+fn lookup_for<'a>(done: &RepoEdit, repo: &'a Repo) -> Result<RefLookup<'a>> {
+    let names: Vec<_> = done.refs.iter().filter_map(|edit| RefName::new(&edit.name)).collect();
+    RefLookup::new(repo, &Vec::from_iter(&names))
+}
+
 pub(super) fn leaves_checkout(done: &RepoEdit) -> bool {
     checkout_refs(done).is_empty()
 }
@@ -55,11 +61,12 @@ pub(super) fn leaves_checkout(done: &RepoEdit) -> bool {
 /// Fails if a branch that `done` moved would keep the work, so that nothing would be undone.
 pub(super) fn check_branches_can_go_back(done: &RepoEdit, repo: &Repo) -> Result<()> {
     let head = repo.head()?;
+    let lookup = lookup_for(done, repo)?;
     for edit in &done.refs {
         let Some(name) = edit.name.strip_prefix(b"refs/heads/").map(String::from_utf8_lossy) else { continue };
-        let obstacle = if has_later_commits(repo, edit)? {
+        let obstacle = if has_later_commits(repo, &lookup, edit)? {
             "has moved on since the restore; undo the later runs first, or use `git revert` on that branch"
-        } else if is_as_left(repo, &head, edit, done)? && is_checked_out(repo, &head, &edit.name) {
+        } else if is_as_left(&lookup, &head, edit, done)? && is_checked_out(repo, &lookup, &head, &edit.name) {
             "is checked out; switch to another one first"
         } else {
             continue;
@@ -70,9 +77,9 @@ pub(super) fn check_branches_can_go_back(done: &RepoEdit, repo: &Repo) -> Result
 }
 
 /// Whether the ref has commits that it lacked when `edit` was made. One that was deleted or set back has none.
-fn has_later_commits(repo: &Repo, edit: &RefEdit) -> Result<bool> {
+fn has_later_commits(repo: &Repo, lookup: &RefLookup, edit: &RefEdit) -> Result<bool> {
     let (Some(name), Some(RefTarget::Commit(landed))) = (RefName::new(&edit.name), &edit.new) else { return Ok(false) };
-    Ok(repo.resolve(&name)?.is_some_and(|tip| tip != *landed && !repo.contains(*landed, tip)))
+    Ok(lookup.resolve(&name)?.is_some_and(|tip| tip != *landed && !repo.contains(*landed, tip)))
 }
 
 /// `HEAD`, and the branches that it named before and after the restore.
@@ -97,19 +104,19 @@ fn way_from<'a>(mut target: Option<&'a RefTarget>, done: &'a RepoEdit) -> Vec<&'
     way
 }
 
-fn is_as_left(repo: &Repo, head: &Head, edit: &RefEdit, done: &RepoEdit) -> Result<bool> {
+fn is_as_left(lookup: &RefLookup, head: &Head, edit: &RefEdit, done: &RepoEdit) -> Result<bool> {
     let named = way_from(edit.new.as_ref(), done).pop().and_then(|name| RefName::new(name));
     Ok(match (RefName::new(&edit.name), named) {
-        (Some(name), Some(named)) => repo.resolve(&name)? == repo.resolve(&named)?,
-        (Some(name), None) => repo.resolve(&name)?.map(RefTarget::Commit) == edit.new,
+        (Some(name), Some(named)) => lookup.resolve(&name)? == lookup.resolve(&named)?,
+        (Some(name), None) => lookup.resolve(&name)?.map(RefTarget::Commit) == edit.new,
         (None, Some(named)) => head.branch == Some(named),
         (None, None) => head.branch.is_none() && head.commit.map(RefTarget::Commit) == edit.new,
     })
 }
 
-fn is_checked_out(repo: &Repo, head: &Head, name: &[u8]) -> bool {
+fn is_checked_out(repo: &Repo, lookup: &RefLookup, head: &Head, name: &[u8]) -> bool {
     let Some(name) = RefName::new(name) else { return false };
-    (head.branch.as_ref() == Some(&name) && !repo.is_bare()) || repo.is_checked_out_elsewhere(&name)
+    (head.branch.as_ref() == Some(&name) && !repo.is_bare()) || lookup.is_checked_out_elsewhere(&name)
 }
 
 fn tell_of(summary: &mut Summary, repository: &RelPath, edit: &RefEdit, goes_back: bool) {

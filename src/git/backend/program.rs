@@ -80,6 +80,12 @@ impl Program {
         succeeded(action, self.run(self.command(arguments), |pipe| pipe.write_all(input))?)
     }
 
+    /// Runs a command that must succeed, and gives its error output.
+    pub(in crate::git) fn warnings(&self, action: &str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.run(self.command(arguments), |pipe| pipe.write_all(input))?;
+        if output.status.success() { Ok(output.stderr) } else { succeeded(action, output) }
+    }
+
     /// Asks a question to which Git answers "no" with status 1.
     pub(in crate::git) fn ask_whether(&self, action: &str, arguments: &[&str]) -> Result<Option<Vec<u8>>> {
         let output = self.run(self.command(arguments), |_| Ok(()))?;

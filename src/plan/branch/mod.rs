@@ -169,7 +169,7 @@ impl Integration<'_> {
     /// Plans the refs, and gives the changes to the branch's tree beside them.
     fn land_work(&self, destination: &Destination, work: &Work) -> Result<(RepoPlan, Plan)> {
         let repo = self.repo;
-        let mut refs = RefPlanner::new(self);
+        let mut refs = RefPlanner::new(self)?;
         let mut plan = RepoPlan {
             edit: RepoEdit {
                 git_dir: repo.git_dir().into(),

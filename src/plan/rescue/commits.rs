@@ -1,5 +1,7 @@
 //! The host's commits that a restore leaves unreachable, and that no new commit is a rewrite of.
 
+use std::collections::HashSet;
+
 use super::{commit_of, lines, new_tips, staying_tips};
 use crate::apply::RepoEdit;
 use crate::error::Result;
@@ -23,12 +25,10 @@ pub(super) fn dropped(
     limits: &Limits,
 ) -> Result<Vec<RescuedCommits>> {
     let tips = new_tips(edit);
+    let left_behind = left_behind(repo, edit, &tips)?;
     let mut dropped = Vec::new();
     for moved in &edit.refs {
-        let Some(old_tip) = commit_of(moved.old.as_ref()) else { continue };
-        if tips.iter().any(|tip| repo.contains(*tip, old_tip)) {
-            continue;
-        }
+        let Some(old_tip) = commit_of(moved.old.as_ref()).filter(|tip| left_behind.contains(tip)) else { continue };
         let mut unreachable = repo.commits_beyond(&[old_tip], &staying_tips(repo, edit)?)?;
         unreachable.retain(|commit| !drafts.contains(commit));
         if unreachable.is_empty() {
@@ -46,12 +46,23 @@ pub(super) fn dropped(
     Ok(dropped)
 }
 
+/// The old tips of the edited refs that none of the new `tips` leads to.
+fn left_behind(repo: &Repo, edit: &RepoEdit, tips: &[Digest]) -> Result<HashSet<Digest>> {
+    let mut old_tips: Vec<_> = edit.refs.iter().filter_map(|moved| commit_of(moved.old.as_ref())).collect();
+    old_tips.retain(|old_tip| tips.binary_search(old_tip).is_err());
+    if old_tips.is_empty() {
+        return Ok(HashSet::new());
+    }
+    Ok(repo.commits_beyond(&old_tips, tips)?.into_iter().collect())
+}
+
 /// A history that takes the place of the one that ends in `old_tip`.
 struct Rewrite<'a> {
     repo: &'a Repo,
     limits: &'a Limits,
     text_cap: u64,
     old_tip: Digest,
+    /// Sorted.
     tips: &'a [Digest],
     new_commits: Vec<Digest>,
 }
@@ -136,7 +147,7 @@ impl Rewrite<'_> {
 
     /// Whether a new commit holds all of `changes`, as a squash does.
     fn is_absorbed(&self, changes: &[Change]) -> Result<bool> {
-        let new_tips = self.tips.iter().filter(|tip| self.new_commits.contains(tip));
+        let new_tips = self.new_commits.iter().filter(|commit| self.tips.binary_search(commit).is_ok());
         for commit in new_tips.chain(self.new_commits.iter().rev().take(SQUASHES_SEARCHED)) {
             let is_whole = match changes {
                 [] => self.repo.tree_of(Some(*commit))? == self.repo.tree_of(Some(self.old_tip))?,

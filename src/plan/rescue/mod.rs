@@ -4,7 +4,7 @@ mod commits;
 mod files;
 mod lines;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
 
 use super::integrate::RepoPlan;
@@ -111,14 +111,16 @@ fn commit_of(target: Option<&RefTarget>) -> Option<Digest> {
     }
 }
 
-/// What the refs of `edit` point to afterwards.
+/// What the refs of `edit` point to afterwards, sorted.
 fn new_tips(edit: &RepoEdit) -> Vec<Digest> {
-    edit.refs.iter().filter_map(|moved| commit_of(moved.new.as_ref())).collect()
+    let tips = edit.refs.iter().filter_map(|moved| commit_of(moved.new.as_ref()));
+    BTreeSet::from_iter(tips).into_iter().collect()
 }
 
 /// What all refs point to once `edit` is applied.
 fn staying_tips(repo: &Repo, edit: &RepoEdit) -> Result<Vec<Digest>> {
-    let mut tips = repo.user_tips(|name| edit.refs.iter().any(|moved| moved.name == name))?;
+    let edited: BTreeSet<_> = edit.refs.iter().map(|moved| &moved.name[..]).collect();
+    let mut tips = repo.user_tips(|name| edited.contains(name))?;
     tips.extend(new_tips(edit));
     Ok(tips)
 }

@@ -74,7 +74,7 @@ fn has_stranded_commits(repo: &Repo, record: &RunRecord) -> Result<bool> {
     let mut kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
     let views = [own_refs::result_name(&record.id), own_refs::draft_ref(&record.id)];
     kept.retain(|name, _| !views.iter().any(|view| view == name.as_str()));
-    Ok(kept.values().any(|id| !repo.is_reachable_by_user(*id).unwrap_or(false)))
+    Ok(!repo.unreachable_by_user(kept.into_values().collect()).is_ok_and(|stranded| stranded.is_empty()))
 }
 
 impl ApplyRef {

@@ -3,4 +3,5 @@
 mod calls;
 #[cfg(feature = "system-tests")]
 mod reflinks;
+mod refs;
 mod reuse;

@@ -25,11 +25,17 @@ fn refs_and_packs_take_the_repositorys_sharing_mode() {
         let world = World::new(Way::Local);
         world.on_host(&format!("umask 077; fill a; repo; git config core.sharedRepository {setting}"));
         world.stage(&[]);
+        let before = world.on_host("find .git/objects");
         world.in_sandbox("edit a 1 sandbox; commit");
         world.restore(0, &[]);
-        let ours = world.on_host("find .git/refs/copyback; find .git/objects/pack -type f");
-        assert!(ours.contains(".pack") && ours.contains(&format!("pins/{RUN}/")), "{ours}");
-        for path in ours.lines() {
+        world.on_host("git config transfer.unpackLimit 1");
+        world.in_sandbox("edit a 2 sandbox; commit");
+        world.restore(0, &[]);
+        let ours = world.on_host("find .git/refs/copyback .git/objects");
+        let ours: Vec<_> = ours.lines().filter(|path| !before.lines().any(|old| old == *path)).collect();
+        let kinds = [".pack", &format!("pins/{RUN}/"), &world.on_host("git rev-parse HEAD~")[2..]];
+        assert!(kinds.iter().all(|kind| ours.iter().any(|path| path.contains(kind))), "{ours:?}");
+        for path in ours {
             let found = world.host.join(path).metadata().unwrap();
             let most = if path.contains("objects") { 0o444 } else { 0o666 };
             assert_eq!(found.mode() & 0o7777, if found.is_dir() { folder } else { file & most }, "{setting}: {path}");

@@ -11,8 +11,9 @@ use bstr::ByteSlice;
 
 use super::git::run;
 use super::stack::{LIST, Stack};
+use crate::apply::repo::HEAD;
 use crate::apply::repo::layout::GitFolders;
-use crate::apply::repo::{HEAD, symbolic};
+use crate::apply::repo::symbolic::WayFromHead;
 use crate::apply::{RefEdit, RefTarget, RepoEdit};
 use crate::error::{IoContext, Result};
 use crate::git::host_git;
@@ -59,14 +60,15 @@ impl<'a> Draft<'a> {
         let mut moving: Vec<_> = edits.iter().filter(|edit| edit.moves()).collect();
         moving.sort_by_key(|edit| (edit.new.is_none(), edit.name == HEAD));
         let go_together = |a: &&RefEdit, b: &&RefEdit| a.message == b.message && a.name != HEAD && b.name != HEAD;
+        let way = WayFromHead::of(edits);
         for group in moving.chunk_by(go_together) {
-            self.update(group, edits)?;
+            self.update(group, &way)?;
         }
         Ok(())
     }
 
     /// Makes the edits of `group`, which share a message.
-    fn update(&self, group: &[&RefEdit], all: &[RefEdit]) -> Result<()> {
+    fn update(&self, group: &[&RefEdit], way: &WayFromHead) -> Result<()> {
         let message = group[0].message.replace(char::is_control, " ");
         let mut commands = Vec::new();
         for edit in group {
@@ -74,7 +76,7 @@ impl<'a> Draft<'a> {
                 let names = [&edit.name, branch].map(|name| name.to_os_str_lossy());
                 run(self.git().args(["symbolic-ref", "-m", &message]).args(names), b"")?;
             } else {
-                commands.extend(command(edit, all));
+                commands.extend(command(edit, way));
             }
         }
         if !commands.is_empty() {
@@ -94,7 +96,7 @@ impl<'a> Draft<'a> {
 }
 
 /// The input of `git update-ref -z --stdin` that sets or deletes one ref.
-fn command(edit: &RefEdit, all: &[RefEdit]) -> Vec<u8> {
+fn command(edit: &RefEdit, way: &WayFromHead) -> Vec<u8> {
     let old = match &edit.old {
         Some(RefTarget::Commit(id)) => id.to_string(),
         _ => String::new(),
@@ -103,7 +105,7 @@ fn command(edit: &RefEdit, all: &[RefEdit]) -> Vec<u8> {
         return [b"option no-deref\0delete ", &edit.name[..], b"\0", old.as_bytes(), b"\0"].concat();
     };
     // Moved through `HEAD`, as by a commit, the branch gets an entry in each log on the way.
-    let is_checked_out = !symbolic::leading_to(&edit.name, all).is_empty();
+    let is_checked_out = !way.leading_to(&edit.name).is_empty();
     let (start, name) = if is_checked_out { ("update ", HEAD) } else { ("option no-deref\0update ", &edit.name[..]) };
     [start.as_bytes(), name, format!("\0{new}\0{old}\0").as_bytes()].concat()
 }
