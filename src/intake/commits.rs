@@ -1,6 +1,6 @@
 //! From a sandbox's bundle to checked objects in quarantine.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -13,6 +13,9 @@ use crate::git::{Export, Found, Inspection, Promised, RefName, Repo, RepoState, 
 use crate::merge::file;
 use crate::store::{PackWriter, RepoResult, Saved, ensure_room};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, SkipReason, printable};
+
+/// How many files of the same size an LFS object is compared with.
+const MOST_LFS_GUESSES: usize = 64;
 
 /// What a repository means for the scope of its files.
 #[derive(Default)]
@@ -186,7 +189,16 @@ impl Intake<'_> {
             let lacks = |pointer: &&_| host.as_ref().is_none_or(|host| !host.lfs_file(pointer).is_file());
             let pointers: Vec<_> = repo.inspection.lfs.iter().filter(lacks).copied().collect();
             let place = |pointer: &crate::git::lfs::Pointer| repo.path.join(".git").join(pointer.path());
-            let wanted: Vec<_> = pointers.iter().map(|pointer| Want { path: place(pointer), stat: None }).collect();
+            // Most of it has just come as working files.
+            let mut by_size: HashMap<_, Vec<_>> = HashMap::new();
+            for (content, size) in pack.sizes() {
+                by_size.entry(size).or_default().push(content);
+            }
+            let want = |pointer: &crate::git::lfs::Pointer| Want {
+                guesses: by_size.get(&pointer.size).into_iter().flatten().take(MOST_LFS_GUESSES).copied().collect(),
+                ..Want::new(place(pointer), None)
+            };
+            let wanted: Vec<_> = pointers.iter().map(want).collect();
             if !wanted.is_empty() {
                 let fetched = source.fetch(&wanted, pack)?.into_iter().map(|outcome| outcome.ok()?.content());
                 repo.lfs = pointers.into_iter().zip(fetched).filter_map(|(pointer, id)| Some((pointer, id?))).collect();

@@ -7,6 +7,7 @@ pub(crate) mod bundle;
 mod commits;
 mod damage;
 mod download;
+mod guesses;
 mod half_revised;
 mod index_only;
 mod modes;
@@ -25,11 +26,12 @@ use crate::control::Control;
 use crate::disk::Root;
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::limits::{Limit, Limits};
-use crate::store::{Baseline, History, Modes, PackWriter, Proof, Saved, Scratch, ensure_room};
+use crate::store::{Baseline, History, Modes, PackWriter, Proof, RunDir, Saved, Scratch, ensure_room};
 use crate::tree::{Change, Entry, RelPath, SkipReason, Stamp, Stat, Time};
 use damage::Condition;
 pub(crate) use damage::{CANARY, Health, is_broken_canary, is_canary};
 pub(crate) use download::Downloaded;
+use guesses::Hints;
 pub(crate) use half_revised::HalfRevised;
 pub(crate) use pack::check_pack;
 pub(crate) use sift::Sifted;
@@ -51,6 +53,7 @@ type NewEntries = BTreeMap<RelPath, Option<Entry>>;
 
 /// One export.
 pub(crate) struct Intake<'a> {
+    pub(crate) dir: &'a RunDir,
     pub(crate) workspace: &'a Root,
     pub(crate) baseline: &'a Baseline,
     pub(crate) history: History,
@@ -78,7 +81,8 @@ impl Intake<'_> {
         self.check_room(&files).map_err(|error| error.at(Step::WorkspaceExtract))?;
 
         let mut pack = PackWriter::new(self.workspace.disk(), self.folder().join(RESULT_BLOBS));
-        let fetched = self.fetch_files(source, &files, start, &mut saved, &mut pack)?;
+        let hints = Hints { files: &files, removed: &removed, staged: &staged };
+        let fetched = self.fetch_files(source, &hints, start, &mut saved, &mut pack)?;
         self.fetch_lfs(source, &mut saved, &mut pack)?;
         self.fetch_restaged(source, &mut saved)?;
 
@@ -113,22 +117,21 @@ impl Intake<'_> {
         ensure_room(&self.folder(), total, self.limits)
     }
 
-    /// Copies `files` into `pack`, and gives their entries. Notes their stamps, or why they are left out, in `saved`.
+    /// Copies the changed files into `pack`, and gives their entries. Notes their stamps, or why they are left out, in `saved`.
     fn fetch_files(
         &self,
         source: &mut dyn Source,
-        files: &BTreeMap<RelPath, Stat>,
+        hints: &Hints,
         survey_start: Time,
         saved: &mut Saved,
         pack: &mut PackWriter,
     ) -> Result<NewEntries> {
         let mut entries = NewEntries::new();
-        if files.is_empty() {
+        if hints.files.is_empty() {
             return Ok(entries);
         }
-        let wanted: Vec<_> = files.iter().map(|(path, stat)| Want { path: path.clone(), stat: Some(*stat) }).collect();
-        let outcomes = source.fetch(&wanted, pack)?;
-        for ((path, stat), outcome) in files.iter().zip(outcomes) {
+        let outcomes = self.fetch_once(source, hints, saved, pack)?;
+        for ((path, stat), outcome) in hints.files.iter().zip(outcomes) {
             match outcome {
                 Ok(entry) => {
                     saved.stamps.insert(path.clone(), stat.stamp_before(survey_start));

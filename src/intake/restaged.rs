@@ -32,7 +32,7 @@ impl Intake<'_> {
     fn fetch_index(&self, source: &mut dyn Source, folder: &RelPath, format: ObjectFormat) -> Result<Option<Index>> {
         let path = self.scratch.path().join(format!("index-{}", crate::control::random_name(8)));
         let mut pack = PackWriter::new(self.workspace.disk(), path.clone());
-        let fetched = source.fetch(&[Want { path: folder.join(".git").join("index"), stat: None }], &mut pack)?;
+        let fetched = source.fetch(&[Want::new(folder.join(".git").join("index"), None)], &mut pack)?;
         let packs = Packs::open(pack.finish()?)?;
         let Some(content) = fetched.into_iter().find_map(|outcome| outcome.ok()?.content()) else { return Ok(None) };
         let Some(blob) = Blobs::open(&packs, content).doing("read", &path)? else { return Ok(None) };

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::git::{Export, Wanted};
 use crate::limits::{Limit, Limits};
 use crate::store::{Baseline, Listing, PackWriter};
-use crate::tree::{Entry, RelPath, SkipReason, Stat, Time};
+use crate::tree::{Digest, Entry, RelPath, SkipReason, Stat, Time};
 
 pub(crate) trait Source {
     /// Lists the baseline's folders, and gives what differs from the baseline.
@@ -16,6 +16,10 @@ pub(crate) trait Source {
     fn explore(&mut self, ask: &Ask) -> Result<Findings>;
     /// Copies content into `pack`. Gives one outcome for each wanted file, in order.
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>>;
+    /// Whether content costs enough to be worth [`Want::guesses`].
+    fn takes_guesses(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Default)]
@@ -74,6 +78,14 @@ pub(crate) struct Want {
     pub(crate) path: RelPath,
     /// The file must still have this.
     pub(crate) stat: Option<Stat>,
+    /// Content that the host has. If the file holds one of these, the source need not copy it.
+    pub(crate) guesses: Vec<Digest>,
+}
+
+impl Want {
+    pub(crate) fn new(path: RelPath, stat: Option<Stat>) -> Self {
+        Self { path, stat, guesses: Vec::new() }
+    }
 }
 
 pub(crate) type Fetched = Result<Entry, SkipReason>;

@@ -79,8 +79,11 @@ impl Databases<'_> {
         let files = changes.iter().filter(|change| file(change.old) != file(change.new));
         let changed: BTreeMap<_, _> = files.map(|change| (change.path.clone(), change.new)).collect();
         let mut conflicts = Vec::new();
-        for main in changed.keys().map(main_file).collect::<BTreeSet<_>>() {
-            let has_live_log = !live_logs(self.root, &main)?.is_empty();
+        let mains = Vec::from_iter(changed.keys().map(main_file).collect::<BTreeSet<_>>());
+        let root = self.root;
+        let logs = root.disk().map_files(&mains, |main| live_logs(root, main))?;
+        for (main, logs) in mains.into_iter().zip(logs) {
+            let has_live_log = !logs.is_empty();
             if !has_live_log && !self.has_log_in_sandbox(&main, &changed)? {
                 continue;
             }

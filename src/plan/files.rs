@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
 
@@ -43,16 +44,14 @@ impl<'a> WorkingFiles<'a> {
         self.root.path().join(path.as_path())
     }
 
-    /// The host's entry at `path`. A file that still has the baseline's stamp is not read.
-    fn read_host_entry(&self, path: &RelPath) -> io::Result<Option<Entry>> {
-        let Some(stat) = self.root.stat(path)? else { return Ok(None) };
-        if stat.is_dir() {
-            return Ok(Some(Entry::Dir));
-        }
-        match self.base.get(path) {
-            Some(record) if record.host == stat.stamp() => Ok(Some(record.entry)),
-            _ => self.root.entry(path, &stat),
-        }
+    /// Reads on all cores what the planner would ask for one by one. A failure shows when it does ask.
+    pub(super) fn read_ahead(&self, changes: &[Change]) {
+        let Self { root, base, .. } = *self;
+        let mut seen = self.seen.borrow_mut();
+        let files = changes.iter().filter(|change| file(change.old) != file(change.new));
+        let paths: Vec<_> = files.map(|change| &change.path).filter(|path| !seen.contains_key(*path)).collect();
+        let Ok(entries) = root.disk().map_files(&paths, |path| Ok::<_, Infallible>(host_entry(root, base, path).ok()));
+        seen.extend(paths.into_iter().zip(entries).filter_map(|(path, entry)| Some((path.clone(), entry?))));
     }
 
     /// The index of each repository whose index can be read.
@@ -108,6 +107,18 @@ impl<'a> WorkingFiles<'a> {
     }
 }
 
+/// The host's entry at `path`. A file that still has the baseline's stamp is not read.
+fn host_entry(root: &Root, base: &Snapshot, path: &RelPath) -> io::Result<Option<Entry>> {
+    let Some(stat) = root.stat(path)? else { return Ok(None) };
+    if stat.is_dir() {
+        return Ok(Some(Entry::Dir));
+    }
+    match base.get(path) {
+        Some(record) if record.host == stat.stamp() => Ok(Some(record.entry)),
+        _ => root.entry(path, &stat),
+    }
+}
+
 /// The paths that a search for the host's renames looks at: those that the rules at staging allow, those that were
 /// staged, and those that Git tracks now.
 struct RenameCandidates<'a> {
@@ -158,7 +169,7 @@ impl Sides for WorkingFiles<'_> {
         if let Some(entry) = self.seen.borrow().get(path) {
             return Ok(*entry);
         }
-        let entry = self.read_host_entry(path).doing("read", self.absolute(path))?;
+        let entry = host_entry(self.root, self.base, path).doing("read", self.absolute(path))?;
         self.seen.borrow_mut().insert(path.clone(), entry);
         Ok(entry)
     }

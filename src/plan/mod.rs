@@ -147,6 +147,7 @@ impl<'a> Planning<'a> {
         if let Some(base) = &other_base {
             sides = self.working_files(base, contents);
         }
+        sides.read_ahead(&draft.changes);
         let busy = self.busy_repos(&draft.changes, &choices, contents);
         let databases = Databases { root: self.root, sides: &sides, contents, choices: &choices };
         let mut files = draft.merge_files(&databases).map_err(|error| error.at(Step::DirectoryMerge))?;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use tracing::debug_span;
 
+use super::preview::Previewed;
 use super::review::review_reason;
 use super::{Exporter, Restoration, apply_permitted, before_apply, hooks, import, intent};
 use crate::apply::{Access, Transaction, WorkspaceLock, WritePermit};
@@ -24,6 +25,8 @@ pub(super) struct Terms {
     pub(super) on_changing_file: OnChangingFile,
     /// It is weak so that an attempt which hangs on its sandbox does not keep the run from other processes.
     pub(super) owner: Weak<Owner>,
+    /// An export that was made to check the caller's paths. Its temp folder becomes the attempt's.
+    pub(super) exported: Option<Previewed>,
 }
 
 struct Steps<'a> {
@@ -31,6 +34,8 @@ struct Steps<'a> {
     record: &'a RunRecord,
     scratch: &'a Scratch,
     terms: Terms,
+    /// The result and its folder, if the export came before the attempt.
+    exported: Option<(Saved, PathBuf)>,
     restoration: &'a mut Restoration,
     row: &'a mut Attempt,
 }
@@ -42,12 +47,19 @@ enum Work {
 }
 
 /// Makes one attempt in a temp folder of its own, and adds its row to the outcome.
-pub(super) fn attempt(job: &Job, restoration: &mut Restoration, terms: Terms) -> Result<()> {
+pub(super) fn attempt(job: &Job, restoration: &mut Restoration, mut terms: Terms) -> Result<()> {
     let record = restoration.record.clone();
     let mut row = Attempt { code: None, step: None, temp: String::new(), imported_ref: None };
-    let result = job.dir.store.scratch().at(Step::SaveResult).and_then(|scratch| {
+    let (scratch, exported) = match terms.exported.take() {
+        Some(Previewed { scratch, saved, folder, received }) => {
+            restoration.outcome.bytes_received += received;
+            (Ok(scratch), Some((saved, folder)))
+        }
+        None => (job.dir.store.scratch(), None),
+    };
+    let result = scratch.at(Step::SaveResult).and_then(|scratch| {
         row.temp = scratch.name();
-        Steps { job, record: &record, scratch: &scratch, terms, restoration, row: &mut row }.run()
+        Steps { job, record: &record, scratch: &scratch, terms, exported, restoration, row: &mut row }.run()
     });
     if let Err(error) = &result {
         row.code = Some(error.code());
@@ -111,7 +123,7 @@ impl Steps<'_> {
         let mut exporter = Exporter::new(self.job, self.record, root, baseline, self.scratch);
         exporter.attempt = self.terms.number;
         exporter.on_changing_file = self.terms.on_changing_file;
-        let exported = exporter.export();
+        let exported = self.exported.take().map_or_else(|| exporter.export(), Ok);
         self.restoration.outcome.bytes_received += exporter.received;
         let (saved, folder) = exported?;
         let is_from_sandbox = self.record.settings.download.archive.is_none();

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Request, Restoration, RestoreKind, hooks, preview};
+use super::preview::{Previewed, preview_and_keep};
+use super::{Request, Restoration, RestoreKind, hooks};
 use crate::error::{Reason, Result};
 use crate::job::{Job, fence};
 use crate::lifecycle;
 use crate::report::{HookKind, HookOutcome, Report};
 use crate::store::{Outcome, Owner, PathChoice, ResultRef, RunRecord, WorkspaceIdentity};
+use crate::tree::SkipReason;
 
 pub(super) enum Begun {
     Ready(Box<Ready>),
@@ -22,6 +24,8 @@ pub(super) struct Ready {
     pub(super) restoration: Restoration,
     /// A failure here takes the place of any attempt.
     pub(super) fence: Result<()>,
+    /// An export that the first attempt need not repeat.
+    pub(super) exported: Option<Previewed>,
 }
 
 pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, request: Request) -> Result<Begun> {
@@ -51,8 +55,13 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
     let is_collect_due =
         fence.is_ok() && record.collected.is_none() && record.settings.hooks.contains_key(&HookKind::Collect);
     let mut unchecked_paths = request.named_paths(kind)?;
-    if fence.is_ok() && !is_collect_due && has_checked(&job, &record, replay.as_ref(), &unchecked_paths)? {
+    let mut exported = None;
+    if fence.is_ok()
+        && !is_collect_due
+        && let Some(previewed) = check_paths(&job, &record, replay.as_ref(), &unchecked_paths)?
+    {
         unchecked_paths = PathChoice::default();
+        exported = Some(previewed).filter(|previewed| replay.is_none() && is_at_rest(previewed));
     }
     let mut record = job.dir.change(|stored| {
         if accepts_workspace(stored, kind) {
@@ -77,18 +86,28 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
         has_seen_sandbox: false,
         unchecked_paths,
     };
-    Ok(Begun::Ready(Box::new(Ready { job, owner, restoration, fence })))
+    Ok(Begun::Ready(Box::new(Ready { job, owner, restoration, fence, exported })))
 }
 
-/// Refuses a mistyped path while the run is still as it was. Gives `false` if only an attempt can look at the result.
-fn has_checked(job: &Job, record: &RunRecord, replay: Option<&ResultRef>, named: &PathChoice) -> Result<bool> {
+/// Refuses a mistyped path while the run is still as it was. Gives `None` if only an attempt can look at the result.
+fn check_paths(
+    job: &Job,
+    record: &RunRecord,
+    replay: Option<&ResultRef>,
+    named: &PathChoice,
+) -> Result<Option<Previewed>> {
     if named.is_everything() || (replay.is_none() && record.settings.download.is_read_once()) {
-        return Ok(false);
+        return Ok(None);
     }
-    match preview(job, record, replay, |planning, contents| planning.check_named_paths(named, contents)) {
+    match preview_and_keep(job, record, replay, |planning, contents| planning.check_named_paths(named, contents)) {
         Err(error) if error.reason() == Reason::BadOption => Err(error),
-        looked => Ok(looked.is_ok()),
+        looked => Ok(looked.ok().map(|((), previewed)| previewed)),
     }
+}
+
+/// A preview passes over a file that is still changing, which an attempt would wait for.
+fn is_at_rest(previewed: &Previewed) -> bool {
+    !previewed.saved.left_out.values().any(|reason| *reason == SkipReason::StillChanging)
 }
 
 fn take_over(job: &Job, owner: Option<Arc<Owner>>, request: &Request) -> Result<(Arc<Owner>, RunRecord)> {

@@ -45,6 +45,7 @@ impl<'a> Exporter<'a> {
     {
         let settings = &self.record.settings;
         Intake {
+            dir: &self.job.dir,
             workspace: self.root,
             baseline: self.baseline,
             history: self.record.scope.history,

@@ -30,6 +30,7 @@ use begin::Begun;
 pub(crate) use export::Exporter;
 pub use hooks::{HookContext, HookError};
 pub(crate) use intent::store_baseline;
+use preview::Previewed;
 pub(crate) use preview::{preview, preview_report};
 pub(crate) use request::{Request, RestoreKind};
 pub(crate) use result_ref::update_result_ref;
@@ -78,12 +79,12 @@ pub(crate) async fn restore(
 
 async fn restore_for_real(job: Job, owner: Option<Arc<Owner>>, kind: RestoreKind, request: Request) -> Result<Report> {
     let begun = job.blocking(move |job| begin::begin(job, owner, kind, request)).await?;
-    let begin::Ready { job, owner, mut restoration, fence } = match begun {
+    let begin::Ready { job, owner, mut restoration, fence, exported } = match begun {
         Begun::Ready(ready) => *ready,
         Begun::NothingLeft(report) => return Ok(*report),
     };
     let failures = match fence {
-        Ok(()) => retry(&job, &owner, &mut restoration).await?,
+        Ok(()) => retry(&job, &owner, &mut restoration, exported).await?,
         Err(error) => vec![error],
     };
     // Nothing is left to bound, and a deadline that passed now would only leave the record of the end incomplete.
@@ -92,13 +93,20 @@ async fn restore_for_real(job: Job, owner: Option<Arc<Owner>>, kind: RestoreKind
 }
 
 /// Makes attempts until one succeeds or no more are allowed. Gives their failures, and none after a success.
-async fn retry(job: &Job, owner: &Arc<Owner>, restoration: &mut Restoration) -> Result<Vec<Error>> {
+async fn retry(
+    job: &Job,
+    owner: &Arc<Owner>,
+    restoration: &mut Restoration,
+    mut exported: Option<Previewed>,
+) -> Result<Vec<Error>> {
     let mut delays = restoration.record.settings.delays().to_vec().into_iter();
     let mut failures = Vec::new();
     for number in 1.. {
         let delay = delays.next();
         let on_changing_file = if delay.is_some() { OnChangingFile::Fail } else { OnChangingFile::Skip };
-        let Some(error) = attempt_once(job, owner, restoration, number, on_changing_file).await? else {
+        let terms =
+            attempt::Terms { number, on_changing_file, owner: Arc::downgrade(owner), exported: exported.take() };
+        let Some(error) = attempt_once(job, restoration, terms).await? else {
             return Ok(Vec::new());
         };
         tracing::debug!(code = %error.code(), %error, "the attempt failed");
@@ -116,16 +124,10 @@ async fn retry(job: &Job, owner: &Arc<Owner>, restoration: &mut Restoration) -> 
 }
 
 /// Makes one attempt, and gives its failure. `Err` means that it is not known how far it got.
-async fn attempt_once(
-    job: &Job,
-    owner: &Arc<Owner>,
-    restoration: &mut Restoration,
-    number: u32,
-    on_changing_file: OnChangingFile,
-) -> Result<Option<Error>> {
+async fn attempt_once(job: &Job, restoration: &mut Restoration, terms: attempt::Terms) -> Result<Option<Error>> {
+    let number = terms.number;
     job.control.emit(Event::AttemptStarted { attempt: number });
     let mut copy = restoration.clone();
-    let terms = attempt::Terms { number, on_changing_file, owner: Arc::downgrade(owner) };
     let work = job.blocking(move |job| {
         let failure = attempt::attempt(job, &mut copy, terms).err().map(|error| job.control.blame_deadline(error));
         if let Some(failure) = &failure {

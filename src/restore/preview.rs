@@ -1,5 +1,7 @@
 //! What a restore would do. Nothing here takes the lock, calls a hook or changes the run.
 
+use std::path::PathBuf;
+
 use super::begin::accepts_workspace;
 use super::review::review_reason;
 use super::{Exporter, Request, RestoreKind};
@@ -8,7 +10,15 @@ use crate::job::{Job, as_it_stands, fence, workspace};
 use crate::lifecycle::no_receipt;
 use crate::plan::{Contents, Planning};
 use crate::report::Report;
-use crate::store::{Outcome, ResultRef, RunRecord, Saved, Summary, WorkspaceIdentity};
+use crate::store::{Outcome, ResultRef, RunRecord, Saved, Scratch, Summary, WorkspaceIdentity};
+
+/// A result that was looked at, with the temp folder that it needs.
+pub(super) struct Previewed {
+    pub(super) scratch: Scratch,
+    pub(super) saved: Saved,
+    pub(super) folder: PathBuf,
+    pub(super) received: u64,
+}
 
 /// Exports, or opens `replay`, and lends the result to `look`. Gives the bytes received too.
 pub(crate) fn preview<T>(
@@ -17,6 +27,15 @@ pub(crate) fn preview<T>(
     replay: Option<&ResultRef>,
     look: impl FnOnce(&Planning, &Contents) -> Result<T>,
 ) -> Result<(T, u64)> {
+    preview_and_keep(job, record, replay, look).map(|(seen, previewed)| (seen, previewed.received))
+}
+
+pub(super) fn preview_and_keep<T>(
+    job: &Job,
+    record: &RunRecord,
+    replay: Option<&ResultRef>,
+    look: impl FnOnce(&Planning, &Contents) -> Result<T>,
+) -> Result<(T, Previewed)> {
     let dir = &job.dir;
     let root = workspace::open(&dir.store, &record.workspace)?;
     let scratch = dir.store.scratch()?;
@@ -37,7 +56,8 @@ pub(crate) fn preview<T>(
         scratch: scratch.path(),
     };
     let seen = look(&planning, &planning.contents()?)?;
-    Ok((seen, exporter.received))
+    let received = exporter.received;
+    Ok((seen, Previewed { scratch, saved, folder, received }))
 }
 
 /// The report of a plan that was not applied.

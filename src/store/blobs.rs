@@ -58,7 +58,21 @@ impl PackWriter {
 
     /// Adds the first `size` bytes of `content`. `None` if there are fewer.
     pub(crate) fn add(&mut self, size: u64, content: &mut dyn Read) -> Result<Option<Digest>> {
-        self.try_add(size, content).doing("store content in", &self.path)
+        self.try_add(size, content, None).doing("store content in", &self.path)
+    }
+
+    /// Adds the first `size` bytes of `content` if they are those of `digest`, and tells whether they were.
+    pub(crate) fn add_expected(&mut self, digest: Digest, size: u64, content: &mut dyn Read) -> Result<bool> {
+        Ok(self.try_add(size, content, Some(digest)).doing("store content in", &self.path)?.is_some())
+    }
+
+    pub(crate) fn has(&self, digest: Digest) -> bool {
+        self.index.contains_key(&digest)
+    }
+
+    /// Each blob so far, and its size.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (Digest, u64)> {
+        self.index.iter().map(|(digest, (_, size))| (*digest, *size))
     }
 
     pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
@@ -75,7 +89,7 @@ impl PackWriter {
         if self.pending.len() < BUFFER { Ok(()) } else { self.flush().doing("store content in", &self.path) }
     }
 
-    fn try_add(&mut self, size: u64, content: &mut dyn Read) -> io::Result<Option<Digest>> {
+    fn try_add(&mut self, size: u64, content: &mut dyn Read, expected: Option<Digest>) -> io::Result<Option<Digest>> {
         let start = self.flushed + self.pending.len() as u64;
         let (mut hasher, mut left) = (Hasher::content(size), size);
         while left > 0 {
@@ -89,7 +103,7 @@ impl PackWriter {
             hasher.update(&self.pending[before..]);
             left -= (self.pending.len() - before) as u64;
         }
-        let digest = (left == 0).then(|| hasher.finish());
+        let digest = (left == 0).then(|| hasher.finish()).filter(|digest| expected.is_none_or(|id| id == *digest));
         match digest.filter(|digest| !self.index.contains_key(digest)) {
             Some(digest) => _ = self.index.insert(digest, (start, size)),
             None if start >= self.flushed => self.pending.truncate((start - self.flushed) as usize),

@@ -20,6 +20,11 @@ pub(crate) struct Volume {
 }
 
 impl Volume {
+    /// What `boot` is on the host, if the host tells.
+    pub(crate) fn own_boot() -> Option<String> {
+        Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+    }
+
     /// Whether it was started again since `earlier`, so that what nobody had synced may be gone.
     pub(crate) fn was_restarted_since(&self, earlier: &Self) -> bool {
         let differ = |now: &str, then: &str| !now.is_empty() && !then.is_empty() && now != then;

@@ -75,6 +75,10 @@ fn heavy_output_on_both_pipes_does_not_block() {
 fn a_reply_that_is_cut_changed_or_stalled_fails_and_changes_nothing() {
     let world = worked_in();
     let before = contents(&world.host);
+    // With this `gzip`, a file's content can be found and changed in the reply.
+    let plain = r#"[ "$1" != -1 ] || exec cat; PATH=${PATH#*:} exec gzip "$@""#;
+    world
+        .on_host(&format!("mkdir ../plain; printf '#!/bin/sh\n%s\n' '{plain}' >../plain/gzip; chmod +x ../plain/gzip"));
     let cases = [
         (r#""$@" | head -c 200"#, "transfer_dropped"),
         ("exit 0", "transfer_dropped"),
@@ -83,7 +87,7 @@ fn a_reply_that_is_cut_changed_or_stalled_fails_and_changes_nothing() {
         (r#""$@" | sed 's/^H4sIA/H4sIB/'"#, "transfer_corrupt"),
         (r#""$@" | tr '\001' '\002'"#, "transfer_corrupt"),
         (r#""$@" | sed 's/$/\r/'"#, "transfer_corrupt"),
-        (r#""$@" | sed 's/^line 7 of a$/line 7 of b/'"#, "transfer_corrupt"),
+        (r#"PATH=$TOP/plain:$PATH "$@" | sed 's/^line 7 of a$/line 7 of b/'"#, "transfer_corrupt"),
         (r#""$@" | head -c 200; exec sleep 600"#, "transfer_stalled"),
         ("yes >&2; exit", "transfer_stalled"),
     ];

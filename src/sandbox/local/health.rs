@@ -14,7 +14,7 @@ use crate::tree::{FileType, Mode, RelPath, SANDBOX_MARKER};
 
 /// Reads the canaries, and names the volume. It writes nothing, and so does not judge modes.
 pub(crate) fn check(root: &Root) -> Health {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into();
+    let boot = Volume::own_boot().unwrap_or_default();
     let mount = mount_name(root.path()).unwrap_or_default();
     let mut health = Health { volume: Volume { boot, mount, modes: Modes::Kept }, ..Health::default() };
     let folder = RelPath::ROOT.join(SANDBOX_MARKER);

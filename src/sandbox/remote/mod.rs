@@ -1,6 +1,7 @@
 //! A sandbox behind a transport. An export is at most three calls: survey, explore and fetch.
 
 mod delivery;
+mod fetch;
 pub(super) mod folders;
 mod holdings;
 mod parts;
@@ -11,39 +12,34 @@ mod staged;
 mod upload;
 mod witness;
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::BufRead;
+use std::collections::BTreeSet;
 
 use super::script;
 use super::shell::{Coding, short};
 use super::{Purpose, Removal, Replacement, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result, Step};
-use crate::intake::tar::{Member, MemberKind};
 use crate::intake::{Ask, CANARY, Fetched, Findings, Source, Survey, Tally, Want};
-use crate::report::Phase;
-use crate::store::{Baseline, Listing, PackWriter, Scratch, ensure_room};
-use crate::tree::{Digest, Entry, Mode, RelPath, SkipReason};
+use crate::store::{Baseline, Listing, PackWriter, Scratch, Volume};
+use crate::tree::{Digest, RelPath};
 use folders::FolderList;
 use parts::{Comparison, Parts};
 use request::Request;
 
 /// How many levels one call descends by itself.
 const LEVELS: u32 = 64;
-/// Tar's padding and a listing line, for one file.
-const OVERHEAD: u64 = 1200;
-/// Past this much overhead, a reply of small files is compressed.
-const TOLERATED_OVERHEAD: u64 = 40 << 10;
 
 pub(super) struct Remote<'a> {
     shell: &'a Shell,
     scratch: &'a Scratch,
     tally: Tally,
+    /// Whether the survey found that the sandbox runs on the host's own kernel.
+    is_on_this_machine: bool,
 }
 
 impl<'a> Remote<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
-        Self { shell, scratch, tally: Tally::new(&shell.channel.limits) }
+        Self { shell, scratch, tally: Tally::new(&shell.channel.limits), is_on_this_machine: false }
     }
 
     fn list(
@@ -100,79 +96,6 @@ impl<'a> Remote<'a> {
         self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply))?;
         Ok(Checked { disputed: parts.disputed(), value: parts.into_findings()? })
     }
-
-    fn take(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
-        let paths: Vec<_> = wanted.iter().map(|want| want.path.clone()).collect();
-        let request = Request::default().paths("files", &paths).finish()?;
-        let total = wanted.iter().filter_map(|want| want.stat).fold(0u64, |sum, stat| sum.saturating_add(stat.size));
-        let overhead = wanted.len() as u64 * OVERHEAD;
-        let is_slow = self.shell.channel.is_slow && total < 64 << 20;
-        let coding = if is_slow || overhead > TOLERATED_OVERHEAD { Coding::Gzip } else { Coding::Plain };
-
-        let places: HashMap<_, _> = wanted.iter().enumerate().map(|(at, want)| (&want.path, at)).collect();
-        let mut arrived: Vec<Option<Entry>> = vec![None; wanted.len()];
-        let mut sizes = vec![None; wanted.len()];
-        let (meter, ask) = (self.shell.channel.control.meter(Phase::Receiving, total), Ask::default());
-        let (scratch, limits) = (self.scratch, &self.shell.channel.limits);
-        let mut tally = Tally::new(limits);
-        let mut store = |member: Member, body: &mut dyn BufRead| {
-            let Some(&at) = places.get(&member.path) else { return Ok(()) };
-            arrived[at] = match member.kind {
-                MemberKind::File => {
-                    sizes[at] = Some(member.size);
-                    // The listing's sizes were checked against the disk, but a member may be larger.
-                    if wanted[at].stat.is_none_or(|stat| member.size > stat.size) {
-                        ensure_room(scratch.path(), member.size, limits)?;
-                    }
-                    let digest = pack.add(member.size, &mut meter.reading(body))?;
-                    digest.map(|digest| Entry::File(digest, Mode::from_bits(member.mode)))
-                }
-                MemberKind::Symlink(target) => Some(Entry::Link(pack.add_bytes(&target)?)),
-                MemberKind::HardLink(first) => {
-                    Some(places.get(&first).and_then(|&first| arrived[first]).ok_or_else(|| {
-                        Error::new(
-                            Reason::UnsafeMember,
-                            format!("{} is a hard link to {first}, which was not sent", member.path),
-                        )
-                    })?)
-                }
-                MemberKind::Dir | MemberKind::Pipe => None,
-            };
-            Ok(())
-        };
-        let mut parts = Parts::new(self.shell, scratch, &mut tally, &ask);
-        let script = self.shell.script(script::FETCH);
-        self.shell.run(script, (Purpose::Export, coding), &request[..], |reply| parts.read(reply, &mut store))?;
-
-        let is_troubled = parts.has("troubled");
-        let after = parts.into_findings()?;
-        let judge =
-            |(want, entry): (&Want, Option<Entry>)| match (after.entries.get(&want.path).copied().flatten(), entry) {
-                _ if after.withheld.contains_key(&want.path) => Ok(Err(SkipReason::Unreadable)),
-                (Some(now), entry) if want.stat.is_none_or(|before| before.stamp() == now.stamp()) => {
-                    entry.map(Ok).ok_or_else(|| {
-                        Error::new(Reason::TransferDropped, format!("the sandbox's reply lacks {}", want.path))
-                    })
-                }
-                _ => Ok(Err(SkipReason::StillChanging)),
-            };
-        let fetched = wanted.iter().zip(arrived).map(judge).collect::<Result<Vec<_>>>()?;
-        for ((want, size), outcome) in wanted.iter().zip(sizes).zip(&fetched) {
-            let listed = after.entries.get(&want.path).copied().flatten().map(|stat| stat.size);
-            if outcome.is_ok() && want.stat.is_some() && size.is_some() && size != listed {
-                let message = format!("`tar` and `stat` disagree on the size of {} in the sandbox", want.path);
-                return Err(Error::new(Reason::SandboxFailed, message));
-            }
-        }
-        // Tar pads a file that it cannot finish, so its failure must have an explanation.
-        if is_troubled && !fetched.contains(&Err(SkipReason::StillChanging)) {
-            return Err(Error::new(
-                Reason::SandboxFailed,
-                "`tar` could not read all of the changed files in the sandbox",
-            ));
-        }
-        Ok(fetched)
-    }
 }
 
 /// A listing, and the paths on which the sandbox's shell disagrees with it.
@@ -204,7 +127,9 @@ fn transfer<T>(result: Result<T>) -> Result<T> {
 impl Source for Remote<'_> {
     fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
         let first = transfer(self.list(baseline, ask, Purpose::Export, Comparison::Delta))?;
-        transfer(settle(first, || self.list(baseline, ask, Purpose::Export, Comparison::Differences)))
+        let survey = transfer(settle(first, || self.list(baseline, ask, Purpose::Export, Comparison::Differences)))?;
+        self.is_on_this_machine = Volume::own_boot().is_some_and(|boot| boot == survey.health.volume.boot);
+        Ok(survey)
     }
 
     fn explore(&mut self, ask: &Ask) -> Result<Findings> {
@@ -214,6 +139,10 @@ impl Source for Remote<'_> {
 
     fn fetch(&mut self, wanted: &[Want], pack: &mut PackWriter) -> Result<Vec<Fetched>> {
         transfer(self.take(wanted, pack))
+    }
+
+    fn takes_guesses(&self) -> bool {
+        true
     }
 }
 

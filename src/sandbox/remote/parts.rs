@@ -17,7 +17,7 @@ use crate::sandbox::reply::corrupt;
 use crate::sandbox::shell::short;
 use crate::scan::is_rule_file;
 use crate::store::{Baseline, Modes, Scratch, Volume, ensure_room};
-use crate::tree::{Mode, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
+use crate::tree::{Digest, Mode, RelPath, SANDBOX_MARKER, SkipReason, Stat, Time};
 
 /// Which of a survey's lines to keep.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +43,8 @@ pub(super) struct Parts<'a> {
     list_tally: Tally,
     has_listing: bool,
     witness: Witness,
+    /// The files that were not sent, and the content that the sandbox says they hold.
+    pub(super) confirmed: Vec<(RelPath, Digest)>,
 }
 
 impl<'a> Parts<'a> {
@@ -61,6 +63,7 @@ impl<'a> Parts<'a> {
             list_tally: Tally::new(&shell.channel.limits),
             has_listing: false,
             witness: Witness::default(),
+            confirmed: Vec::new(),
         }
     }
 
@@ -122,6 +125,7 @@ impl<'a> Parts<'a> {
                 }
                 Ok(())
             }),
+            "confirmed" => self.read_confirmed(body),
             "named" | "names" => self.seen_by_shell(name, body),
             _ if name.ends_with(".staged") || name.ends_with(".edited") => self.read_list(name, body),
             // Each repository has seven parts at most.
@@ -135,6 +139,17 @@ impl<'a> Parts<'a> {
             }
             _ => short(body).map(|text| _ = self.facts.insert(name.into(), text)),
         }
+    }
+
+    /// A line that makes no sense confirms nothing, and its file is asked for again.
+    fn read_confirmed(&mut self, body: &mut dyn BufRead) -> Result<()> {
+        items(body, 0, &self.shell.channel.limits, |item| {
+            self.list_tally.count_item(item)?;
+            let mut words = item.splitn(2, |&byte| byte == b' ');
+            let content = words.next().and_then(Digest::from_hex);
+            self.confirmed.extend(words.next().and_then(|path| parse_path(path).ok()).zip(content));
+            Ok(())
+        })
     }
 
     fn read_list(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {

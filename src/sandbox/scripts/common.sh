@@ -157,7 +157,7 @@ pack_files() {
     elif [ -f "$f" ]; then printf "%s\0" "$f" >&3; fi || exit
   done' sh >"$tmp/readable" 3>>"$out/unreadable-files" || return
   case $(tar --version 2>/dev/null) in
-    *GNU*) each "$tmp/readable" tar -cf - -b 1 --format=gnu --no-recursion --no-unquote ;;
+    *GNU*) each "$tmp/readable" tar -cf - -b "${blocks:-1}" --format=gnu --no-recursion --no-unquote ;;
     *) each "$tmp/readable" tar -cf - ;;
   esac
 }
