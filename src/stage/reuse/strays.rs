@@ -26,7 +26,9 @@ pub(super) struct Sorted {
 impl Scope<'_> {
     /// Whether what becomes of `folder` depends on what is in it.
     pub(super) fn needs_entries(&self, folder: &RelPath) -> bool {
-        !is_reserved(folder.name()) && (self.source.contains_key(folder) || !self.stays_whole(folder))
+        // A folder that goes may have read-only ones inside, which a plain `rm` fails on.
+        let stays = !self.source.contains_key(folder) && self.may_stay(folder) && self.stays_whole(folder);
+        !stays && !is_reserved(folder.name())
     }
 
     fn stays_whole(&self, folder: &RelPath) -> bool {

@@ -68,7 +68,8 @@ fn a_reused_folder_is_judged_by_content_and_nothing_of_its_own_comes_back() {
             chmod 666 mode && chmod 500 src/deep && ln linked "$TOP/other-name" && rm pipe folder && mkfifo pipe
             mv docs "$TOP/outside" && echo theirs >"$TOP/outside/e" && ln -s ../outside docs
             cp -R ../host/notes . && ln -s ../outside .copyback-sandbox && git init -q nested
-            mkdir -p folder deps/lib old/deep src/build locked/in && touch stray locked/in/f && chmod 0 locked
+            mkdir -p folder/deps/in deps/lib old/deep src/build locked/in && touch stray locked/in/f && chmod 0 locked
+            touch folder/deps/in/f && chmod 555 folder/deps/in && chmod 777 src
             touch folder/x.o deps/lib/dep old/deep/x.o old/stray src/x.o src/build/stray src/build/y.o"#,
         );
         let inodes = "ls -i big notes/n";
@@ -77,7 +78,10 @@ fn a_reused_folder_is_judged_by_content_and_nothing_of_its_own_comes_back() {
         let ignored = ["deps", "deps/lib", "deps/lib/dep", "old", "old/deep", "old/deep/x.o", "src/x.o"];
         assert_as_fresh(world, &[&ignored[..], &["src/build", "src/build/y.o"]].concat());
         assert_eq!(world.in_sandbox(inodes), before);
-        assert_eq!(world.in_sandbox("find mode -perm -002; find linked -links +1; find src -type d ! -perm -700"), "");
+        assert_eq!(
+            world.in_sandbox("find mode src -perm -002; find linked -links +1; find src -type d ! -perm -700"),
+            ""
+        );
         assert_eq!(world.in_sandbox(r#"ls -A "$TOP/outside"; cat "$TOP/outside/e""#), "e\ntheirs");
         assert!(!world.path("ran").exists());
 
