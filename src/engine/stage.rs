@@ -90,6 +90,7 @@ fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunReco
         is_unconfirmed: false,
         is_imported: false,
         has_lfs: false,
+        has_gzip: false,
         git_version: String::new(),
     };
     let mut record = RunRecord::new(job.dir.id.clone(), StoredPath(workspace.into()), Default::default(), sandbox);

@@ -53,7 +53,9 @@ pub(crate) use quarantine::Inspection;
 pub(crate) use ref_lookup::RefLookup;
 pub(crate) use reflogs::NewReflogs;
 pub(crate) use repo::Repo;
-pub(crate) use seed::{Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, Join, Joined, RepoBaseline, Seed};
+pub(crate) use seed::{
+    Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, IndexRecipe, Join, Joined, RepoBaseline, Seed, SeedPack,
+};
 pub(crate) use settings::Settings;
 pub(crate) use signing::Signed;
 pub(crate) use state::{Head, RefName, RepoState, is_obstructed};

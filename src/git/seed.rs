@@ -5,6 +5,8 @@ mod filters;
 mod join;
 mod layers;
 mod merge_bases;
+mod recipe;
+mod thin;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,6 +23,8 @@ use crate::tree::{Digest, Entry, RelPath, Stat};
 pub(crate) use config::HOST_CONFIG;
 pub(crate) use join::{Join, Joined};
 pub(crate) use merge_bases::Depth;
+pub(crate) use recipe::IndexRecipe;
+pub(crate) use thin::SeedPack;
 
 /// The file beside a staged index that repeats its last bytes, which are its checksum or the end of that.
 pub(super) const INDEX_SEAL: &str = "copyback-index";
@@ -73,12 +77,19 @@ pub(crate) enum GitFileContent {
 pub(crate) type GitFile = (RelPath, GitFileContent);
 
 /// How to bring a sandbox's repository up to date with the host's.
+#[derive(Default)]
 pub(crate) struct Seed {
     pub(crate) shipped: RepoBaseline,
     /// Empty if it is up to date.
     pub(crate) files: Vec<GitFile>,
     /// What [`Repo::seed_pack`] packs.
     pub(crate) objects: Vec<Digest>,
+    /// The commits among `objects`.
+    commits: Vec<Digest>,
+    /// Commits that the sandbox has, and whose files are likely to resemble the new ones.
+    bases: Vec<Digest>,
+    /// Whether the sandbox may lack blobs that its index names.
+    pub(crate) is_partial: bool,
     /// Further objects, which get a pack of their own because later sandboxes are likely to need them too.
     pub(crate) lasting_objects: Vec<Digest>,
     /// For the report of the staging.
@@ -162,7 +173,7 @@ impl Repo {
         {
             let shipped = RepoBaseline { operation: self.operation(), ..before.clone() };
             let warnings = Vec::from_iter(self.warn_of_merge_bases(&shipped.state, &landmarks, depth)?);
-            return Ok(Seed { shipped, files: Vec::new(), objects: Vec::new(), lasting_objects: Vec::new(), warnings });
+            return Ok(Seed { shipped, warnings, ..Seed::default() });
         }
         let old = before.map(|before| before.state.clone()).unwrap_or_default();
         let old_tips = old.tips().into_iter().filter(|tip| self.is_commit(*tip));
@@ -237,6 +248,9 @@ impl Repo {
             },
             files,
             objects: objects.ids,
+            bases: self.delta_bases(&commits, basis, &known)?,
+            commits,
+            is_partial: self.is_partial(),
             lasting_objects: Vec::new(),
             warnings,
         })

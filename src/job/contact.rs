@@ -137,6 +137,7 @@ impl Job {
             limits: record.settings.limits.clone(),
             idle: record.settings.idle_wait(),
             is_slow: matches!(route, Route::Ssh { .. } | Route::Custom),
+            has_gzip: record.sandbox.has_gzip,
             known: self.known_channel(&record.sandbox),
             attempt: self.attempt,
             received: Arc::default(),

@@ -34,6 +34,8 @@ pub(crate) struct Channel {
     pub(crate) idle: Duration,
     /// Whether bytes cross a network, so that compressing them pays.
     pub(crate) is_slow: bool,
+    /// Whether the sandbox had `gzip` when it was claimed.
+    pub(crate) has_gzip: bool,
     /// For `--via` and ssh, what the channel carries. Any other transport takes whole scripts, and passes bytes.
     pub(crate) known: Option<Known>,
     pub(crate) attempt: u32,
@@ -70,6 +72,8 @@ pub(super) struct Connection<'a> {
     /// Whether the script's reply has begun.
     pub(super) has_replied: bool,
     has_answered: bool,
+    /// What the script prints before its reply to show that its work advances.
+    pub(super) sign_of_life: String,
     /// When the last sign of life came before the reply. Output is none until then, however much of it there is.
     last_life: Instant,
     /// Beats when input goes in, or the transport sees otherwise that the far end is alive.
@@ -82,6 +86,11 @@ impl Channel {
     pub(super) fn add_received(&self, bytes: u64) {
         self.received.fetch_add(bytes, Relaxed);
         self.control.tally.add_received(bytes);
+    }
+
+    /// The seconds between two signs of life from a script that is at work.
+    pub(super) fn pace(&self) -> u64 {
+        (self.idle.as_secs() / 4).clamp(1, 60)
     }
 
     /// Runs `work`, which reads or writes a local sandbox directly, under the idle timeout.
@@ -136,6 +145,7 @@ impl Channel {
                 overheard,
                 has_replied: false,
                 has_answered: false,
+                sign_of_life: String::new(),
                 last_life: Instant::now(),
                 has_fed,
                 is_starved,
@@ -233,7 +243,9 @@ impl Read for Connection<'_> {
             }
         });
         let count = block_on(next, go_on)??;
-        self.last_life = since;
+        let is_sign = || memchr::memmem::find(&buffer[..count], self.sign_of_life.as_bytes()).is_some();
+        let has_advanced = !self.has_replied && !self.sign_of_life.is_empty() && is_sign();
+        self.last_life = if has_advanced { Instant::now() } else { since };
         self.overheard.hear(&buffer[..count]);
         self.has_answered |= count > 0;
         self.channel.add_received(count as u64);

@@ -3,6 +3,7 @@
 mod armor;
 mod call;
 mod command;
+mod git_sink;
 mod holdings;
 mod launch;
 pub(crate) mod listing;
@@ -32,6 +33,7 @@ use crate::store::{Baseline, Claim, Marker, Scratch};
 use crate::tree::{Digest, RelPath};
 pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
+pub(crate) use git_sink::{Checkout, GitSink, OldStats, RepoOrder, can_check_out_with, is_git_failure};
 pub(crate) use holdings::{HashMethod, Holdings, Look, has_staged_mode};
 pub use launch::CommandTransport;
 pub(crate) use local::check_local_health;
@@ -68,6 +70,7 @@ pub(crate) struct ClaimedFolder {
     /// Whether it may hold something to reuse.
     pub(crate) is_adopted: bool,
     pub(crate) has_lfs: bool,
+    pub(crate) has_gzip: bool,
     /// Empty if it has no Git.
     pub(crate) git_version: String,
 }
@@ -103,6 +106,10 @@ pub(crate) trait Sink: Sync {
     /// Makes a file that shares the blocks of the host's `original`, where that can be done.
     fn clone_file(&self, _path: &RelPath, _mode: u32, _original: &File) -> Result<Cloned> {
         Ok(Cloned::NotFromThere)
+    }
+    /// The way to leave work to the sandbox's Git, where that saves a transfer.
+    fn git(&self) -> Option<&dyn GitSink> {
+        None
     }
     /// Completes the delivery and renews the marker. Only this, and a drop, may wait on a transport.
     fn finish(self: Box<Self>) -> Result<Delivered>;

@@ -2,6 +2,7 @@
 
 use super::Removal;
 use crate::error::{Error, Reason, Result};
+use crate::intake::Survey;
 use crate::tree::{RelPath, Time};
 
 /// What a delivery removes and checks, besides the paths that it is given.
@@ -17,10 +18,11 @@ pub(crate) struct Replacement {
     pub(crate) watched: Vec<RelPath>,
     /// Repositories, each with the listing that its index should have.
     pub(crate) indexes: Vec<(RelPath, Vec<u8>)>,
+    /// Whether the receipt should have a survey, if that saves a call.
+    pub(crate) wants_survey: bool,
 }
 
 /// How a delivery ended.
-#[derive(Debug)]
 pub(crate) enum Delivered {
     Whole(Receipt),
     /// A path had changed since the look, and nothing was touched.
@@ -36,13 +38,17 @@ impl Delivered {
     }
 }
 
-/// What a [`Replacement`] found out. Any other delivery leaves it empty.
-#[derive(Debug, Default)]
+/// What a delivery found out.
+#[derive(Default)]
 pub(crate) struct Receipt {
     /// A delivered file whose change time is no later than this holds what was sent.
     pub(crate) sealed: Option<Time>,
     /// The repositories whose index has another listing than it should.
     pub(crate) stale_indexes: Vec<RelPath>,
+    /// The files that the sandbox's Git was to write, if it failed.
+    pub(crate) unwritten: Vec<RelPath>,
+    /// Of the touched paths alone. It has no listing: the one that was kept before stays.
+    pub(crate) survey: Option<Box<Survey>>,
 }
 
 #[derive(Debug, thiserror::Error)]

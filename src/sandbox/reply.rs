@@ -75,6 +75,11 @@ impl EitherChecksum {
         self.0.clone().map(Checksum::first_word)
     }
 
+    /// What each of the two prints first, with a space between.
+    pub(super) fn both_words(&self) -> String {
+        self.0.clone().map(Checksum::first_word).join(" ")
+    }
+
     /// Whether `line` is what `cksum` or `sha1sum` prints for these bytes.
     pub(super) fn is_in(&self, line: &[u8]) -> bool {
         let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
@@ -238,6 +243,7 @@ pub(super) fn read<T>(
     parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
 ) -> Result<T> {
     let marker = |name| format!("\ncopyback-{name}-{nonce} ").into_bytes();
+    connection.sign_of_life = format!("copyback-alive-{nonce}");
     let buffer = Vec::new();
     let mut frame =
         Frame { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false };

@@ -17,8 +17,9 @@ pub(super) const CLEAN: Files = files!("common", "empty", "clean");
 pub(super) const CLEAN_UNWRITTEN: Files = files!("common", "listing", "late", "unwritten", "empty", "clean");
 pub(super) const IDENTITY: Files = files!("common", "identity");
 pub(super) const REMOVE: Files = files!("common", "clear", "remove");
-pub(super) const UNPACK: Files = files!("common", "tick", "unpack");
-pub(super) const REPLACE: Files = files!("common", "listing", "late", "clear", "tick", "replace");
+pub(super) const UNPACK: Files = files!("common", "receive", "checkout", "tick", "unpack");
+pub(super) const REPLACE: Files =
+    files!("common", "listing", "late", "clear", "receive", "checkout", "health", "tick", "replace");
 pub(super) const SURVEY: Files =
     files!("common", "listing", "repos", "worktrees", "staged", "health", "folders", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "worktrees", "staged", "explore");

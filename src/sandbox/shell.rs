@@ -175,7 +175,7 @@ impl Shell {
         }
         let (facts, path) = text.split_at(memchr::memchr(b'\n', &text).ok_or_else(corrupt)?);
         let facts = String::from_utf8_lossy(facts);
-        let [claim, lfs, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
+        let [claim, lfs, gzip, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
             return Err(corrupt());
         };
         let is_adopted = claim == "adopted";
@@ -192,6 +192,7 @@ impl Shell {
             claim,
             is_adopted,
             has_lfs: lfs == "lfs",
+            has_gzip: gzip == "gzip",
             git_version: git_version.into(),
         }))
     }

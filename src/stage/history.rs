@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::delegation::Delegation;
 use super::repos::{HostRepos, TrackedPaths};
+use super::ship::SandboxContents;
 use super::source::StagedFiles;
 use crate::control::{Control, random_name};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::git::index::Index;
+use crate::git::index::{Index, State};
 use crate::git::{Depth, GitFile, GitFileContent, HOST_CONFIG, Repo, RepoBaseline, Seed, is_too_old_for_sha256};
 use crate::job::Job;
 use crate::report::Warning;
-use crate::sandbox::{Cloned, Sink};
+use crate::sandbox::{Cloned, RepoOrder, Sink};
 use crate::scan::{ATTRIBUTES_FILE, Walk};
 use crate::store::{History, RunRecord, Scratch, SentNotes, own_refs};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Snapshot, Stat};
@@ -53,6 +55,7 @@ pub(super) struct Histories<'a> {
     seeds: BTreeMap<RelPath, Seed>,
     /// The repositories whose commit is pinned on the host.
     pinned: HashSet<RelPath>,
+    with_host_built_index: HashSet<RelPath>,
     /// Where a repository falls short of what was asked for.
     pub(super) warnings: Vec<Warning>,
 }
@@ -76,6 +79,7 @@ impl<'a> Histories<'a> {
             before,
             seeds: BTreeMap::new(),
             pinned: HashSet::new(),
+            with_host_built_index: HashSet::new(),
             warnings: Vec::new(),
         };
         let depth = match record.scope.history {
@@ -123,6 +127,9 @@ impl<'a> Histories<'a> {
         {
             self.pinned.insert(folder.clone());
         }
+        if repo.must_build_index(index) {
+            self.with_host_built_index.insert(folder.clone());
+        }
         self.warnings.append(&mut seed.warnings);
         self.seeds.insert(folder.clone(), seed);
         Ok(())
@@ -140,7 +147,7 @@ impl<'a> Histories<'a> {
     }
 
     /// The old baseline of the repository at `folder`, if we laid out its `.git` and so can add to it.
-    fn seeded_before(&self, folder: &RelPath) -> Option<&'a RepoBaseline> {
+    pub(super) fn seeded_before(&self, folder: &RelPath) -> Option<&'a RepoBaseline> {
         self.before.get(folder).filter(|baseline| baseline.is_seeded)
     }
 
@@ -175,12 +182,24 @@ impl<'a> Histories<'a> {
         }
     }
 
-    /// The repositories that get new refs.
-    pub(super) fn outdated_folders(&self) -> Vec<RelPath> {
-        self.outdated().map(|(folder, _)| folder.clone()).collect()
+    /// The repositories whose index is of no more use: those that get new refs, and all in a folder that is new to us.
+    pub(super) fn in_need_of_index(&self, state: SandboxContents) -> impl Iterator<Item = (&RelPath, &Seed)> {
+        self.seeds.iter().filter(move |(_, seed)| !state.is_used() || !seed.files.is_empty())
     }
 
-    /// The other repositories, each with the listing of the host's index.
+    /// Whether the sandbox's Git cannot build the index of the repository at `folder` by itself.
+    pub(super) fn must_send_index(&self, folder: &RelPath) -> bool {
+        self.with_host_built_index.contains(folder)
+    }
+
+    /// The repository that tracks `path`, and the entry that it has in the sandbox's index from the start.
+    pub(super) fn settled_entry(&self, path: &RelPath) -> Option<(&'a RelPath, Entry)> {
+        let (folder, TrackedPaths::WithHistory(index), path) = self.repos.owner(path)? else { return None };
+        let item = index.find(&path).filter(|item| !matches!(item.state, State::IntentToAdd | State::Unmerged))?;
+        Some((folder, item.entry))
+    }
+
+    /// The repositories that get no new refs, each with the listing of the host's index.
     pub(super) fn index_listings(&self) -> Vec<(RelPath, Vec<u8>)> {
         let current = self.seeds.iter().filter(|(_, seed)| seed.files.is_empty());
         let listing = |(folder, seed): (&RelPath, &Seed)| {
@@ -243,9 +262,26 @@ impl<'a> Histories<'a> {
     pub(super) fn send(&self, sink: &dyn Sink, scratch: &Scratch) -> Result<()> {
         for (folder, seed) in self.outdated() {
             let Some(repo) = self.open(folder)? else { continue };
-            let pack = |objects| repo.seed_pack(objects, &scratch.path().join(format!("history-{}", random_name(8))));
+            let pack = |objects| repo.seed_pack(objects, &pack_folder(scratch));
             let packs = [pack(&seed.lasting_objects)?, pack(&seed.objects)?];
             send_git_files(sink, folder, seed.files.iter().chain(packs.iter().flatten()))?;
+        }
+        Ok(())
+    }
+
+    /// As [`Self::send`], and has the sandbox's Git build the indexes.
+    pub(super) fn send_with_orders(&self, sink: &dyn Sink, delegation: &Delegation, scratch: &Scratch) -> Result<()> {
+        for (folder, old_stats) in delegation.repositories() {
+            let (Some(repo), Some(seed), Some(TrackedPaths::WithHistory(index))) =
+                (self.open(folder)?, self.seeds.get(folder), self.repos.found.get(folder))
+            else {
+                let message = format!("the repository at {folder} vanished while it was being sent; try again");
+                return Err(Error::new(Reason::StillChanging, message));
+            };
+            send_git_files(sink, folder, seed.files.iter())?;
+            let pack = repo.smallest_seed_pack(seed, &pack_folder(scratch))?;
+            let index = repo.index_recipe(index, &seed.shipped);
+            delegation.sink.repository(folder, RepoOrder { old_stats, pack, index })?;
         }
         Ok(())
     }
@@ -304,6 +340,10 @@ impl<'a> Histories<'a> {
         };
         paths.into_par_iter().filter_map(blob_id).collect()
     }
+}
+
+fn pack_folder(scratch: &Scratch) -> PathBuf {
+    scratch.path().join(format!("history-{}", random_name(8)))
 }
 
 /// Fails if the sandbox's Git could not read `repo`.

@@ -5,6 +5,7 @@ mod base;
 mod clean;
 mod clones;
 mod committed;
+mod delegation;
 mod difference;
 mod history;
 mod inspect;
@@ -134,6 +135,7 @@ fn claim_folder(
         sandbox.path = StoredPath(claimed.path);
         sandbox.identity = claimed.identity;
         sandbox.has_lfs = claimed.has_lfs;
+        sandbox.has_gzip = claimed.has_gzip;
         sandbox.git_version = claimed.git_version;
         job.note_channel(sandbox);
     })?;
@@ -154,7 +156,7 @@ fn send(
     leftovers: &Leftovers,
     how: HistoryKind,
 ) -> Result<RunRecord> {
-    let Shipped { baseline, mut left_out, kept_home, mut warnings } =
+    let Shipped { baseline, mut left_out, kept_home, mut warnings, .. } =
         ship::ship(job, record, baseline, holds, leftovers)?;
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     warnings.extend(secrets::warning(&kept_home));

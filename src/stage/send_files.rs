@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::delegation::Delegation;
 use super::history::Histories;
 use super::reflink::Reflinker;
 use super::secrets::Secrets;
@@ -89,6 +90,7 @@ pub(super) struct FileSender<'a> {
     /// What the sandbox has already.
     pub(super) staged: &'a Snapshot,
     pub(super) reflinker: Reflinker,
+    pub(super) delegation: Option<&'a Delegation<'a>>,
 }
 
 impl FileSender<'_> {
@@ -141,7 +143,7 @@ impl FileSender<'_> {
     }
 
     /// Streams a file that is too large to merge, and so needs no base bytes.
-    fn send_large_file(&self, path: &RelPath, file: impl Read, stat: Stat) -> Result<FileOutcome> {
+    fn send_large_file(&self, path: &RelPath, mut file: impl Read, stat: Stat) -> Result<FileOutcome> {
         let staged = self.staged.entry(path);
         if staged.is_some() && self.source.file_entry(path, &stat).is_ok_and(|entry| entry == staged) {
             return Ok(FileOutcome::Unchanged(stat));
@@ -149,6 +151,13 @@ impl FileSender<'_> {
         let is_admitted = |entry: Option<Entry>| entry.is_some_and(|entry| self.secrets.admits(path, entry));
         if self.secrets.covers(path) && !self.source.file_entry(path, &stat).is_ok_and(is_admitted) {
             return Ok(FileOutcome::Secret);
+        }
+        if let Some(delegation) = self.delegation.filter(|delegation| delegation.may_take(path, &stat))
+            && let Ok(Some(entry)) = self.source.file_entry(path, &stat)
+            && delegation.take(path, &stat, entry, &mut file)?
+        {
+            self.meter.add(stat.size.try_into().unwrap_or(usize::MAX))?;
+            return Ok(FileOutcome::Sent(entry, stat));
         }
         let mut hasher = Hasher::content(stat.size);
         if let Some(reflink) = self.reflinker.make(self.source, self.sink, path, &stat)? {
@@ -189,6 +198,11 @@ impl FileSender<'_> {
         // The file may have shrunk since its stat. The new size with the old times then makes a stamp that the file
         // never has, so the next comparison reads it again.
         stat.size = buffer.len() as u64;
+        if let Some(delegation) = self.delegation
+            && delegation.take(path, &stat, entry, &mut &buffer[..])?
+        {
+            return Ok(FileOutcome::Sent(entry, stat));
+        }
         if !self.reflinker.make(self.source, self.sink, path, &stat)?.is_some_and(|reflink| reflink.holds(digest)) {
             self.sink.file(path, stat.mode & 0o777, stat.size, &mut &buffer[..])?;
         }

@@ -1,11 +1,12 @@
 //! Making a sandbox equal to the host. Staging and refreshing are the same work, from different baselines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::debug_span;
 
 use super::base::{borrowed_name, head_to_stage};
 use super::committed::CommitScan;
+use super::delegation::Delegation;
 use super::difference::Difference;
 use super::history::Histories;
 use super::recycle::Recycling;
@@ -24,7 +25,7 @@ use crate::job::Job;
 use crate::job::workspace;
 use crate::report::{Phase, Warning};
 use crate::restore::Exporter;
-use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted};
+use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted, is_git_failure};
 use crate::scan::{self, RuleTexts, Rules, Walk};
 use crate::store::{Baseline, BaselineDetails, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
 use crate::tree::{Digest, Entry, Omission, RelPath, Time};
@@ -44,7 +45,7 @@ pub(crate) enum SandboxContents {
 }
 
 impl SandboxContents {
-    fn is_used(self) -> bool {
+    pub(super) fn is_used(self) -> bool {
         matches!(self, Self::Used { .. })
     }
 }
@@ -56,11 +57,22 @@ pub(super) struct Shipped {
     /// The ignored paths that stayed home though the walk offered them.
     pub(super) kept_home: Vec<RelPath>,
     pub(super) warnings: Vec<Warning>,
+    /// Whether files are missing that its Git was to write. The baseline has them with an unknown content.
+    lacks_files: bool,
+}
+
+/// Whether the sandbox's own Git builds the indexes, and writes the files that it has as blobs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum GitHelp {
+    Wanted,
+    None,
 }
 
 /// What the steps of a delivery work from.
 #[derive(Clone, Copy)]
 struct Load<'a> {
+    help: GitHelp,
+    is_local: bool,
     source: &'a StagedFiles<'a>,
     difference: &'a Difference<'a>,
     histories: &'a Histories<'a>,
@@ -80,7 +92,7 @@ struct Shipment<'a> {
     notes: &'a ScopeNotes,
 }
 
-/// Sends the sandbox what it lacks of the host.
+/// Sends the sandbox what it lacks of the host. What its Git fails to write follows as files.
 pub(super) fn ship(
     job: &Job,
     record: &RunRecord,
@@ -88,10 +100,30 @@ pub(super) fn ship(
     state: SandboxContents,
     leftovers: &Leftovers,
 ) -> Result<Shipped> {
+    let first = match ship_with(job, record, &old, state, leftovers, GitHelp::Wanted) {
+        Err(error) if is_git_failure(&error) => ship_with(job, record, &old, state, leftovers, GitHelp::None)?,
+        shipped => shipped?,
+    };
+    if !first.lacks_files {
+        return Ok(first);
+    }
+    let state = if state == SandboxContents::Shared { state } else { SandboxContents::Adopted };
+    let second = ship_with(job, record, &first.baseline, state, &Leftovers::default(), GitHelp::None)?;
+    Ok(Shipped { warnings: first.warnings, ..second })
+}
+
+fn ship_with(
+    job: &Job,
+    record: &RunRecord,
+    old: &Baseline,
+    state: SandboxContents,
+    leftovers: &Leftovers,
+    help: GitHelp,
+) -> Result<Shipped> {
     let root = workspace::open(&job.dir.store, &record.workspace)?;
     let scratch = job.dir.store.scratch()?;
-    let notes = secrets::take_notes(job, &old)?;
-    let shipment = Shipment { job, record, root: &root, scratch: &scratch, old: &old, state, notes: &notes };
+    let notes = secrets::take_notes(job, old)?;
+    let shipment = Shipment { job, record, root: &root, scratch: &scratch, old, state, notes: &notes };
     let mut new = old.clone();
     new.details.epoch += 1;
     let shell = job.shell(record, new.details.epoch)?;
@@ -107,28 +139,44 @@ pub(super) fn ship(
     new.details.repos = histories.baselines();
     let recycled = recycling.fill((&source, &walk), &mut difference, &mut histories, &mut new)?;
 
-    let load = Load { source: &source, difference: &difference, histories: &histories, secrets: &secrets, leftovers };
-    let (outcomes, receipt) = shipment.send(&*sandbox, load, lock)?;
-    let upload = Upload::record(&difference, outcomes, &walk, &mut new);
-    let stale_indexes = [histories.outdated_folders(), receipt.stale_indexes].concat();
-    let survey = match recycled {
-        Some(recycled) => recycled.survey(&mut *sandbox, &upload, &new)?,
-        None => shipment.survey(&mut *sandbox, &upload, &stale_indexes, &new)?,
+    let may_help =
+        !shell.is_local && !record.sandbox.git_version.is_empty() && old.details.volume.modes != Modes::Fixed;
+    let help = if may_help { help } else { GitHelp::None };
+    let load = Load {
+        help,
+        is_local: shell.is_local,
+        source: &source,
+        difference: &difference,
+        histories: &histories,
+        secrets: &secrets,
+        leftovers,
     };
+    let (outcomes, mut receipt) = shipment.send(&*sandbox, load, lock)?;
+    let mut upload = Upload::record(&difference, outcomes, &walk, &mut new);
+    let stale_indexes = shipment.stale_indexes(load, &receipt, &new);
+    let survey = match (recycled, receipt.survey.take()) {
+        (Some(recycled), _) => recycled.survey(&mut *sandbox, &upload, &new)?,
+        (None, Some(own)) if stale_indexes.is_empty() => Survey { listing: upload.earlier_listing(&own, &new), ..*own },
+        (None, _) => shipment.survey(&mut *sandbox, &upload, &stale_indexes, &new)?,
+    };
+    let may_lack_files = help == GitHelp::Wanted && receipt.sealed.is_none();
+    let lacks_files = may_lack_files && upload.give_up_missing(&receipt.unwritten, &survey, &mut new);
     upload.confirm(&survey, receipt.sealed, &mut new)?;
 
+    // The survey may have shown that the volume keeps no modes.
+    let stale_indexes = shipment.stale_indexes(load, &receipt, &new);
     if !stale_indexes.is_empty() {
         shipment.send_indexes(&histories, &stale_indexes, receipt.sealed, &new, &survey)?;
     }
     if !state.is_used() {
         note_lost_and_found(&survey, &mut new);
     }
-    if state == SandboxContents::Shared {
+    if state == SandboxContents::Shared && !lacks_files {
         shipment.note_foreign_files(&mut new)?;
     }
     kept_home.extend(upload.kept_home);
     kept_home.sort();
-    Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home, warnings: histories.warnings })
+    Ok(Shipped { baseline: new, left_out: upload.left_out, kept_home, warnings: histories.warnings, lacks_files })
 }
 
 /// What a walk of the host found besides its files.
@@ -293,13 +341,18 @@ impl<'a> Shipment<'a> {
         let removal = || load.leftovers.amend(load.difference.removal(&self.old.tree, load.histories.stale_paths()));
         match self.state {
             SandboxContents::Empty => sandbox.sink(Removal::default()),
+            // Behind a transport, a replacement removes and delivers in one call.
+            SandboxContents::Adopted if !load.is_local => {
+                sandbox.replacer(Replacement { removal: removal(), ..Replacement::default() })
+            }
             SandboxContents::Shared | SandboxContents::Adopted => sandbox.sink(removal()),
             SandboxContents::Used { since } => {
                 let offered = load.difference.files.iter().map(|(path, _)| path);
                 let is_file = |path: &&RelPath| self.old.tree.entry(path).is_some_and(is_known_file);
                 let found = offered.filter(is_file).cloned().collect();
                 let indexes = load.histories.index_listings();
-                sandbox.replacer(Replacement { removal: removal(), since, found, watched: Vec::new(), indexes })
+                let (removal, watched) = (removal(), Vec::new());
+                sandbox.replacer(Replacement { removal, since, found, watched, indexes, wants_survey: true })
             }
         }
     }
@@ -328,8 +381,24 @@ impl<'a> Shipment<'a> {
         let total_size = difference.files.iter().map(|(_, stat)| stat.size).sum();
         let meter = self.job.control.meter(Phase::Reading, total_size);
         let (staged, reflinker) = (&self.old.tree, Default::default());
-        let sender = FileSender { source, sink, base, meter: &meter, histories, secrets, staged, reflinker };
-        sender.send_all(&difference.files, || histories.send(sink, self.scratch))
+        let git = sink.git().filter(|_| load.help == GitHelp::Wanted);
+        let delegation = git.map(|git| Delegation::new(git, histories, source, self.state));
+        let delegation = delegation.as_ref();
+        let sender =
+            FileSender { source, sink, base, meter: &meter, histories, secrets, staged, reflinker, delegation };
+        sender.send_all(&difference.files, || match delegation {
+            Some(delegation) => histories.send_with_orders(sink, delegation, self.scratch),
+            None => histories.send(sink, self.scratch),
+        })
+    }
+
+    /// The repositories whose index the host has still to build and send.
+    fn stale_indexes(&self, load: Load, receipt: &Receipt, new: &Baseline) -> Vec<RelPath> {
+        let were_built = load.help == GitHelp::Wanted && new.details.volume.modes != Modes::Fixed;
+        let needy = load.histories.in_need_of_index(self.state).map(|(folder, _)| folder);
+        let unbuilt = needy.filter(|folder| !were_built || load.histories.must_send_index(folder));
+        let stale: BTreeSet<_> = unbuilt.chain(&receipt.stale_indexes).collect();
+        stale.into_iter().cloned().collect()
     }
 
     /// Asks the sandbox what it now holds.

@@ -1,12 +1,15 @@
 //! Making the baseline describe what was sent, and checking that all of it arrived.
 
+use std::collections::HashSet;
+
 use super::difference::Difference;
 use super::send_files::FileOutcome;
 use crate::error::{Error, Reason, Result};
 use crate::intake::Survey;
+use crate::plan::unstamped;
 use crate::scan::Walk;
-use crate::store::{Baseline, Foreign, Modes};
-use crate::tree::{Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp, Time};
+use crate::store::{Baseline, Foreign, Listing, Modes};
+use crate::tree::{Digest, Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp, Time};
 
 /// What was sent to a sandbox, and what was removed from it.
 pub(super) struct Upload<'a> {
@@ -74,6 +77,33 @@ impl<'a> Upload<'a> {
         let folders = self.folders.iter().copied();
         let files = self.files.iter().map(|(path, _)| *path);
         folders.chain(files).chain(self.removed).cloned().collect()
+    }
+
+    /// Gives up the files that are `unwritten` or did not arrive, so that another delivery from `baseline` sends them.
+    ///
+    /// Gives whether there were any.
+    pub(super) fn give_up_missing(&mut self, unwritten: &[RelPath], survey: &Survey, baseline: &mut Baseline) -> bool {
+        let unwritten: HashSet<_> = unwritten.iter().collect();
+        let count = self.files.len();
+        self.files.retain(|(path, size)| {
+            let stat = survey.findings.entries.get(*path).copied().flatten();
+            let has_arrived = stat.is_some_and(|stat| stat.size == *size) && !unwritten.contains(path);
+            if !has_arrived {
+                baseline.tree.set((*path).clone(), Some(unstamped(Entry::File(Digest::default(), Mode::Plain))));
+            }
+            has_arrived
+        });
+        self.files.len() < count
+    }
+
+    /// The listing that the sandbox kept before this delivery, for a `survey` of the touched paths alone.
+    pub(super) fn earlier_listing(&self, survey: &Survey, baseline: &Baseline) -> Option<Listing> {
+        let mut listing = baseline.details.listing.clone()?;
+        // Every other touched path has a new line by now, which the next survey reports.
+        for path in self.removed.iter().filter(|path| is_folder_in(survey, path)) {
+            listing.differences.entry(path.clone()).or_insert(survey.findings.entries.get(path).copied().flatten());
+        }
+        Some(listing)
     }
 
     /// Checks that everything arrived, and notes the stamps that it has in the sandbox.

@@ -76,6 +76,7 @@ pub(crate) struct SandboxRecord {
     pub(crate) is_imported: bool,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
+    pub(crate) has_gzip: bool,
     /// Such as `2.39.5`. Empty if it has no Git, or if that is not known.
     pub(crate) git_version: String,
 }

@@ -164,7 +164,7 @@ fn a_named_staging_that_was_cut_off_resumes() {
 #[test]
 fn a_large_staging_frees_the_lock_while_its_transport_hangs_and_resumes_after_a_cut() {
     let world = World::new(Way::Shell);
-    world.on_host("fill a dir/b; repo; head -c 40000000 /dev/zero >large");
+    world.on_host("fill a dir/b; repo; head -c 40000000 /dev/urandom >large");
     let script = format!(r#"case $3 in *": unpack;"*) {}; head -c 9000000 | "$@" ;; *) "$@" ;; esac"#, world.gate());
     let via = crate::transports::via(&world, &script);
     let sandbox = world.sandbox.to_str().unwrap();

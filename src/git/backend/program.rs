@@ -1,6 +1,7 @@
 //! Running the host's `git` on one repository, with nothing that starts another program or a fetch.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
@@ -105,22 +106,42 @@ impl Program {
         succeeded("write a pack", output).map(drop)
     }
 
+    /// Writes a pack without an index. `feed` names its objects, after the commits that deltas may refer to.
+    pub(in crate::git) fn pack_thinly(
+        &self,
+        pack: File,
+        feed: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let limits =
+            ["-c", "core.bigFileThreshold=64m", "-c", "pack.windowMemory=64m", "-c", "pack.deltaCacheSize=32m"];
+        let mut command = self.command(&limits);
+        command.args(["pack-objects", "-q", "--window=10", "--delta-base-offset", "--compression=6", "--stdout"]);
+        succeeded("write a pack", self.run_into(command, pack.into(), feed)?).map(drop)
+    }
+
     /// Runs `command` to its end, or until the call is cancelled.
-    pub(super) fn run(
+    pub(super) fn run(&self, command: Command, feed: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Output> {
+        self.run_into(command, Stdio::piped(), feed)
+    }
+
+    fn run_into(
         &self,
         mut command: Command,
+        stdout: Stdio,
         feed: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Output> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
         thread::scope(|scope| {
             // It is dropped before the scope waits for the readers, and so ends them too.
             let mut git = start(&mut command)?;
             let (alive, ended) = mpsc::channel::<()>();
             let (stdout, stderr) = (git.0.stdout.take(), git.0.stderr.take());
             let unstarted = |error| Error::io("start a thread", error);
+            let also_alive = alive.clone();
             let read_stdout = move || (read_all(stdout), drop(alive)).0;
+            let read_stderr = move || (read_all(stderr), drop(also_alive)).0;
             let stdout = thread::Builder::new().spawn_scoped(scope, read_stdout).map_err(unstarted)?;
-            let stderr = thread::Builder::new().spawn_scoped(scope, || read_all(stderr)).map_err(unstarted)?;
+            let stderr = thread::Builder::new().spawn_scoped(scope, read_stderr).map_err(unstarted)?;
             let fed = git.0.stdin.take().map_or(Ok(()), |pipe| {
                 let mut pipe = BufWriter::with_capacity(1 << 16, Checked { pipe, program: self });
                 feed(&mut pipe).and_then(|()| pipe.flush())

@@ -244,7 +244,7 @@ impl Sink for Replacer<'_> {
                 return Err(written_meanwhile());
             }
         }
-        let mut receipt = Receipt { sealed: Some(sealed), stale_indexes: Vec::new() };
+        let mut receipt = Receipt { sealed: Some(sealed), ..Receipt::default() };
         for (folder, wanted) in &self.replacement.indexes {
             if self.has_stale_index(folder, wanted)? {
                 receipt.stale_indexes.push(folder.clone());

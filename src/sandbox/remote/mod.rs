@@ -4,6 +4,8 @@ mod delivery;
 mod fetch;
 pub(super) mod folders;
 mod holdings;
+mod orders;
+mod packer;
 mod parts;
 mod replace;
 mod repo_notes;

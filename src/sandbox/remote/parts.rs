@@ -250,7 +250,7 @@ impl<'a> Parts<'a> {
         self.facts.contains_key(fact)
     }
 
-    fn fact(&self, name: &str) -> &[u8] {
+    pub(super) fn fact(&self, name: &str) -> &[u8] {
         self.facts.get(name).map_or(&[], Vec::as_slice)
     }
 

@@ -1,7 +1,6 @@
 //! A script's input: a small tar of lists. Names reach the shell as data only.
 
 use std::collections::BTreeSet;
-use std::io::{self, Cursor, Read};
 
 use crate::error::{Error, Result};
 use crate::intake::Ask;
@@ -31,23 +30,6 @@ impl Request {
 
     pub(super) fn path(self, name: &str, path: &RelPath) -> Self {
         self.add(name, dotted(path))
-    }
-
-    /// As [`Self::finish`], with a first member that is too large to hold in memory.
-    pub(super) fn finish_with<R: Read>(
-        self,
-        name: &str,
-        size: u64,
-        content: R,
-    ) -> Result<io::Take<impl Read + use<R>>> {
-        let mut header = super::delivery::header(tar::EntryType::Regular, 0o600, size);
-        header.set_path(name).map_err(|error| Error::io("build a request", error))?;
-        header.set_cksum();
-        let padding = io::repeat(0).take(size.next_multiple_of(512) - size);
-        let member = Cursor::new(*header.as_bytes()).chain(content.take(size)).chain(padding);
-        let rest = self.finish()?;
-        let length = 512 + size.next_multiple_of(512) + rest.len() as u64;
-        Ok(member.chain(Cursor::new(rest)).take(length))
     }
 
     pub(super) fn ask(mut self, ask: &Ask) -> Self {

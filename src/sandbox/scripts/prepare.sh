@@ -57,7 +57,10 @@ fi
 case $existing/$claim in reuse/folder | reuse/contents) claim=vacant ;; esac
 mark "$epoch" || refuse path unwritable
 if has git-lfs; then lfs=lfs; else lfs=none; fi
+gzip=
+[ -z "$tools" ] || gzip=$({ echo gzip | gzip | gzip -dc; } 2>/dev/null)
+[ "$gzip" = gzip ] || gzip=none
 version=$(git --version 2>/dev/null </dev/null)
 version=${version#git version }
-answer "$claim $lfs ${version%%[!0-9.]*} $(identity)
+answer "$claim $lfs $gzip ${version%%[!0-9.]*} $(identity)
 $dir"

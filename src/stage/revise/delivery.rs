@@ -76,7 +76,7 @@ impl Delivery<'_> {
         }
         // Each folder on the way to a touched path must be a real one, so that nothing is reached through a link.
         removal.not_folders = folders.into_iter().filter(|folder| self.has_folder(folder, measured)).collect();
-        Replacement { removal, since: Some(measured.saved.listed_at), found, watched, indexes: Vec::new() }
+        Replacement { removal, since: Some(measured.saved.listed_at), found, watched, ..Replacement::default() }
     }
 
     /// Whether `path` is a folder before the delivery or after it, and never a file that has yet to go.

@@ -162,6 +162,8 @@ current_types! {
         is_imported: bool,
         has_lfs: bool,
         #[serde(default)]
+        has_gzip: bool,
+        #[serde(default)]
         git_version: String,
     }
     struct Abilities for store::Abilities {

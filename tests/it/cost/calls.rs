@@ -10,7 +10,7 @@ use crate::support::{RUN, Way, World, contents, wait_until};
 use crate::transports::via;
 
 /// Notes each call, and every byte that crosses in either direction.
-const COUNTING: &str =
+pub(super) const COUNTING: &str =
     r#"echo >>"$TOP/calls"; printf %s "$*" >>"$TOP/bytes"; tee -a "$TOP/bytes" | "$@" | tee -a "$TOP/bytes""#;
 /// Folders whose names do not compress, so that a list of them would show in the bytes.
 const MANY_FOLDERS: &str =
@@ -18,7 +18,7 @@ const MANY_FOLDERS: &str =
     xargs mkdir -p <../many; while read -r name; do echo a >$name/a; done <../many";
 
 /// The calls and the bytes since this was last asked.
-fn crossed(world: &World) -> (usize, u64) {
+pub(super) fn crossed(world: &World) -> (usize, u64) {
     let crossed = (world.lines("calls").len(), world.path("bytes").metadata().unwrap().len());
     world.on_host("rm ../calls ../bytes");
     crossed

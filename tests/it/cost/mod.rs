@@ -1,6 +1,7 @@
 //! What a run costs, counted in calls, bytes, inodes and system calls.
 
 mod calls;
+mod inbound;
 mod outbound;
 #[cfg(feature = "system-tests")]
 mod reflinks;

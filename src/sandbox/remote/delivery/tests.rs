@@ -26,7 +26,17 @@ impl Scene {
         let control = Control::new("r".into(), Default::default(), None);
         let (transport, limits, received) =
             (SharedTransport::new(CommandTransport(Route::Local)), Default::default(), Arc::default());
-        let channel = Channel { transport, control, limits, idle, is_slow: false, known: None, attempt: 1, received };
+        let channel = Channel {
+            transport,
+            control,
+            limits,
+            idle,
+            is_slow: false,
+            has_gzip: false,
+            known: None,
+            attempt: 1,
+            received,
+        };
         let marker = Marker { owner: "copyback-1 r token".into(), epoch: 1 };
         let shell = Shell { channel, place: Place { path, marker, identity: String::new() }, is_local: false };
         let scratch = Store::new(top.path().join("state")).scratch().unwrap();
