@@ -9,7 +9,11 @@ mod recipe;
 mod thin;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::format::base_config;
 use super::history::Selection;
@@ -94,6 +98,13 @@ pub(crate) struct Seed {
     pub(crate) lasting_objects: Vec<Digest>,
     /// For the report of the staging.
     pub(crate) warnings: Vec<Warning>,
+}
+
+/// What a sandbox's index needs to know of the commit that is checked out.
+struct CommittedIds<'a> {
+    trees: BTreeMap<RelPath, Digest>,
+    /// The entries at the paths that are unmerged on the host.
+    unmerged: HashMap<&'a [u8], Entry>,
 }
 
 fn bytes(path: &str, content: impl Into<Vec<u8>>) -> GitFile {
@@ -272,20 +283,9 @@ impl Repo {
         &self,
         index: &Index,
         shipped: &RepoBaseline,
-        file: impl Fn(&RelPath) -> Option<(Entry, Stat)>,
+        file: impl Fn(&RelPath) -> Option<(Entry, Stat)> + Sync,
     ) -> Result<Vec<GitFile>> {
-        let root = self.tree_of(shipped.state.head.commit)?;
-        let mut trees: BTreeMap<_, _> = root.map(|id| (RelPath::ROOT, id)).into_iter().collect();
-        let unmerged: HashSet<_> =
-            index.iter().filter(|item| item.state == State::Unmerged).map(|item| item.path).collect();
-        let mut committed = HashMap::new();
-        self.visit(root, |path, node| {
-            trees.extend(node.subtree().map(|id| (path.clone(), id)));
-            committed.extend(
-                unmerged.get(path.as_bytes()).filter(|_| node.entry != Entry::Dir).map(|path| (*path, node.entry)),
-            );
-            true
-        })?;
+        let CommittedIds { mut trees, unmerged: committed } = self.committed_ids(index, shipped.state.head.commit)?;
         for folder in shipped.staged.keys().flat_map(|path| path.ancestors().chain([RelPath::ROOT])) {
             trees.remove(&folder);
         }
@@ -294,15 +294,20 @@ impl Repo {
         let (mut entries, mut files) = (Vec::new(), BTreeMap::new());
         let uses_lfs = self.common_dir().join("lfs").exists();
         let hide = self.settings.hiding(&shipped.filters);
-        for item in index.iter().filter(|item| item.state != State::Unmerged).chain(settled).filter_map(hide) {
-            let Ok(path) = RelPath::new(item.path) else { continue };
-            let stat = file(&path).filter(|(entry, _)| {
+        let items: Vec<_> =
+            index.iter().filter(|item| item.state != State::Unmerged).chain(settled).filter_map(hide).collect();
+        let look_up = |item: &IndexEntry| RelPath::new(item.path).ok().map(|path| file(&path));
+        let found: Vec<_> = items.par_iter().map(look_up).collect();
+        entries.reserve(items.len());
+        for (item, found) in items.into_iter().zip(found) {
+            let Some(found) = found else { continue };
+            let stat = found.filter(|(entry, _)| {
                 *entry == item.entry
                     || item.entry.content().filter(|_| uses_lfs).and_then(|id| self.lfs_pointer(id)).is_some_and(
                         |pointer| {
                             let stored = self.lfs_file(&pointer);
                             files.extend(stored.is_file().then(|| (pointer.path(), GitFileContent::File(stored))));
-                            std::fs::File::open(self.work_dir.join(path.as_path()))
+                            std::fs::File::open(self.work_dir.join(OsStr::from_bytes(item.path)))
                                 .is_ok_and(|file| pointer.names(file))
                         },
                     )
@@ -314,6 +319,27 @@ impl Repo {
         let index = Index::build(entries, &trees, self.object_format());
         let seal = bytes(INDEX_SEAL, &index[index.len().saturating_sub(SEAL_LENGTH)..]);
         Ok(files.into_iter().chain([bytes("index", index), seal]).collect())
+    }
+
+    /// Reads no tree if `index` has them all cached.
+    fn committed_ids<'a>(&self, index: &'a Index, commit: Option<Digest>) -> Result<CommittedIds<'a>> {
+        let root = self.tree_of(commit)?;
+        // An unmerged path would have emptied the cache of the top folder.
+        if let Some(trees) = root.and_then(|root| index.trees_of(root)) {
+            return Ok(CommittedIds { trees, unmerged: HashMap::new() });
+        }
+        let mut trees: BTreeMap<_, _> = root.map(|id| (RelPath::ROOT, id)).into_iter().collect();
+        let unmerged: HashSet<_> =
+            index.iter().filter(|item| item.state == State::Unmerged).map(|item| item.path).collect();
+        let mut committed = HashMap::new();
+        self.visit(root, |path, node| {
+            trees.extend(node.subtree().map(|id| (path.clone(), id)));
+            committed.extend(
+                unmerged.get(path.as_bytes()).filter(|_| node.entry != Entry::Dir).map(|path| (*path, node.entry)),
+            );
+            true
+        })?;
+        Ok(CommittedIds { trees, unmerged: committed })
     }
 
     /// The files of a repository that the sandbox created, whose objects are in `quarantine`.

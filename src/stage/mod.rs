@@ -161,10 +161,7 @@ fn send(
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
     warnings.extend(secrets::warning(&kept_home));
     warnings.extend(warn_of_subfolder(record));
-    if matches!(holds, SandboxContents::Empty) {
-        recycle::take_inventory(job, record, &baseline);
-    }
-    let number = job.dir.add_baseline(baseline)?;
+    let number = recycle::with_inventory(job, record, baseline, |baseline| job.dir.add_baseline(baseline))?;
     let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
     let record = job.dir.change(|record| {
         record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));

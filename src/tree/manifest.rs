@@ -37,7 +37,8 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     fn build(mut records: Vec<(&[u8], Record)>) -> Self {
-        records.sort_by_cached_key(|(path, _)| split(path));
+        // This sort is quick on rows that are nearly in order, as those of an earlier manifest are.
+        records.sort_by_key(|(path, _)| split(path));
         let names: usize = records.iter().map(|(path, _)| path.len()).sum();
         let mut bytes = Vec::with_capacity(HEADER + records.len() * ROW + names);
         bytes.extend(MAGIC);

@@ -16,6 +16,7 @@ mod split;
 mod tests;
 mod write;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::cache_tree::CacheTree;
@@ -171,6 +172,11 @@ impl Index {
     /// The id of the tree that `folder` would be committed as, if Git has it cached.
     pub(crate) fn tree(&self, folder: &RelPath) -> Option<Digest> {
         self.cache_tree.as_ref()?.id(folder)
+    }
+
+    /// The tree of every folder, if Git has them all cached and they make up `root`.
+    pub(crate) fn trees_of(&self, root: Digest) -> Option<BTreeMap<RelPath, Digest>> {
+        Some(self.cache_tree.as_ref().filter(|cached| cached.id(&RelPath::ROOT) == Some(root))?.ids())
     }
 
     fn paths(&self) -> &[u8] {

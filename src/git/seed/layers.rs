@@ -50,7 +50,9 @@ impl Repo {
         };
         let shallow = &seed.shipped.state.shallow;
         let parent = |id: &Digest| self.commit(*id).ok()?.parents.first().copied().filter(|_| !shallow.contains(id));
-        let settled = std::iter::successors(Some(head), parent).take(UNSETTLED_COMMITS + 1).last().unwrap_or(head);
+        // In a short history, the commit in the middle is as far from being amended as from being pushed out.
+        let recent: Vec<_> = std::iter::successors(Some(head), parent).take(2 * UNSETTLED_COMMITS + 1).collect();
+        let settled = recent[(recent.len() - 1) / 2];
         let mut selection = Selection::default();
         self.select(&[settled], |_| false, None, &mut selection)?;
         let lasting: HashSet<_> = selection.ids.into_iter().filter(|id| *id != settled).collect();

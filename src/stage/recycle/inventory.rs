@@ -1,23 +1,42 @@
 //! Noting what a sandbox holds when it has just been filled.
 
+use std::collections::HashMap;
 use std::time::UNIX_EPOCH;
 
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
-use super::{is_recyclable, packs, users};
+use super::{is_new_and_recyclable, packs, users};
 use crate::disk::{Disk, Root};
 use crate::job::Job;
 use crate::scan::{Rules, Standing};
 use crate::store::{Baseline, Inventory, Modes, RunRecord};
-use crate::tree::{Entry, Record, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Stat, Time};
+use crate::tree::{Entry, Record, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Time};
 
-/// Writes the inventory of a sandbox that no command has run in yet. Without one, it is deleted at clean-up.
-pub(in crate::stage) fn take_inventory(job: &Job, record: &RunRecord, baseline: &Baseline) {
-    job.dir.drop_inventory();
-    if !is_recyclable(job, record) || baseline.details.volume.modes == Modes::Fixed {
-        return;
+/// Lets `store` have the `baseline` of a filling. Meanwhile, if the sandbox is new, writes its inventory.
+pub(in crate::stage) fn with_inventory<T>(
+    job: &Job,
+    record: &RunRecord,
+    mut baseline: Baseline,
+    store: impl FnOnce(Baseline) -> T,
+) -> T {
+    if !is_new_and_recyclable(job, record) || baseline.details.volume.modes == Modes::Fixed {
+        return store(baseline);
     }
+    // A tree that is nearly all overlay is slow to copy and to search.
+    if baseline.tree.overlay.len() > baseline.tree.size_hint() / 4 {
+        baseline.tree = baseline.tree.compacted();
+    }
+    let copy = baseline.clone();
+    std::thread::scope(|scope| {
+        // A sandbox without an inventory is deleted at clean-up.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || write_inventory(job, record, &copy));
+        store(baseline)
+    })
+}
+
+fn write_inventory(job: &Job, record: &RunRecord, baseline: &Baseline) {
+    job.dir.drop_inventory();
     if let Some(inventory) = inventory_of(record, baseline)
         && let Err(error) = job.dir.write_inventory(inventory)
     {
@@ -36,18 +55,24 @@ fn inventory_of(record: &RunRecord, baseline: &Baseline) -> Option<Inventory> {
         packs::list_in(&mut tree, &root, folder, sealed);
     }
     let made_at = birth_of(&root);
-    let stamp = |folder: RelPath| {
-        let stat = root.stat(&folder).ok()?.filter(|stat| stat.is_dir() && stat.ctime < sealed);
+    let stamp = |folder: &RelPath| {
+        let stat = root.stat(folder).ok()?.filter(|stat| stat.is_dir() && stat.ctime < sealed)?;
         // A folder that is older than the sandbox came from a spare as it was.
-        let is_complete = |stat: &Stat| stat.ctime < made_at || holds_only(&root, &folder, &tree);
-        let stamp = stat.filter(is_complete).map_or(Stamp::UNKNOWN, |stat| stat.full_stamp());
-        Some((folder, stamp))
+        (stat.ctime < made_at || holds_only(&root, folder, &tree)).then(|| stat.full_stamp())
     };
-    let stamps: Vec<_> = tree.folders().into_par_iter().filter(|folder| !folder.is_root()).filter_map(stamp).collect();
-    for (folder, sandbox) in stamps {
-        tree.set(folder, Some(Record { entry: Entry::Dir, sandbox, host: Stamp::DIR }));
-    }
-    Some(Inventory { conditions, filled_at: users::ticks()?, tree: tree.compacted() })
+    let folders = tree.folders();
+    let stamps: HashMap<_, _> = folders.par_iter().map(|folder| (folder.as_bytes(), stamp(folder))).collect();
+    let with_stamp = |(path, mut record): (_, Record)| {
+        if record.entry == Entry::Dir {
+            record.sandbox = stamps.get(path).copied().flatten().unwrap_or(Stamp::UNKNOWN);
+        }
+        (path, record)
+    };
+    Some(Inventory {
+        conditions,
+        filled_at: users::ticks()?,
+        tree: Snapshot::of(tree.iter().map(with_stamp).collect()),
+    })
 }
 
 /// What `--include` names may be a secret. It is left out of the inventory, and so out of a spare.

@@ -16,7 +16,7 @@ mod users;
 
 use crate::job::Job;
 use crate::store::{Claim, Route, RunRecord};
-pub(super) use inventory::take_inventory;
+pub(super) use inventory::with_inventory;
 pub(super) use retire::retire;
 pub(super) use take::Recycling;
 
@@ -33,4 +33,9 @@ fn is_recyclable(job: &Job, record: &RunRecord) -> bool {
         && sandbox.route == Route::Local
         && sandbox.claim == Some(Claim::Folder)
         && default_path().is_ok_and(|path| path == *sandbox.path)
+}
+
+/// Whether such a sandbox is being filled from empty, so that no command has run in it.
+fn is_new_and_recyclable(job: &Job, record: &RunRecord) -> bool {
+    record.baseline.is_none() && is_recyclable(job, record)
 }

@@ -12,6 +12,7 @@ use super::{FILES, SPARE, is_recyclable, users};
 use crate::control::Control;
 use crate::disk::{Dir, Disk, Owner, Root};
 use crate::error::{IoContext, Result};
+use crate::intake::IdentityEvidence;
 use crate::job::Job;
 use crate::scan::read_rule_file;
 use crate::store::{Clearance, INVENTORY, Inventory, Marker, OfSandbox, RunRecord, Scratch};
@@ -39,7 +40,7 @@ pub(in crate::stage) fn retire(job: &Job, record: &RunRecord, _: &Clearance<OfSa
     shelved.is_ok() || fs::rename(&away, home).is_err()
 }
 
-/// The run's inventory, if the folder bears the run's marker and is under the conditions that it was filled in.
+/// The run's inventory, if the folder shows that it is the run's, and is under the conditions that it was filled in.
 fn trusted_inventory(job: &Job, record: &RunRecord) -> Option<Inventory> {
     if !is_recyclable(job, record) || !record.sandbox.path.symlink_metadata().ok()?.is_dir() {
         return None;
@@ -47,8 +48,11 @@ fn trusted_inventory(job: &Job, record: &RunRecord) -> Option<Inventory> {
     let inventory = Inventory::load(&job.dir.inventory_path()).ok()?;
     let root = Disk::default().root(&record.sandbox.path).ok()?;
     let marker = read_rule_file(&root, &RelPath::ROOT.join(SANDBOX_MARKER).join("id"));
-    Marker::new(record, 0).age_of(&marker).ok()??;
-    (Conditions::of(record, &root)?.text == inventory.conditions).then_some(inventory)
+    // `git clean -x` removes the marker.
+    let has_identity =
+        || matches!(job.shell(record, 0).and_then(|shell| shell.identity_evidence()), Ok(IdentityEvidence::Identity));
+    let is_ours = Marker::new(record, 0).age_of(&marker).ok()?.is_some() || has_identity();
+    (is_ours && Conditions::of(record, &root)?.text == inventory.conditions).then_some(inventory)
 }
 
 fn shelve(job: &Job, record: &RunRecord, inventory: &Inventory, scratch: &Scratch) -> Result<()> {

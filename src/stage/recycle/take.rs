@@ -11,7 +11,7 @@ use super::conditions::Conditions;
 use super::contents::Contents;
 use super::files::FileJudge;
 use super::moving::{Fate, Move};
-use super::{FILES, SPARE, is_recyclable, packs, users};
+use super::{FILES, SPARE, is_new_and_recyclable, packs, users};
 use crate::control::Control;
 use crate::disk::{Disk, Root};
 use crate::error::{IoContext, Result};
@@ -66,7 +66,7 @@ impl Recycled {
 
 impl<'a> Recycling<'a> {
     pub(in crate::stage) fn begin(job: &'a Job, record: &'a RunRecord) -> Self {
-        let is_on = record.baseline.is_none() && is_recyclable(job, record);
+        let is_on = is_new_and_recyclable(job, record);
         // A later filling keeps the host's ignored files at home by rules that a spare was not filled by.
         let wants_spare = is_on && record.history.is_empty();
         let has_spare = wants_spare && !job.dir.store.spares().list(Some(&record.workspace)).is_empty();
@@ -177,8 +177,9 @@ impl Spare {
             return None;
         }
         let files = open_files(&path).ok()?;
-        // The scan of the host needs the threads that all share.
-        let pool = rayon::ThreadPoolBuilder::new().build().ok()?;
+        // The scan of the host has all the cores to itself at times. Half of them fill the gaps that it leaves.
+        let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?;
         let contents = pool.install(|| Contents::survey(&files, &inventory.tree, &job.control)).ok()?;
         Some(Self { scratch, contents, sandbox, umask: conditions.umask })
     }
@@ -266,8 +267,8 @@ impl Spare {
             let sandbox = item.stat.map_or(Stamp::UNKNOWN, |stat| stat.stamp());
             (item.path.as_bytes(), Record { sandbox, ..item.record })
         });
-        let tree = Snapshot::of(records.collect());
-        (tree, Recycled(items.into_iter().map(|item| (item.path, item.stat)).collect()))
+        let stats = || Recycled(items.iter().map(|item| (item.path.clone(), item.stat)).collect());
+        rayon::join(|| Snapshot::of(records.collect()), stats)
     }
 }
 

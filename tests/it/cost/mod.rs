@@ -3,6 +3,8 @@
 mod calls;
 mod inbound;
 mod outbound;
+#[cfg(target_os = "linux")]
+mod recycling;
 #[cfg(feature = "system-tests")]
 mod reflinks;
 mod refs;

@@ -16,6 +16,7 @@ pub fn step(dice: &mut Rng, scene: &Scene) -> Step {
         1 => return Step::RestoreIntoRebase(run),
         2 => return Step::OnBranch(if dice.bool() { Then::Commit } else { Then::Leave }),
         3..=5 if scene.report(run).is_some_and(|report| can_move(run, report)) => return Step::Move(run),
+        6..=7 => return Step::Recycle(dice.choice(["", "--depth 1", "--base HEAD", "--exclude folder"]).unwrap()),
         _ => {}
     }
     if scene.is_in_conflict(run) && dice.u8(..3) == 0 {

@@ -18,9 +18,10 @@ pub fn step(scene: &mut Scene, step: Step) {
         Step::StopInRebase(run) => stop_in_rebase(scene, run),
         Step::Move(run) => move_and_return(scene, run),
         // Nobody starts on these in a half-written workspace.
-        Step::Wipe | Step::OnBranch(_) | Step::RestoreIntoRebase(_) if scene.has_journal() || scene.has_git_locks() => {
-        }
+        Step::Wipe | Step::Recycle(_) | Step::OnBranch(_) | Step::RestoreIntoRebase(_)
+            if scene.has_journal() || scene.has_git_locks() => {}
         Step::Wipe => wipe(scene),
+        Step::Recycle(flags) => recycle(scene, flags),
         Step::OnBranch(then) => on_branch(scene, then),
         Step::RestoreIntoRebase(run) => restore_into_rebase(scene, run),
     }
@@ -54,6 +55,15 @@ fn wipe(scene: &mut Scene) {
         assert!(after.has(line) || rescued.has(line) || history.has(line), "{line} was not rescued");
     }
     scene.ledger.removed_by_host(&before, &after);
+}
+
+/// The first comparison meets the spare of whichever run came last, and the second a littered one.
+fn recycle(scene: &mut Scene, flags: &str) {
+    let sandbox = scene.world.stage_as_new("littered", &[]);
+    scene.work_in(&sandbox, "litter");
+    assert!(scene.call("discard littered").is_success);
+    scene.world.stage_as_new("recycled", &Vec::from_iter(flags.split_whitespace()));
+    assert!(scene.call("discard recycled").is_success);
 }
 
 /// The line must reach the branch, and the checkout must stay as it is.

@@ -40,6 +40,8 @@ pub enum Step {
     Wipe,
     /// A further run, which starts from a commit and lands on a branch, and which is then dropped.
     OnBranch(Then),
+    /// A further run litters its sandbox. The sandbox that is then staged with these flags must equal a new one.
+    Recycle(&'static str),
     /// The run is exported and dropped, passes through another state folder, and is imported again.
     Move(Run),
     /// The host stops in a rebase, restores the run, and aborts the rebase.

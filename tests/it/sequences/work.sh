@@ -52,6 +52,16 @@ commit() {
   git commit -q --allow-empty -m work "$@"
 }
 
+# Leaves traces that are no work, and so do not keep a sandbox from being dropped.
+litter() {
+  for folder in . folder; do
+    [ ! -d $folder ] || echo litter >$folder/litter.private
+  done
+  chmod 400 file1
+  git config litter.key value
+  echo litter | git hash-object -w --stdin
+}
+
 # Stays until it is stopped, or the test ends.
 linger() {
   : >"$TOP/lingering"

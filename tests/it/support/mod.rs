@@ -3,6 +3,7 @@
 pub mod git;
 #[cfg(feature = "system-tests")]
 pub mod podman;
+pub mod recycling;
 pub mod runs;
 #[cfg(feature = "system-tests")]
 pub mod sshd;
