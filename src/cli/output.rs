@@ -257,13 +257,7 @@ impl Output {
         if sweep.spares > 0 {
             answer["spares"] = sweep.spares.into();
         }
-        let spares = match (what, sweep.spares) {
-            (_, 0) => String::new(),
-            (Swept::WouldDrop, count) => format!("Would remove {}.\n", spare_sandboxes(count)),
-            _ if matches!(self.detail, Detail::Quiet) => String::new(),
-            (_, count) => format!("Removed {}.\n", spare_sandboxes(count)),
-        };
-        let runs = || match (what, self.detail) {
+        self.answer(&answer, || match (what, self.detail) {
             (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs to list."),
             (Swept::WouldDrop, _) if sweep.runs.is_empty() => "No run would be dropped.\n".into(),
             (Swept::WouldDrop, _) => {
@@ -275,8 +269,12 @@ impl Output {
             }
             (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
             (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
-        };
-        self.answer(&answer, || runs() + &spares);
+        });
+        if sweep.spares > 0 && !self.is_json && !matches!(self.detail, Detail::Quiet) {
+            let verb = if what == Swept::WouldDrop { "Would remove" } else { "Removed" };
+            let noun = if sweep.spares == 1 { "sandbox" } else { "sandboxes" };
+            self.tell(&format!("{verb} {} spare {noun}.\n", sweep.spares));
+        }
         if what == Swept::Dropped && !self.is_json {
             let kept =
                 sweep.runs.iter().flat_map(|report| report.warnings.iter().map(move |warning| (report, warning)));
@@ -339,8 +337,4 @@ fn extended<'a>(
     let mut value = json!(object);
     more.into_iter().for_each(|(key, item)| value[key] = item);
     value
-}
-
-fn spare_sandboxes(count: usize) -> String {
-    format!("{count} spare {}", if count == 1 { "sandbox" } else { "sandboxes" })
 }

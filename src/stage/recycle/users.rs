@@ -4,11 +4,16 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 
 use super::SPARE;
 use crate::store::Scratch;
+
+/// A process that is ending cannot be looked into for a moment.
+const LOOKS: usize = 4;
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// The clock ticks since the machine started, as `/proc` counts them.
 pub(super) fn ticks() -> Option<u64> {
@@ -25,14 +30,7 @@ pub(super) fn is_unused(scratch: &Scratch, since: u64) -> bool {
     let mut search = Search { name: format!("{}/{SPARE}", scratch.name()), namespaces: HashSet::new() };
     let Ok(all) = entries(Path::new("/proc")) else { return false };
     let is_process = |path: &&PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit());
-    let is_free_of = |process: &PathBuf| match search.finds_use_by(process) {
-        Ok(is_used) => !is_used,
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            !may_be_commands_child(process, since) && !search.finds_mount_of(process)
-        }
-        Err(error) => has_ended(&error),
-    };
-    Path::new("/proc/self/cwd").exists() && all.iter().filter(is_process).all(is_free_of)
+    Path::new("/proc/self/cwd").exists() && all.iter().filter(is_process).all(|process| search.clears(process, since))
 }
 
 struct Search {
@@ -42,6 +40,22 @@ struct Search {
 }
 
 impl Search {
+    /// Whether `process` is known not to use the spare.
+    fn clears(&mut self, process: &Path, since: u64) -> bool {
+        for _ in 0..LOOKS {
+            match self.finds_use_by(process) {
+                Ok(is_used) => return !is_used,
+                Err(_) if !process.exists() => return true,
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && !may_be_commands_child(process, since) => {
+                    return !self.finds_mount_of(process);
+                }
+                Err(error) => tracing::debug!(%error, process = %process.display(), "cannot look into a process"),
+            }
+            std::thread::sleep(PAUSE);
+        }
+        false
+    }
+
     fn finds_use_by(&mut self, process: &Path) -> io::Result<bool> {
         // Each thread can have a working folder of its own, and the first may have ended before the others.
         let mut live = None;
@@ -71,7 +85,10 @@ impl Search {
     fn leads_in(&self, link: &Path) -> io::Result<Option<bool>> {
         match fs::read_link(link) {
             Ok(target) => Ok(Some(target.as_os_str().as_encoded_bytes().contains_str(&self.name))),
-            Err(error) if has_ended(&error) => Ok(None),
+            // The link of a thread that has just ended is forbidden.
+            Err(error) if has_ended(&error) || link.symlink_metadata().is_err_and(|error| has_ended(&error)) => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }

@@ -162,7 +162,7 @@ fn spares_are_few_never_shared_and_removed_on_request() {
     world.on_host("copyback discard r1 r2 r3; copyback run -C ../other -- true");
     assert_eq!(spares(&world), 3);
 
-    assert!(world.cli(&["gc", "--dry-run"]).stdout.ends_with("Would remove 3 spare sandboxes.\n"));
+    assert_eq!(world.cli(&["gc", "--dry-run"]).stderr, "Would remove 3 spare sandboxes.\n");
     world.on_host("copyback stage --id r1; copyback discard r1 --force");
     assert_eq!(spares(&world), 1);
     assert!(world.json(0, &["gc", "-C", "."])["spares"].is_null());
