@@ -86,7 +86,8 @@ impl Relay {
     pub(super) fn start(streams: &mut Streams, token: &str) -> io::Result<Self> {
         let target = streams.output.take().map_or_else(|| io::stdout().as_fd().try_clone_to_owned(), Ok)?;
         let (pipe, inlet) = io::pipe()?;
-        if is_same_file(target.as_fd(), streams.errors.as_ref().map_or(io::stderr().as_fd(), AsFd::as_fd)) {
+        let errors = streams.errors.as_ref().map_or(io::stderr().as_fd(), AsFd::as_fd).try_clone_to_owned()?;
+        if is_same_file(target.as_fd(), errors.as_fd()) {
             streams.errors = Some(inlet.try_clone()?.into());
         }
         streams.output = Some(inlet.into());
@@ -99,7 +100,9 @@ impl Relay {
         thread::Builder::new().spawn(move || read_chunks(pipe, &sender))?;
         thread::Builder::new().spawn(move || {
             // An output that takes no more closes the pipe, so the command learns of it as it would have by itself.
-            let _ = write_chunks(chunks, filter, target.into(), &progress);
+            if let Err(error) = write_chunks(chunks, filter, target.into(), &progress) {
+                tell_of_lost_output(&error, errors.into());
+            }
             drop(stand_in);
         })?;
         Ok(Self(watched))
@@ -117,6 +120,13 @@ impl Relay {
                 _ => return self.0.borrow().record.clone(),
             }
         }
+    }
+}
+
+/// A command whose last write went into the pipe cannot tell of it by itself. A reader that left has lost nothing.
+fn tell_of_lost_output(error: &io::Error, mut errors: File) {
+    if error.kind() != ErrorKind::BrokenPipe {
+        let _ = writeln!(errors, "copyback: the command's output is incomplete, since it cannot be written: {error}");
     }
 }
 

@@ -52,6 +52,14 @@ fn exec_takes_two_calls_and_its_streams_hold_only_what_the_command_wrote() {
     ));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_cannot_be_written_is_told_of() {
+    let world = behind_counter("fill a");
+    let said = world.on_host("copyback exec r1 -- echo lost 2>&1 >/dev/full");
+    assert!(said.contains("output is incomplete") && said.contains("No space left"), "{said}");
+}
+
 #[test]
 fn a_record_that_does_not_come_with_the_output_is_asked_for() {
     let world = behind_counter("fill a");
