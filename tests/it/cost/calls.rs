@@ -33,6 +33,24 @@ fn behind_counter(setup: &str) -> World {
 }
 
 #[test]
+fn a_turn_with_a_commit_on_each_side_takes_six_calls_and_few_bytes() {
+    let world = behind_counter(&format!("{MANY_FOLDERS}; fill $(seq -f 'doc/%g' 60); repo"));
+    let work = |files: &str| {
+        let commit = "git -c user.name=Test -c user.email=test@example.com commit -qam more";
+        format!("for n in $(seq {files}); do echo more >>doc/$n; done; {commit}")
+    };
+    world.on_host(&work("1 30"));
+    world.json(0, &["refresh", RUN]);
+    world.exec(0, &work("31 60"));
+    world.restore(0, &[]);
+
+    let (calls, bytes) = crossed(&world);
+    assert!(calls <= 6 && bytes <= 100_000, "{calls} calls, {bytes} bytes");
+    assert_eq!(contents(&world.host), contents(&world.sandbox));
+    assert_eq!(world.on_host("clean; git rev-parse HEAD"), world.in_sandbox("clean; git rev-parse HEAD"));
+}
+
+#[test]
 fn exec_takes_two_calls_and_its_streams_hold_only_what_the_command_wrote() {
     let world = behind_counter("fill a; head -c 300000 /dev/urandom >../noise; printf '^copyback-' >>../noise");
     let ran = world.cli(&["exec", RUN, "--", "sh", "-c", "printf out; printf err >&2; exit 255"]);
