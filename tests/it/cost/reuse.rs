@@ -104,7 +104,7 @@ fn only_the_difference_travels_from_run_to_run() {
     image(world);
     for id in ["first", "second"] {
         let (calls, bytes) = stage_counted(world, id, "");
-        assert!(calls <= 6 && bytes < BIG / 2, "{calls} calls, {bytes} bytes");
+        assert!(calls <= 4 && bytes < BIG / 2, "{calls} calls, {bytes} bytes");
         assert_as_fresh(world, &[]);
         world.json(0, &["discard", id]);
     }
