@@ -29,7 +29,7 @@ npm:
     cd clients/node && npm ci --prefer-offline --loglevel=error && npm run build
     node clients/node/scripts/pack.mjs "${COPYBACK_BINARY:-${CARGO_TARGET_DIR:-target}/release/copyback}" target/dist
 
-# Time Copyback beside rsync, Unison and `git status`. See `just bench --help`.
+# Time Copyback beside rsync, Unison and `git worktree`. See `just bench --help`.
 bench *args:
     cargo bench --bench race -- {{args}}
 

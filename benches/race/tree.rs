@@ -7,6 +7,16 @@ use std::process::Command;
 
 const FILES_PER_FOLDER: usize = 15;
 
+/// What changed files hold, by path. `None` is a deleted one.
+pub type Edits = BTreeMap<String, Option<Vec<u8>>>;
+
+/// Panics unless the copy at `top` has these edits.
+pub fn check(top: &Path, edits: &Edits) {
+    for (path, content) in edits {
+        assert!(fs::read(top.join(path)).ok() == *content, "{path} did not reach {}", top.display());
+    }
+}
+
 pub fn sh(folder: &Path, script: &str) -> String {
     let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
@@ -53,7 +63,7 @@ impl Tree {
     }
 
     /// Changes files of the copy at `top`: two thirds edited, the rest added or deleted. Gives what they now hold.
-    pub fn edit(&self, top: &Path, count: usize, seed: u64) -> BTreeMap<String, Option<Vec<u8>>> {
+    pub fn edit(&self, top: &Path, count: usize, seed: u64) -> Edits {
         let mut names = self.editable.clone();
         fastrand::Rng::with_seed(seed).shuffle(&mut names);
         let present = names.into_iter().filter_map(|name| Some((fs::read(top.join(&name)).ok()?, name)));
