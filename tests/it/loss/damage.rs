@@ -63,15 +63,19 @@ fn an_archive_of_a_damaged_sandbox_waits() {
 
 #[test]
 fn a_volume_that_lost_the_exec_bits_on_arrival_changes_none() {
-    let world = World::new(crate::support::Way::Local);
-    world.on_host("fill a run moved; chmod +x run moved; repo");
-    let tar = r#"$real "$@" || exit; [ "$1" != -xmof ] || [ ! -f run ] || chmod 644 run moved"#;
-    world.stage(&["--via", &crate::transports::via_with_tool(&world, "tar", tar)]);
-    world.in_sandbox("edit run 1 BOX; commit; mv moved there; fill new; chmod 755 a new; tar -cf ../download .");
-    world.restore(0, &["--dry-run", "--archive", "../download"]);
-    world.restore(0, &[]);
-    assert_eq!(world.on_host("find * -perm -100 | xargs; git show --summary --format="), "run there");
-    assert!(world.has("run", "BOX"));
+    // Git writes the files that are as committed, and tar the others.
+    for (writer, uncommitted) in [("git", ""), ("tar", "edit run 9 HOST; edit moved 9 HOST")] {
+        let world = World::new(crate::support::Way::Local);
+        world.on_host(&format!("fill a run moved; chmod +x run moved; repo; {uncommitted}"));
+        let lossy = r#"$real "$@" || exit; cd "$TOP/box"; [ -e ../staged ] || [ ! -f run ] || chmod 644 run moved"#;
+        world.stage(&["--via", &crate::transports::via_with_tool(&world, writer, lossy)]);
+        world.touch("staged");
+        world.in_sandbox("edit run 1 BOX; commit; mv moved there; fill new; chmod 755 a new; tar -cf ../download .");
+        world.restore(0, &["--dry-run", "--archive", "../download"]);
+        world.restore(0, &[]);
+        assert_eq!(world.on_host("find * -perm -100 | xargs; git show --summary --format="), "run there");
+        assert!(world.has("run", "BOX"));
+    }
 }
 
 /// Real shutdowns of a file system that holds only the sandbox. They need root.

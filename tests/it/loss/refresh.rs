@@ -11,6 +11,8 @@ use crate::support::{RUN, Way, World, both_ways, contents, wait_until};
 const LINK: &str = r#"n=$(cat "$TOP/budget"); echo $((n - 1)) >"$TOP/budget"
     [ $n != 0 ] || (cd "$TOP/box" && sh "$TOP/step") </dev/null >&2 || exit 255; exec "$@""#;
 const COMMIT: &str = "git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m LATE";
+/// A refresh looks, and then replaces.
+const CALLS: u32 = 2;
 const HOST_CHANGES: &str = "edit a 1 HOST; echo host >new; rm -r dir; commit";
 
 fn stage_behind_counter(step: &str) -> World {
@@ -35,7 +37,7 @@ fn late_writes() -> [(&'static str, &'static str); 5] {
 #[test]
 fn a_write_before_any_call_of_a_refresh_comes_back() {
     for (write, has_come_back) in late_writes() {
-        for call in 1..4 {
+        for call in 0..CALLS {
             eprintln!("--- {write}, before call {call}");
             let world = stage_behind_counter(write);
             world.on_host(&format!("{HOST_CHANGES}; echo {call} >../budget"));
@@ -78,7 +80,8 @@ fn a_write_after_the_look_of_a_fresh_refresh_is_kept() {
 #[test]
 fn work_after_a_cut_refresh_needs_force_and_what_the_refresh_sent_does_not() {
     let next_commands: [&[&str]; 3] = [&["refresh", RUN], &["discard", RUN], &["refresh", RUN, "--fresh"]];
-    for (call, next) in (1..).zip(next_commands) {
+    for next in next_commands {
+        let call = CALLS - 1;
         let world = stage_behind_counter("false");
         world.on_host(&format!("{HOST_CHANGES}; echo {call} >../budget; ! copyback refresh r1"));
         world.on_host("edit a 1 NEWER; edit new 1 NEWER; commit; copyback refresh r1");
