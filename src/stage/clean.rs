@@ -1,12 +1,12 @@
 //! Giving up a sandbox's folder.
 
+use super::foreign::ForeignFinder;
 use super::recycle;
 use crate::error::{Reason, Result};
 use crate::intake::IdentityEvidence;
 use crate::job::{Job, workspace};
-use crate::restore::Exporter;
 use crate::sandbox::{Removal, Replacement};
-use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, RunRecord, Scratch};
+use crate::store::{Baseline, Claim, Clearance, OfSandbox, RunRecord, Scratch};
 use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp, Time};
 
 /// What became of the folder.
@@ -118,10 +118,8 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64, since: Option<
 
 /// The paths that were neither staged nor in the folder before.
 fn made_by_commands(job: &Job, record: &RunRecord, baseline: &Baseline, scratch: &Scratch) -> Result<Vec<RelPath>> {
-    let mut files_only = record.clone();
-    files_only.scope.history = History::None;
-    let root = workspace::open(&job.dir.store, &record.workspace)?;
-    let unstaged = Exporter::new(job, &files_only, &root, baseline, scratch).unstaged()?;
+    let root = &workspace::open(&job.dir.store, &record.workspace)?;
+    let unstaged = ForeignFinder { job, record, root, scratch }.unstaged(baseline)?;
     let details = &baseline.details;
     let was_there = |path: &RelPath| details.foreign.contains_key(path) || details.is_opaque(path);
     let is_marker = |path: &RelPath| path.as_bytes() == SANDBOX_MARKER.as_bytes();

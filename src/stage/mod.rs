@@ -7,6 +7,7 @@ mod clones;
 mod committed;
 mod delegation;
 mod difference;
+mod foreign;
 mod history;
 mod inspect;
 mod occupant;
@@ -36,6 +37,7 @@ pub(crate) use base::{head_to_stage, settle_source};
 pub(crate) use clean::{CleanUp, clean, clean_or_recycle, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
 pub(crate) use inspect::{Inspected, clear_sandbox, clear_sandbox_as_of, inspect};
+use occupant::Occupant;
 pub(crate) use repos::enclosing_repository;
 use reuse::Leftovers;
 pub(crate) use revise::merge_host_side;
@@ -120,9 +122,10 @@ fn claim_folder(
 ) -> Result<(RunRecord, SandboxContents)> {
     let shell = job.shell(record, 0)?;
     let claim = |evicted: &[u8]| shell.prepare(record, job.dir.store.home(), evicted, clearance);
+    let mut occupant = Occupant::by_record(job, record)?;
     let mut claiming = claim(b"")?;
     if let Claiming::Occupied(marker) = &claiming {
-        occupant::check_may_evict(job, record, marker)?;
+        occupant = Occupant::by_marker(job, record, marker)?;
         claiming = claim(marker)?;
     }
     let Claiming::Done(claimed) = claiming else {
@@ -139,6 +142,9 @@ fn claim_folder(
         sandbox.git_version = claimed.git_version;
         job.note_channel(sandbox);
     })?;
+    if let Some(occupant) = occupant {
+        occupant.evict(&record.sandbox)?;
+    }
     let holds = match record.sandbox.claim {
         Some(Claim::Marker) if claimed.is_adopted => SandboxContents::Adopted,
         Some(Claim::StagedPaths) => SandboxContents::Shared,

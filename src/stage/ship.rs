@@ -8,6 +8,7 @@ use super::base::{borrowed_name, head_to_stage};
 use super::committed::CommitScan;
 use super::delegation::Delegation;
 use super::difference::Difference;
+use super::foreign::{ForeignFinder, note_lost_and_found};
 use super::history::Histories;
 use super::recycle::Recycling;
 use super::repos::HostRepos;
@@ -24,10 +25,9 @@ use crate::intake::Survey;
 use crate::job::Job;
 use crate::job::workspace;
 use crate::report::{Phase, Warning};
-use crate::restore::Exporter;
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted, is_git_failure};
 use crate::scan::{self, RuleTexts, Rules, Walk};
-use crate::store::{Baseline, BaselineDetails, Foreign, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
+use crate::store::{Baseline, BaselineDetails, History, Modes, RunRecord, ScopeNotes, Scratch, Turns};
 use crate::tree::{Digest, Entry, Omission, RelPath, Time};
 
 /// What a sandbox holds besides its baseline.
@@ -168,11 +168,14 @@ fn ship_with(
     if !stale_indexes.is_empty() {
         shipment.send_indexes(&histories, &stale_indexes, receipt.sealed, &new, &survey)?;
     }
-    if !state.is_used() {
+    let foreign = ForeignFinder { job, record, root: &root, scratch: &scratch };
+    if state.is_used() {
+        foreign.open_staged_folders(&mut new)?;
+    } else {
         note_lost_and_found(&survey, &mut new);
     }
     if state == SandboxContents::Shared && !lacks_files {
-        shipment.note_foreign_files(&mut new)?;
+        foreign.note_all(&mut new)?;
     }
     kept_home.extend(upload.kept_home);
     kept_home.sort();
@@ -439,18 +442,6 @@ impl<'a> Shipment<'a> {
         }
         sink.finish()?.whole().map(drop)
     }
-
-    /// Notes what the sandbox's folder held before staging, so that it never comes back.
-    fn note_foreign_files(&self, new: &mut Baseline) -> Result<()> {
-        let mut files_only = self.record.clone();
-        files_only.scope.history = History::None;
-        let mut foreign = Exporter::new(self.job, &files_only, self.root, new, self.scratch).unstaged()?;
-        let is_our_git_folder =
-            |path: &RelPath| path.name() == b".git" && new.details.repos.contains_key(&path.parent());
-        foreign.retain(|path, _| !is_our_git_folder(path));
-        new.details.foreign = foreign;
-        Ok(())
-    }
 }
 
 /// A file whose content was forgotten has the default id, and may not exist at all.
@@ -465,12 +456,4 @@ fn index_replacement(folders: &[RelPath], sealed: Option<Time>) -> Replacement {
     // What the delivery itself wrote may bear the very time of its seal.
     let since = sealed.map(|sealed| Time { nanos: sealed.nanos + 1, ..sealed });
     Replacement { since, watched: watched.collect(), ..Replacement::default() }
-}
-
-/// A sandbox at the top of a volume has the file system's own `lost+found`, which is not the sandbox's work.
-fn note_lost_and_found(survey: &Survey, baseline: &mut Baseline) {
-    let path = RelPath::ROOT.join("lost+found");
-    if survey.findings.entries.contains_key(&path) && baseline.tree.get(&path).is_none() {
-        baseline.details.foreign.insert(path, Foreign::Unopened);
-    }
 }

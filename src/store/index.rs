@@ -4,6 +4,7 @@
 //! asks reads the records that it names. Its stamp tells whether anything else has added a run since, such as an earlier
 //! release, or whether a restart may have lost an entry.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -73,6 +74,21 @@ impl<'a> Index<'a> {
         let workspace = workspace.to_owned();
         let records = folders.into_iter().flat_map(ids_in).filter_map(move |id| store.run(&id).read().ok());
         records.filter(move |record| *record.workspace == *workspace && shelves.contains(&Shelf::of(record)))
+    }
+
+    /// The readable runs of any workspace that are not closed.
+    pub(crate) fn open_runs(&self) -> Vec<RunRecord> {
+        let is_open_shelf = |folder: &PathBuf| {
+            let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+            *folder == self.unread() || Shelf::OPEN.iter().any(|shelf| name.starts_with(shelf.name().as_bytes()))
+        };
+        let folders = match self.bring_up_to_date() {
+            true => children(&self.path).into_iter().filter(is_open_shelf).collect(),
+            false => vec![self.runs.clone()],
+        };
+        let ids: BTreeSet<_> = folders.into_iter().flat_map(ids_in).collect();
+        let records = ids.iter().filter_map(|id| self.store.run(id).read().ok());
+        records.filter(|record| Shelf::of(record) != Shelf::Closed).collect()
     }
 
     /// The runs whose id starts with `prefix`, sorted.

@@ -44,9 +44,9 @@ impl Conditions {
 fn default_acl(folder: &Path) -> Option<Vec<u8>> {
     use rustix::io::Errno;
 
-    /// ext4, XFS, btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs, as `statfs` names them.
-    const TRUSTED: [u32; 8] =
-        [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
+    /// ext4, XFS, btrfs, overlayfs, ZFS, F2FS and bcachefs, as `statfs` names them. On tmpfs, a write through a
+    /// mapping changes no time.
+    const TRUSTED: [u32; 7] = [0xef53, 0x5846_5342, 0x9123_683e, 0x794c_7630, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
     if !TRUSTED.contains(&(rustix::fs::statfs(folder).ok()?.f_type as u32)) {
         return None;
     }

@@ -54,10 +54,10 @@ fn inventory_of(record: &RunRecord, baseline: &Baseline) -> Option<Inventory> {
     for folder in baseline.details.repos.keys() {
         packs::list_in(&mut tree, &root, folder, sealed);
     }
-    let made_at = birth_of(&root);
+    // A folder that is older than the sandbox came from a spare as it was. Its names are known, unless some are left out.
+    let made_at = if baseline.details.rules.include.is_empty() { birth_of(&root) } else { Time::default() };
     let stamp = |folder: &RelPath| {
         let stat = root.stat(folder).ok()?.filter(|stat| stat.is_dir() && stat.ctime < sealed)?;
-        // A folder that is older than the sandbox came from a spare as it was.
         (stat.ctime < made_at || holds_only(&root, folder, &tree)).then(|| stat.full_stamp())
     };
     let folders = tree.folders();

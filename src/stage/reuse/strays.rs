@@ -69,6 +69,7 @@ impl Scope<'_> {
                 continue;
             }
             let foreign = match stat.is_dir() {
+                true if self.is_ignored_git_folder(path) => Foreign::Unopened,
                 true if self.stays_whole(path) || self.is_cache(path, entries) => Foreign::Unopened,
                 true if self.ignores(path, true) => Foreign::Folder,
                 false if self.ignores(path, false) => Foreign::File(stat.stamp()),
@@ -84,7 +85,15 @@ impl Scope<'_> {
     /// Nothing stays under a name of Git's or ours, nor in a folder whose place a file of the source takes.
     fn may_stay(&self, path: &RelPath) -> bool {
         let is_source_file = |folder: RelPath| self.source.get(&folder).is_some_and(|source| !source.is_dir());
-        !path.names().any(is_reserved) && !path.ancestors().any(is_source_file)
+        let has_free_name = !path.names().any(is_reserved) || self.is_ignored_git_folder(path);
+        has_free_name && !path.ancestors().any(is_source_file)
+    }
+
+    /// Whether this is the `.git` of a clone in an ignored folder, which was opened only for an `--include`.
+    fn is_ignored_git_folder(&self, path: &RelPath) -> bool {
+        let folder = path.parent();
+        let is_foreign = !folder.is_root() && !self.source.contains_key(&folder) && !folder.names().any(is_reserved);
+        path.name() == b".git" && is_foreign && self.ignores(&folder, true)
     }
 
     fn is_cache(&self, folder: &RelPath, entries: &BTreeMap<RelPath, Stat>) -> bool {

@@ -24,7 +24,7 @@ fn kept(before: &BTreeSet<String>, after: &BTreeSet<String>) -> Vec<String> {
 
 #[test]
 fn unchanged_files_are_kept_and_nothing_else_of_the_earlier_run_shows() {
-    let world = World::new(Way::Local);
+    let world = World::on_disk();
     world.on_host(
         "fill top same/a same/deep/b dirty/a dirty/deep/b mode/a mode/b marked/a marked/b linked/a gone/a kind/a hard
         echo '*.out' >.gitignore; ln -s top link; mkdir ../outside; echo safe >../outside/a; repo",
@@ -61,7 +61,7 @@ fn unchanged_files_are_kept_and_nothing_else_of_the_earlier_run_shows() {
 
 #[test]
 fn a_spare_keeps_no_included_path_and_other_options_give_what_a_new_sandbox_has() {
-    let world = World::new(Way::Local);
+    let world = World::on_disk();
     world.on_host(
         "fill a sub/a; printf '.env\nkeys\n' >.gitignore; repo; edit a 1 two; commit; mkdir keys
         echo HUSH | tee .env sub/.env keys/key; fill sub/loose; edit sub/a 1 dirty",
@@ -77,8 +77,17 @@ fn a_spare_keeps_no_included_path_and_other_options_give_what_a_new_sandbox_has(
 }
 
 #[test]
+fn a_file_from_a_spare_is_not_kept_again_by_a_run_that_includes_it() {
+    let world = World::on_disk();
+    world.on_host("fill a/b/kept a/b/secret.json; copyback run -- true; copyback run --include '*.json' -- true");
+    assert_eq!(world.sh(&world.state, "find spares -name '*.json'"), "");
+    world.on_host("rm a/b/secret.json");
+    world.stage_as_new("last", &[]);
+}
+
+#[test]
 fn packs_are_kept_only_while_a_new_sandbox_would_have_all_their_objects() {
-    let world = World::new(Way::Local);
+    let world = World::on_disk();
     world.on_host("for n in $(seq 520); do echo $n >f$n; done; repo; git repack -qad");
     let packs_after = |change: &str| {
         world.on_host(change);
@@ -100,7 +109,7 @@ fn packs_are_kept_only_while_a_new_sandbox_would_have_all_their_objects() {
 #[test]
 fn files_that_were_not_sent_again_still_have_a_base_to_merge_from() {
     for setup in ["repo; edit dirty 10 uncommitted; fill loose", "fill loose"] {
-        let world = World::new(Way::Local);
+        let world = World::on_disk();
         world.on_host(&format!("fill clean dirty; {setup}; sleep 0.05"));
         // The base bytes go with a run that is discarded, and stay with one that is only cleaned up.
         for (line, earlier) in [(1, "copyback stage --id old; copyback discard old"), (3, "copyback run -- true")] {
@@ -117,7 +126,7 @@ fn files_that_were_not_sent_again_still_have_a_base_to_merge_from() {
 
 #[test]
 fn a_folder_that_a_process_uses_or_that_is_in_doubt_is_not_recycled() {
-    let world = World::new(Way::Local);
+    let world = World::on_disk();
     world.on_host("fill a sub/b; repo");
     for hold in [r#"cd "$0/sub""#, r#"exec 3>>"$0/a""#] {
         world.json(0, &["stage", "--id", RUN]);
@@ -146,7 +155,7 @@ fn a_folder_that_a_process_uses_or_that_is_in_doubt_is_not_recycled() {
 
 #[test]
 fn spares_are_few_never_shared_and_removed_on_request() {
-    let world = World::new(Way::Local);
+    let world = World::on_disk();
     world.on_host(
         "fill a sub/b; mkdir ../other; copyback run --no-recycle -- true; copyback run --sandbox ../box -- true",
     );
@@ -177,7 +186,7 @@ mod on_a_disk_of_its_own {
 
     #[test]
     fn spares_give_way_on_a_full_disk_and_outlast_no_mount() {
-        let mut world = World::new(Way::Local);
+        let mut world = World::on_disk();
         let volume = Volume::image(&world, "volume", "mkfs.ext4 -q -m 0");
         world.state = volume.path.join("state");
         world.on_host("fill a sub/b; copyback stage --id r1");

@@ -220,3 +220,64 @@ fn a_cut_reuse_goes_on_and_a_scratch_folder_is_not_reused() {
     world.json(0, &["discard", "scratch"]);
     assert!(!folder.exists());
 }
+
+/// Arguments that reuse `folder` for a new run, this world's way.
+fn reusing<'a>(world: &World, command: &'a str, folder: &'a std::path::Path) -> Vec<&'a str> {
+    let via: &[&str] = if world.way == Way::Shell { &["--via", "env"] } else { &[] };
+    [&[command, "--sandbox", folder.to_str().unwrap()], via, &REUSE].concat()
+}
+
+#[test]
+fn a_run_that_lost_its_folder_does_not_take_the_next_runs_files_for_its_work() {
+    both_ways(|world| {
+        world.on_host("fill ours ../other/theirs");
+        world.stage(&REUSE);
+        world.json(0, &[&reusing(world, "run", &world.sandbox)[..], &["-C", "../other", "--", "true"]].concat());
+        assert_eq!(refusal(world, &["exec", RUN, "--", "true"]), "wrong_state");
+        world.cli(&["restore", RUN, "--retry-delays", "none"]);
+        assert_eq!(world.on_host("ls"), "ours");
+        world.json(0, &["discard", RUN]);
+        assert_eq!(world.in_sandbox("ls"), "theirs");
+    });
+}
+
+#[test]
+fn reuse_spares_the_work_of_a_run_without_a_marker_and_of_one_further_down() {
+    both_ways(|world| {
+        world.on_host("fill a; repo");
+        world.stage(&REUSE);
+        world.exec(0, "git clean -qxdf; echo work >>a");
+        assert_eq!(refusal(world, &reusing(world, "stage", &world.sandbox)), "sandbox_not_empty");
+        world.restore(0, &[]);
+        world.json(0, &["discard", RUN]);
+
+        let inner = world.sandbox.join("inner");
+        world.json(0, &[&reusing(world, "stage", &inner)[..], &["--id", RUN]].concat());
+        world.exec(0, "echo more >>a");
+        assert_eq!(refusal(world, &reusing(world, "stage", &world.sandbox)), "sandbox_not_empty");
+        world.restore(0, &[]);
+        assert_eq!(world.on_host("tail -n 2 a"), "work\nmore");
+    });
+}
+
+#[test]
+fn new_work_comes_back_from_a_folder_that_the_host_no_longer_ignores() {
+    both_ways(|world| {
+        world.on_host("fill a ../box/gen/old; echo gen/ >.gitignore; repo");
+        world.stage(&REUSE);
+        world.on_host(": >.gitignore; fill gen/a; commit");
+        world.json(0, &["refresh", RUN]);
+        world.exec(0, "echo work >gen/b");
+        assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), ["gen/b added"]);
+    });
+}
+
+#[test]
+fn an_ignored_clone_stays_whole_though_an_include_opens_its_folder() {
+    both_ways(|world| {
+        world.on_host("fill a ../box/.venv/src/pkg/f; repo; cd ../box/.venv/src/pkg; repo");
+        world.stage(&[&REUSE[..], &["--include", "**/*.log"]].concat());
+        world.in_sandbox("cd .venv/src/pkg; test -d .git; clean");
+        assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
+    });
+}

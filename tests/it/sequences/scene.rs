@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::steps::Run;
-use crate::support::{Ran, Way, World};
+use crate::support::{Ran, World};
 
 /// The workspace's folder for an apply that has not ended.
 pub const JOURNAL: &str = ".copyback-txn";
@@ -44,7 +44,7 @@ impl Outcome {
 
 impl Scene {
     pub fn new() -> Self {
-        let world = World::new(Way::Local);
+        let world = World::on_disk();
         fs::write(world.path("work.sh"), include_str!("work.sh")).unwrap();
         fs::write(world.path("link.sh"), include_str!("link.sh")).unwrap();
         fs::create_dir(world.path("shared")).unwrap();

@@ -53,8 +53,17 @@ pub struct World {
 
 impl World {
     pub fn new(way: Way) -> Self {
+        Self::within(&std::env::temp_dir(), way)
+    }
+
+    /// A world in which sandboxes are recycled. That is not so on tmpfs, where many systems keep `/tmp`.
+    pub fn on_disk() -> Self {
+        Self::within(Path::new("/var/tmp"), Way::Local)
+    }
+
+    fn within(folder: &Path, way: Way) -> Self {
         // The space catches a path that is not quoted.
-        let temp = tempfile::Builder::new().prefix("copyback test ").tempdir().unwrap();
+        let temp = tempfile::Builder::new().prefix("copyback test ").tempdir_in(folder).unwrap();
         let top = temp.path().canonicalize().unwrap();
         let world = Self { way, host: top.join("host"), sandbox: top.join("box"), state: top.join("state"), temp };
         fs::create_dir(&world.host).unwrap();
