@@ -16,8 +16,10 @@ mod split;
 mod tests;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::cache_tree::CacheTree;
 use self::record::{Fixed, Version};
@@ -111,6 +113,8 @@ pub(crate) struct Index {
     format: ObjectFormat,
     /// Sorted by path, then by stage.
     slots: Vec<Slot>,
+    /// Each path's first slot, by the path's hash. It is empty unless [`Self::for_many_lookups`] has filled it.
+    by_hash: HashMap<u64, usize>,
     /// The whole paths of a version 4 file, which stores only how each differs from the one before.
     expanded: Vec<u8>,
     cache_tree: Option<CacheTree>,
@@ -129,12 +133,20 @@ impl Index {
             version: Version::Plain,
             format,
             slots: Vec::new(),
+            by_hash: HashMap::new(),
             expanded: Vec::new(),
             cache_tree: None,
             resolve_undo: None,
             link: None,
             shared: None,
         }
+    }
+
+    /// The same index, for a caller that will look up most of its paths.
+    pub(crate) fn for_many_lookups(mut self) -> Self {
+        let places = self.slots.iter().enumerate().rev();
+        self.by_hash = places.map(|(place, slot)| (xxh3_64(self.path(slot)), place)).collect();
+        self
     }
 
     /// What `path` holds, unless it is absent or in conflict.
@@ -198,7 +210,8 @@ impl Index {
 
     /// The slots of `path`, or the empty range where they would go.
     fn stages(&self, path: &[u8]) -> Range<usize> {
-        let first = self.first_from(path);
+        let hashed = self.by_hash.get(&xxh3_64(path)).copied().filter(|place| self.path(&self.slots[*place]) == path);
+        let first = hashed.unwrap_or_else(|| self.first_from(path));
         first..first + self.slots[first..].iter().take_while(|slot| self.path(slot) == path).count()
     }
 

@@ -15,8 +15,9 @@ use crate::sandbox::reply::{EitherChecksum, corrupt};
 use crate::sandbox::{Checkout, OldStats, RepoOrder};
 use crate::tree::RelPath;
 
-/// Both cores write files, and a large pack is mapped a part at a time.
-const SETTINGS: &str = "[checkout]\n\tworkers = 0\n[pack]\n\twriteReverseIndex = false\n[core]\n\tprotectNTFS = false\n\
+/// Git divides the files among its workers by count and not by size, so it takes more than the cores to keep those
+/// busy. A large pack is mapped a part at a time.
+const SETTINGS: &str = "[checkout]\n\tworkers = 8\n[pack]\n\twriteReverseIndex = false\n[core]\n\tprotectNTFS = false\n\
                         \tpackedGitWindowSize = 16m\n\tpackedGitLimit = 96m\n\tdeltaBaseCacheLimit = 32m\n";
 
 /// The orders of one delivery. A repository's number is its position.
