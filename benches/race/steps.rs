@@ -37,8 +37,8 @@ impl Race {
         self.note(format!("{way}: restore {FEW} changes, s"), plain.seconds);
         self.note(format!("{way}: restore, peak MiB"), plain.mebibytes);
         self.note(format!("{way}: restore, ms under the lock"), lock_time(&plain.output));
-        let excess = report["bytes_received"].as_f64().unwrap() - size as f64;
-        self.note(format!("{way}: restore, KiB received beyond the files"), excess / 1024.0);
+        let received = report["bytes_received"].as_f64().unwrap();
+        self.note(format!("{way}: restore, bytes received per byte changed"), received / size as f64);
 
         self.edit_host();
         let refreshed = self.time(&[COPYBACK, "refresh", &id]);
