@@ -53,6 +53,8 @@ trap : HUP INT QUIT PIPE TERM
 # The timeout is kept here too, since the host may be dead, or unable to make a second call.
 (
   trap '' HUP INT QUIT
+  # A `sleep` that outlives this shell in the sandbox's folder would keep that from being recycled.
+  cd /
   until read -r group rest <&7; do kill -0 $$ || exit; nap 7<&- 8<&-; done
   # A `sleep` outlives this shell, and on FUSE or NFS its open files would keep the folder from being removed.
   exec 7<&- 8<&-

@@ -86,6 +86,14 @@ fn a_file_from_a_spare_is_not_kept_again_by_a_run_that_includes_it() {
 }
 
 #[test]
+fn the_wrapper_of_a_command_leaves_no_process_in_its_folder() {
+    let world = World::on_disk();
+    // This is long enough for the wrapper's watcher to be in its first one-second sleep.
+    world.on_host("fill a; copyback run -- sleep 0.2");
+    assert_eq!(spares(&world), 1);
+}
+
+#[test]
 fn packs_are_kept_only_while_a_new_sandbox_would_have_all_their_objects() {
     let world = World::on_disk();
     world.on_host("for n in $(seq 520); do echo $n >f$n; done; repo; git repack -qad");
