@@ -170,6 +170,14 @@ open_names! {
         DamagedSandbox,
         /// The call's deadline passed before its first write.
         DeadlinePassed,
+        /// The `--setup` command did not succeed.
+        SetupFailed,
+        /// `--isolate` cannot confine a command on this machine.
+        IsolationUnavailable,
+        /// `copyback.toml` is not as it was trusted, or a profile is asked of one that never was.
+        UntrustedConfig,
+        /// A commit adds a path that `--copy-in` sent.
+        CopyCommitted,
     }
 }
 
@@ -185,10 +193,11 @@ impl Reason {
             Self::NoReceipt => Code::StopUnverified,
             Self::ReviewRequested | Self::MassDeletion | Self::UnprovedSandbox => Code::ReviewRequired,
             Self::UnprovedWorkspace | Self::DamagedSandbox | Self::UnfinishedOperation => Code::ReviewRequired,
-            Self::FilterNotApplied | Self::CommandFailed => Code::ReviewRequired,
+            Self::FilterNotApplied | Self::CommandFailed | Self::CopyCommitted => Code::ReviewRequired,
             Self::UnknownRun | Self::AmbiguousRun => Code::UnknownRun,
-            Self::WorkspaceMissing | Self::UnsupportedRepository => Code::BadWorkspace,
-            Self::SandboxNotEmpty | Self::BadSandboxPath => Code::BadSandbox,
+            Self::WorkspaceMissing | Self::UnsupportedRepository | Self::UntrustedConfig => Code::BadWorkspace,
+            Self::SandboxNotEmpty | Self::BadSandboxPath | Self::IsolationUnavailable => Code::BadSandbox,
+            Self::SetupFailed => Code::StageFailed,
             Self::RunBusy | Self::RunHeld | Self::UnrestoredWork | Self::WrongState | Self::StaleToken => {
                 Code::WrongState
             }

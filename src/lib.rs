@@ -62,14 +62,14 @@ pub use code::{Code, Reason, Step};
 pub use control::Cancel;
 pub use engine::{
     Diff, Engine, ExecOptions, FileStat, Imported, Log, LogDetail, LoggedCommit, Reach, Rescued, RescuedRef,
-    RestoreOptions, Run, StageOptions, Sweep,
+    RestoreOptions, Run, StageOptions, Sweep, Trusted,
 };
 pub use error::{Error, Result};
 pub use limits::Limit;
 pub use report::{
     Action, Attempt, CommandEnding, CommandOutcome, Conflict, ConflictKind, Effect, Event, FileChange, HistoryKind,
-    HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, State, Stats, Suggestion,
-    Tone, WaitingWork, Warning, WarningKind, WorkspacePath,
+    HistoryRow, HookKind, HookOutcome, Notice, Phase, RefAction, RefChange, Report, Skipped, Staging, State, Stats,
+    Suggestion, Tone, WaitingWork, Warning, WarningKind, WorkspacePath,
 };
 pub use restore::{HookContext, HookError};
 pub use sandbox::{Call, CommandTransport, Ending, Provider, ProviderTransport, Purpose, Transport};

@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use copyback::{Limit, Side, State, WorkSource};
 
-use crate::flags::{Contact, Destination, Download, Restoring, Retrying, Staging, duration, limit, named, take};
+use crate::flags::{
+    Config, Contact, Destination, Download, Restoring, Retrying, Staging, Variables, duration, limit, named, take,
+};
 use crate::schema::Document;
 
 /// Run a program on a copy of a folder, then merge its files and commits back.
@@ -74,6 +76,49 @@ pub(crate) struct Replay {
     pub(crate) restoring: Restoring,
     #[command(flatten)]
     pub(crate) download: Download,
+    #[command(flatten)]
+    pub(crate) config: Config,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WholeRun {
+    /// Keep the sandbox for another turn
+    #[arg(long)]
+    pub(crate) keep: bool,
+    #[command(flatten)]
+    pub(crate) program: Program,
+    #[command(flatten)]
+    pub(crate) staging: Staging,
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+    #[command(flatten)]
+    pub(crate) restoring: Restoring,
+    #[command(flatten)]
+    pub(crate) download: Download,
+    #[command(flatten)]
+    pub(crate) config: Config,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Refresh {
+    /// Start a new generation from a clean copy
+    #[arg(long)]
+    pub(crate) fresh: bool,
+    /// Go ahead even if that drops unrestored work
+    #[arg(long)]
+    pub(crate) force: bool,
+    /// How long the whole refresh may take
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub(crate) deadline: Option<Duration>,
+    /// Append events to FILE, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub(crate) events: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) variables: Variables,
+    #[command(flatten)]
+    pub(crate) retrying: Retrying,
+    #[command(flatten)]
+    pub(crate) target: Target,
 }
 
 /// A choice of a result's paths.
@@ -108,25 +153,12 @@ pub(crate) enum Command {
     #[command(after_help = "\
 Examples:
   copyback run -- sh -c 'cargo fmt && git commit -am Format'
+  copyback run --isolate --copy-in node_modules --copy-in .env -- npm test
   copyback run --via 'docker exec -i box' --exec-via 'docker exec -it box' -- my-agent
 
 It exits with the command's status, or with 125 if staging or restoring failed.
-Without --via or --ssh the sandbox is only a copy on this machine, and no security boundary.")]
-    Run {
-        /// Keep the sandbox for another turn
-        #[arg(long)]
-        keep: bool,
-        #[command(flatten)]
-        program: Program,
-        #[command(flatten)]
-        staging: Staging,
-        #[command(flatten)]
-        destination: Destination,
-        #[command(flatten)]
-        restoring: Restoring,
-        #[command(flatten)]
-        download: Download,
-    },
+Without --isolate, --via or --ssh the sandbox is only a copy on this machine, and no security boundary.")]
+    Run(WholeRun),
     /// Record the baseline, fill the sandbox, and print the run's id
     #[command(
         after_help = "Example:\n  run=$(copyback stage -C project --via 'kubectl exec -i pod --' --sandbox /work)\n\nThe restoring flags become the run's defaults for every later restore.",
@@ -139,10 +171,14 @@ Without --via or --ssh the sandbox is only a copy on this machine, and no securi
         destination: Destination,
         #[command(flatten)]
         restoring: Restoring,
+        #[command(flatten)]
+        config: Config,
     },
     /// Run a command in the sandbox, and record how it stopped
     #[command(after_help = "Example:\n  copyback exec k3x --timeout 30m -- my-agent 'add tests'")]
     Exec {
+        #[command(flatten)]
+        variables: Variables,
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
@@ -257,24 +293,17 @@ Examples:
         target: Target,
     },
     /// Bring the sandbox up to date with the workspace, for another turn
-    Refresh {
-        /// Start a new generation from a clean copy
-        #[arg(long)]
-        fresh: bool,
-        /// Go ahead even if that drops unrestored work
-        #[arg(long)]
-        force: bool,
-        /// How long the whole refresh may take
-        #[arg(long, value_name = "T", value_parser = duration)]
-        deadline: Option<Duration>,
-        /// Append events to FILE, as JSON Lines
-        #[arg(long, value_name = "FILE")]
-        events: Option<PathBuf>,
-        #[command(flatten)]
-        retrying: Retrying,
-        #[command(flatten)]
-        target: Target,
-    },
+    Refresh(Refresh),
+    /// Vouch for this workspace's copyback.toml as it is now, so that `run` and `stage` take its settings
+    #[command(after_help = "\
+Example of a copyback.toml, whose keys are the flags of `copyback stage`:
+  copy-in = [\".env\", \"node_modules\"]
+  on-conflict = \"markers\"
+  [profile.careful]
+  review = true
+
+It can run commands on this machine, so read it first. If it is gone, this command forgets it.")]
+    Trust,
     /// Roll back interrupted restores, and retry stranded runs once
     Recover {
         /// Only the runs of this workspace

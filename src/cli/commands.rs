@@ -9,7 +9,7 @@ use copyback::{
     StageOptions, State, Unrestored,
 };
 
-use crate::args::{Cli, Command, Part, Program, Replay, Target};
+use crate::args::{Cli, Command, Part, Program, Refresh, Replay, Target, WholeRun};
 use crate::flags::{Contact, With};
 use crate::output::{Failure, Output, Swept};
 use crate::paths::TypedPaths;
@@ -31,7 +31,7 @@ struct Session<'a> {
 
 /// Gives the exit status.
 pub(crate) async fn execute(cli: Cli, output: &Output) -> u8 {
-    let wraps_a_command = matches!(cli.command, Command::Run { .. } | Command::Exec { .. });
+    let wraps_a_command = matches!(cli.command, Command::Run(_) | Command::Exec { .. });
     let outcome = async {
         // A server has its own way with signals.
         if matches!(cli.command, Command::Serve) {
@@ -57,11 +57,22 @@ pub(crate) fn forced(force: bool) -> Unrestored {
     if force { Unrestored::Drop } else { Unrestored::Protect }
 }
 
-/// The run as it stands, with what its staging cost.
+/// The run as it stands, with what its staging cost and warned of.
 async fn staging_report(run: &Run) -> Result<Report, Failure> {
     let mut report = run.status().await?;
-    report.stats = run.staged().map(|staged| staged.stats.clone()).unwrap_or_default();
+    if let Some(staged) = run.staged() {
+        report.stats = staged.stats.clone();
+        report.warnings = staged.warnings.clone();
+    }
     Ok(report)
+}
+
+fn is_open(report: &Report) -> bool {
+    report.sandbox.is_some()
+}
+
+fn is_held(report: &Report) -> bool {
+    matches!(report.state, State::Held | State::Waiting | State::Escalated | State::Undone | State::Restoring)
 }
 
 fn command_status(report: &Report) -> u8 {
@@ -75,37 +86,19 @@ fn command_status(report: &Report) -> u8 {
 impl Session<'_> {
     async fn dispatch(&self, command: Command) -> Result<u8, Failure> {
         let (engine, output) = (&self.engine, self.output);
-        let is_open = |report: &Report| report.sandbox.is_some();
-        let is_held = |report: &Report| {
-            matches!(report.state, State::Held | State::Waiting | State::Escalated | State::Undone | State::Restoring)
-        };
         match command {
-            Command::Run { staging, destination, restoring, download, keep, program } => {
-                let staging = staging.options(self.workspace(), restoring.waits);
-                let staging = staging.with(destination.branch.clone(), StageOptions::branch);
-                let staging = staging.with(restoring.retrying.delays(), StageOptions::retry_delays);
-                let staging = staging.with(restoring.events.clone(), StageOptions::events_file);
-                let options = download.add_to(destination.add_to(restoring.options()));
-                options.check()?;
-                let run = engine.stage(staging).await?;
-                let staged = staging_report(&run).await?;
-                output.staged(&staged);
-                let settled = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await;
-                let mut report = settled.map_err(|error| Failure::from(error).after(&staged.stats))?;
-                report.stats += &staged.stats;
-                output.settled(&staged, &report);
-                return Ok(command_status(&report));
-            }
-            Command::Stage { staging, destination, restoring } => {
-                let staging = staging.options(self.workspace(), restoring.waits);
+            Command::Run(run) => return self.whole_run(run).await,
+            Command::Stage { staging, destination, restoring, config } => {
+                let staging = staging.options(self.workspace(), restoring.waits, config);
                 let staging = staging.restoring(destination.add_to(restoring.options()));
                 let report = staging_report(&engine.stage(staging).await?).await?;
                 output.staged(&report);
                 output.value(&report, None, &report.run);
             }
-            Command::Exec { target, program } => {
-                let report = self.target(target, is_open).await?.exec(self.command(program)).await?;
-                output.done(&report, "");
+            Command::Exec { target, program, variables } => {
+                let run = self.target(target, is_open).await?;
+                let report = run.exec(self.command(program).with(variables.env, ExecOptions::env)).await?;
+                output.ran(&report);
                 return Ok(command_status(&report));
             }
             Command::Stop(target) => {
@@ -170,16 +163,8 @@ impl Session<'_> {
                 let run = self.target(target, waits).await?.with(retrying.delays(), Run::with_retry_delays);
                 output.revised(&run.revise().await?);
             }
-            Command::Refresh { target, fresh, force, retrying, deadline, events } => {
-                let run = self.target(target, is_open).await?.with(retrying.delays(), Run::with_retry_delays);
-                let run = run.with(deadline, Run::with_deadline).with(events, Run::with_events_file);
-                let report = if fresh { run.reset(forced(force)).await? } else { run.refresh(forced(force)).await? };
-                output.staged(&report);
-                output.done(
-                    &report,
-                    if fresh { "The sandbox is a clean copy again." } else { "The sandbox is up to date." },
-                );
-            }
+            Command::Refresh(refresh) => self.refresh(refresh).await?,
+            Command::Trust => output.trusted(&engine.trust(self.workspace()).await?),
             Command::Recover { here, restoring } => {
                 output.swept(&self.narrowed(here).recover(restoring.options()).await?, Swept::Recovered);
             }
@@ -235,6 +220,43 @@ impl Session<'_> {
             Command::Schema { of } => output.json(&of.schema()),
         }
         Ok(0)
+    }
+
+    /// Gives the command's exit status.
+    async fn whole_run(&self, flags: WholeRun) -> Result<u8, Failure> {
+        let WholeRun { staging, destination, restoring, download, config, keep, program } = flags;
+        let staging = staging
+            .options(self.workspace(), restoring.waits, config)
+            .with(destination.branch.clone(), StageOptions::branch)
+            .with(restoring.retrying.delays(), StageOptions::retry_delays)
+            .with(restoring.events.clone(), StageOptions::events_file);
+        let options = download.add_to(destination.add_to(restoring.options()));
+        options.check()?;
+        let run = self.engine.stage(staging).await?;
+        let staged = staging_report(&run).await?;
+        self.output.staged(&staged);
+        let settled = run.settle(self.command(program).when(keep, ExecOptions::keep_sandbox), options).await;
+        let mut report = settled.map_err(|error| Failure::from(error).after(&staged.stats))?;
+        report.stats += &staged.stats;
+        self.output.settled(&staged, &report);
+        Ok(command_status(&report))
+    }
+
+    async fn refresh(&self, flags: Refresh) -> Result<(), Failure> {
+        let Refresh { target, fresh, force, retrying, deadline, events, variables } = flags;
+        let run = (self.target(target, is_open).await?)
+            .with(retrying.delays(), Run::with_retry_delays)
+            .with(deadline, Run::with_deadline)
+            .with(events, Run::with_events_file)
+            .with(variables.env, Run::with_env);
+        if fresh {
+            let report = run.reset(forced(force)).await?;
+            self.output.staged(&report);
+            self.output.done(&report, "The sandbox is a clean copy again.");
+        } else {
+            self.output.refreshed(&run.refresh(forced(force)).await?);
+        }
+        Ok(())
     }
 
     /// The engine, limited under `--here` to the workspace that a command without a run would mean.
@@ -300,6 +322,7 @@ impl Session<'_> {
 
     async fn replay(&self, replay: Replay, fits: impl Fn(&Report) -> bool) -> Result<(Run, RestoreOptions), Failure> {
         let options = replay.download.add_to(replay.destination.add_to(replay.restoring.options()));
+        let options = options.with(replay.config.profile, RestoreOptions::profile);
         options.check()?;
         Ok((self.target(replay.target, fits).await?, options))
     }

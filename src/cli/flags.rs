@@ -3,6 +3,7 @@
 #[path = "../engine/options/values.rs"]
 mod values;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use copyback::{
     Side, StageOptions,
 };
 
-pub(crate) use values::{delays_in, duration, text};
+pub(crate) use values::{delays_in, duration, settings, text};
 
 /// The words of a command prefix.
 #[derive(Clone, Debug)]
@@ -76,8 +77,53 @@ pub(crate) struct Staging {
     /// Neither take a spare sandbox nor leave one
     #[arg(long)]
     no_recycle: bool,
+    /// Send the ignored paths that match a pattern, such as .env or node_modules; they never come back
+    #[arg(long, value_name = "PATTERN")]
+    copy_in: Vec<String>,
+    /// The same for each line of a file in the workspace, such as .worktreeinclude
+    #[arg(long, value_name = "FILE")]
+    copy_in_from: Vec<PathBuf>,
+    /// Run CMD once in the new sandbox, before the first command; its failure fails the staging
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    #[command(flatten)]
+    variables: Variables,
+    #[command(flatten)]
+    isolation: Isolation,
     #[command(flatten)]
     pub(crate) contact: Contact,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Variables {
+    /// Set a variable for --setup and the command, by default to its value here; no value is stored
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Sandbox")]
+struct Isolation {
+    /// Confine programs with bubblewrap: they see the copy at the workspace's path, and the rest read-only
+    #[arg(long)]
+    isolate: bool,
+    /// Under --isolate, let them write to this path of the host, such as a package cache
+    #[arg(long, value_name = "PATH")]
+    writable: Vec<PathBuf>,
+    /// Under --isolate, give them no network
+    #[arg(long)]
+    no_network: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Settings")]
+pub(crate) struct Config {
+    /// Take the settings of copyback.toml with those of one of its profiles; flags win over both
+    #[arg(long, value_name = "NAME", conflicts_with = "no_config")]
+    pub(crate) profile: Option<String>,
+    /// Do not read copyback.toml
+    #[arg(long)]
+    no_config: bool,
 }
 
 #[derive(Debug, Args)]
@@ -199,7 +245,7 @@ impl Contact {
 }
 
 impl Staging {
-    pub(crate) fn options(self, workspace: &Path, waits: Waits) -> StageOptions {
+    pub(crate) fn options(self, workspace: &Path, waits: Waits, config: Config) -> StageOptions {
         StageOptions::new(workspace)
             .reach(self.contact.reach())
             .with(waits.lock_timeout, StageOptions::lock_timeout)
@@ -215,6 +261,15 @@ impl Staging {
             .with(self.depth, StageOptions::depth)
             .when(self.no_git, StageOptions::no_git)
             .when(self.no_recycle, StageOptions::no_recycle)
+            .with(self.copy_in, StageOptions::copy_in)
+            .with(self.copy_in_from, StageOptions::copy_in_from)
+            .with(self.setup, StageOptions::setup)
+            .with(self.variables.env, StageOptions::env)
+            .when(self.isolation.isolate, StageOptions::isolate)
+            .with(self.isolation.writable, StageOptions::writable)
+            .when(self.isolation.no_network, StageOptions::no_network)
+            .when(!config.no_config, StageOptions::config)
+            .with(config.profile, StageOptions::profile)
     }
 }
 

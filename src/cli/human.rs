@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anstyle::{AnsiColor, Style};
-use copyback::{Action, CommandEnding, FileStat, Notice, RefAction, Report, Rescued, SkipReason, State};
+use copyback::{Action, CommandEnding, FileChange, FileStat, Notice, RefAction, Report, Rescued, SkipReason, State};
 
 pub(crate) const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -54,8 +54,8 @@ fn capped(rows: Vec<String>, most: usize, detail: Detail) -> String {
     }
 }
 
-fn changes(report: &Report, detail: Detail) -> String {
-    let mut changes: Vec<_> = report.changes.iter().collect();
+fn changes(changes: &[FileChange], detail: Detail) -> String {
+    let mut changes: Vec<_> = changes.iter().collect();
     // What took a merge is what a person most wants to see.
     changes.sort_by_key(|change| !matches!(change.action, Action::Marked | Action::Merged));
     let style = |action| match action {
@@ -123,6 +123,30 @@ pub(crate) fn skipped(report: &Report, detail: Detail) -> String {
     capped(rows(false), SHORT, detail) + &capped(rows(true), SHORT / 4, detail)
 }
 
+/// One line on the ignored folders that a new sandbox lacks, and how to send them.
+pub(crate) fn stayed_home(report: &Report, detail: Detail) -> String {
+    let folders = report.staging.as_ref().map_or(&[][..], |staging| &staging.stayed_home);
+    let Some(first) = folders.first().filter(|_| detail != Detail::Quiet) else { return String::new() };
+    let most = if detail == Detail::Full { folders.len() } else { SHORT / 4 };
+    let mut names: Vec<_> = folders.iter().take(most).map(ToString::to_string).collect();
+    names.extend((folders.len() > most).then(|| format!("and {} more", folders.len() - most)));
+    let example = first.to_string();
+    let advice =
+        format!("To send one, pass --copy-in {}; or make it there with --setup.", shell_words::quote(&example));
+    format!("{DIM}Ignored, and so not in the sandbox: {}. {advice}{DIM:#}\n", names.join(", "))
+}
+
+/// What a refresh sent.
+pub(crate) fn refreshed(report: &Report, detail: Detail) -> String {
+    let Some(staging) = report.staging.as_ref().filter(|_| detail != Detail::Quiet) else { return String::new() };
+    let sent = match (staging.changes.len(), staging.commits as usize) {
+        (0, 0) => "No file or commit had to be sent.".into(),
+        (changes, 0) => format!("Sent {}.", count(changes, "change")),
+        (changes, commits) => format!("Sent {} and {}.", count(changes, "change"), count(commits, "commit")),
+    };
+    format!("{}The sandbox is up to date. {sent}\n", changes(&staging.changes, detail))
+}
+
 pub(crate) fn warnings(report: &Report) -> String {
     let hooks =
         report.hooks.iter().filter_map(|hook| Some(format!("The {} hook failed: {}", hook.hook, hook.error.as_ref()?)));
@@ -135,7 +159,7 @@ pub(crate) fn beside_patch(report: &Report, detail: Detail) -> String {
 }
 
 pub(crate) fn plan(report: &Report, detail: Detail) -> String {
-    changes(report, detail) + &beside_patch(report, detail)
+    changes(&report.changes, detail) + &beside_patch(report, detail)
 }
 
 pub(crate) fn command(report: &Report) -> Option<String> {

@@ -4,7 +4,9 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Stats, Sweep, WarningKind};
+use copyback::{
+    Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Stats, Sweep, Trusted, WarningKind,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -146,7 +148,25 @@ impl Output {
     }
 
     pub(crate) fn staged(&self, report: &Report) {
-        self.tell(&(human::skipped(report, self.detail) + &human::warnings(report)));
+        let left_out = human::skipped(report, self.detail) + &human::stayed_home(report, self.detail);
+        self.tell(&(left_out + &human::warnings(report)));
+    }
+
+    pub(crate) fn refreshed(&self, report: &Report) {
+        self.staged(report);
+        self.remark(report, || human::refreshed(report, self.detail));
+    }
+
+    pub(crate) fn ran(&self, report: &Report) {
+        self.remark(report, || human::warnings(report));
+    }
+
+    pub(crate) fn trusted(&self, trusted: &Trusted) {
+        self.remark(&extended(trusted, [("schema", SCHEMA.into())]), || match &trusted.files[..] {
+            _ if self.detail == Detail::Quiet => String::new(),
+            [] => "copyback.toml is gone, and is no longer trusted.\n".into(),
+            files => format!("Trusted {}. After a change, run this again.\n", human::safe(&files.join(" and "))),
+        });
     }
 
     pub(crate) fn done(&self, report: &Report, sentence: &str) {
@@ -302,7 +322,11 @@ impl Output {
         let notice = report.filter(|report| !report.dry_run).and_then(|report| report.notice.as_ref());
         let notice =
             notice.filter(|notice| notice.details.starts_with(&format!("{} ({})", failure.code, failure.reason)));
-        let message = human::safe(&failure.message);
+        let message = match failure.reason {
+            // It shows a difference, line by line.
+            Reason::UntrustedConfig => Vec::from_iter(failure.message.lines().map(human::safe)).join("\n"),
+            _ => human::safe(&failure.message),
+        };
         self.tell(&match (report, notice) {
             (Some(report), Some(notice)) => human::held(report, notice, self.detail),
             (Some(report), None) if report.dry_run || failure.code == Code::RestoreConflict => {

@@ -36,6 +36,7 @@ impl ProgressBars {
             Event::Progress { phase, bytes, total, .. } if std::io::stderr().is_terminal() => {
                 self.advance(phase, bytes, total)
             }
+            Event::SetupStarted { .. } => say("Running the set-up...".into()),
             Event::WaitingForLock { timeout_ms, .. } => {
                 say(format!("Waiting up to {:.1?} for another process's lock...", Duration::from_millis(timeout_ms)));
             }

@@ -11,7 +11,7 @@ use crate::control::random_name;
 use crate::error::{Error, Reason, Result};
 use crate::job::{Job, fence};
 use crate::lifecycle::{self, Operation, Permit, no_receipt};
-use crate::report::{CommandEnding, CommandOutcome};
+use crate::report::{CommandEnding, CommandOutcome, Warning};
 use crate::sandbox::{Command, Launch, Program, Ready, Streams};
 use crate::store::{Invocation, Owner, RunRecord, Settings, Starter};
 
@@ -32,13 +32,24 @@ pub(super) struct Turn {
     ready: Option<Ready>,
 }
 
+impl Turn {
+    pub(super) fn warnings(&self) -> &[Warning] {
+        &self.record.outcome.summary.warnings
+    }
+}
+
 /// Starts a turn whose process the caller runs, and gives its token.
 pub(super) fn begin(job: &Job) -> Result<String> {
     let (_owner, record) = job.take_over(Duration::ZERO)?;
     let token = random_name(16);
     let invocation = Invocation { token: token.clone(), starter: Starter::Caller, words: Vec::new(), receipt: None };
     let permit = permit_turn(job, &record)?;
-    begin_turn(job, &permit, invocation, None)?;
+    if record.scope.isolation.is_some() {
+        let cause =
+            format!("run {} is isolated, and a process that you start yourself would not be confined", record.id);
+        return Err(Error::new(Reason::BadOption, format!("{cause}; use `copyback exec`")));
+    }
+    begin_turn(job, &permit, invocation, None, None)?;
     Ok(token)
 }
 
@@ -50,6 +61,8 @@ pub(super) async fn start(job: &Job, command: &ExecOptions, settings: Option<Set
     }
     let words = start_of(&command.words);
     let program = Program::new(command.words.clone(), command.timeout, &command.streams);
+    let mut job = job.clone();
+    job.variables = command.variables.over(&job.variables);
     job.blocking(move |job| {
         if let Some(settings) = &settings {
             // A bad events file must show before the command has run.
@@ -59,8 +72,9 @@ pub(super) async fn start(job: &Job, command: &ExecOptions, settings: Option<Set
         let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, words, receipt: None };
         let permit = permit_turn(job, &record)?;
         job.prove_place(&record)?;
+        let (program, warning) = job.equip(program, &record)?;
         let ready = prepare(&fence::command_with(job, &record, &invocation.token)?, &program)?;
-        let record = begin_turn(job, &permit, invocation, settings)?;
+        let record = begin_turn(job, &permit, invocation, settings, warning)?;
         Ok((Arc::new(owner), Turn { record, program, ready }))
     })
     .await
@@ -90,9 +104,16 @@ fn permit_turn(job: &Job, record: &RunRecord) -> Result<Permit> {
     Ok(permit)
 }
 
-fn begin_turn(job: &Job, permit: &Permit, invocation: Invocation, settings: Option<Settings>) -> Result<RunRecord> {
+fn begin_turn(
+    job: &Job,
+    permit: &Permit,
+    invocation: Invocation,
+    settings: Option<Settings>,
+    warning: Option<Warning>,
+) -> Result<RunRecord> {
     job.dir.change(|record| {
         lifecycle::begin_turn(record, permit, invocation);
+        record.outcome.summary.warnings.extend(warning);
         job.note_channel(&mut record.sandbox);
         if let Some(settings) = settings {
             record.settings = settings.over(&record.defaults);

@@ -1,6 +1,7 @@
 //! The public [`Engine`] and [`Run`], their options, and one file for each operation.
 
 mod compare;
+mod config;
 mod diff;
 mod discard;
 mod exec;
@@ -39,6 +40,7 @@ use crate::job::{Caller, Contact, Job, blocking, detached};
 use crate::report::{Event, State};
 use crate::sandbox::{SharedTransport, Transport};
 use crate::store::{RunId, Store};
+pub use config::Trusted;
 pub use diff::{Diff, FileStat};
 pub use import::Imported;
 pub use log::{Log, LogDetail, LoggedCommit};
@@ -146,21 +148,25 @@ impl Engine {
 
     /// Records a baseline and fills a sandbox.
     pub async fn stage(&self, options: StageOptions) -> Result<Run> {
+        let store = self.store.clone();
+        let (options, warning) = blocking(move || config::complete(&store, options)).await?;
         let id = match &options.id {
             Some(chosen) => RunId::new(chosen)?,
             None => lookup::unused_id(&self.store)?,
         };
         let contact = options.reach.0.clone();
-        let job = self.job(&id, contact.clone());
+        let variables = options.variables.clone();
+        let mut job = self.job(&id, contact.clone());
+        job.variables = variables.clone();
         let span = tracing::info_span!("stage", run = %id);
         let terms = options.terms.clone();
-        let work = move |job: &Job| span.in_scope(|| Ok(stage::stage(job, &options)?.report()));
+        let work = move |job: &Job| span.in_scope(|| stage::stage(job, options, warning));
         let fill = |job: Job| async move { job.blocking(work).await.map_err(crate::stage::as_stage_failure) };
         let worker = job.clone();
         let staged = detached(job.control.cancel.clone(), async move { worker.staging(&terms, fill).await }).await;
         let staged = Some(Box::new(measured(&job, staged)?));
         // The record has the rest, with the folder's path as the sandbox resolved it.
-        Ok(Run { contact: contact.transport_only(), staged, ..Run::new(self, id, Naming::WholeId) })
+        Ok(Run { contact: contact.transport_only(), variables, staged, ..Run::new(self, id, Naming::WholeId) })
     }
 
     /// Finds a run by its id, or by a prefix that only one id has. It starts nothing.

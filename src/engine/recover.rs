@@ -26,8 +26,9 @@ pub(super) fn check_options(request: &Request) -> Result<()> {
         return Err(Error::new(Reason::BadOption, message));
     }
     let settings = &request.settings;
-    if settings.branch.is_some() || settings.message.is_some() || !settings.only.is_empty() {
-        let message = "a branch, a message and a choice of paths are about one run; use `copyback repair`";
+    if settings.branch.is_some() || settings.message.is_some() || !settings.only.is_empty() || request.profile.is_some()
+    {
+        let message = "a branch, a message, a profile and a choice of paths are about one run; use `copyback repair`";
         return Err(Error::new(Reason::BadOption, message));
     }
     settings.check()

@@ -1,5 +1,6 @@
 //! The calls on one run.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,14 +10,16 @@ use super::lookup::{Naming, check_may_drop};
 use super::measured::{Answer, measured};
 use super::options::absolute;
 use super::{
-    Diff, Engine, ExecOptions, Reach, RestoreOptions, diff, discard, exec, refresh, resolve, revise, settle, stop, undo,
+    Diff, Engine, ExecOptions, Reach, RestoreOptions, config, diff, discard, exec, refresh, resolve, revise, settle,
+    stop, undo,
 };
 use crate::choices::Unrestored;
 use crate::control::{Cancel, Control};
 use crate::error::Result;
 use crate::job::{Contact, Job, StagingTerms, as_it_stands, detached};
 use crate::report::Report;
-use crate::restore::{RestoreKind, restore};
+use crate::restore::{Request, RestoreKind, restore};
+use crate::sandbox::Variables;
 use crate::stage::as_stage_failure;
 use crate::store::{RunId, RunRecord};
 
@@ -30,13 +33,22 @@ pub struct Run {
     pub(super) naming: Naming,
     pub(super) contact: Contact,
     pub(super) terms: StagingTerms,
+    pub(super) variables: Variables,
     pub(super) staged: Option<Box<Report>>,
 }
 
 impl Run {
     pub(super) fn new(engine: &Engine, id: RunId, naming: Naming) -> Self {
         let terms = StagingTerms::default();
-        Self { engine: engine.clone(), id, naming, contact: Contact::default(), terms, staged: None }
+        Self {
+            engine: engine.clone(),
+            id,
+            naming,
+            contact: Contact::default(),
+            terms,
+            variables: Variables::default(),
+            staged: None,
+        }
     }
 
     /// The report of the [`Engine::stage`] that gave this handle, with what that call cost.
@@ -60,6 +72,13 @@ impl Run {
     #[must_use]
     pub fn with_cancel(mut self, cancel: Cancel) -> Self {
         self.engine.caller.cancel = cancel;
+        self
+    }
+
+    /// As [`StageOptions::env`](crate::StageOptions::env), for the commands and set-ups that this handle starts.
+    #[must_use]
+    pub fn with_env(mut self, setting: impl Into<OsString>) -> Self {
+        self.variables.add(setting.into());
         self
     }
 
@@ -102,7 +121,8 @@ impl Run {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let job = self.engine.job(&self.id, self.contact.clone());
+        let mut job = self.engine.job(&self.id, self.contact.clone());
+        job.variables = self.variables.clone();
         let outcome = detached(job.control.cancel.clone(), work(job.clone())).await;
         measured(&job, outcome.map_err(|error| job.explain(error)))
     }
@@ -132,6 +152,10 @@ impl Run {
         self.task(|job| async move { job.staging(&terms, fill).await }).await
     }
 
+    async fn land(&self, kind: RestoreKind, options: RestoreOptions) -> Result<Report> {
+        self.task(|job| async move { restore(job.clone(), None, kind, with_profile(&job, options).await?).await }).await
+    }
+
     /// The run as it stands, with its history. Changes nothing, and does not contact the sandbox.
     pub async fn status(&self) -> Result<Report> {
         self.look(|job| Ok(as_it_stands(&job.dir, job.dir.read()?).report())).await
@@ -151,7 +175,8 @@ impl Run {
     /// Runs a command, restores its work whatever its exit status, and cleans up the sandbox if all of it came back.
     pub async fn settle(&self, command: ExecOptions, options: RestoreOptions) -> Result<Report> {
         options.check()?;
-        self.task(|job| settle::settle(job, command, options.0)).await
+        self.task(|job| async move { settle::settle(job.clone(), command, with_profile(&job, options).await?).await })
+            .await
     }
 
     /// Ends the last command's process group in the sandbox, and records its verified death.
@@ -174,14 +199,14 @@ impl Run {
     ///
     /// If it fails in the end, the run is held, and its sandbox and any saved result are kept.
     pub async fn restore(&self, options: RestoreOptions) -> Result<Report> {
-        self.task(|job| restore(job, None, RestoreKind::Restore, options.0)).await
+        self.land(RestoreKind::Restore, options).await
     }
 
     /// What a restore, or the pending repair or acceptance, would do. Changes nothing.
     ///
     /// [`RestoreOptions::only`] narrows what is shown.
     pub async fn diff(&self, options: RestoreOptions) -> Result<Diff> {
-        self.work_within(options.0.deadline, move |job| diff::diff(job, &options.0)).await
+        self.work_within(options.0.deadline, move |job| diff::diff(job, &config::add_profile(job, options.0)?)).await
     }
 
     /// A patch from this run's result to that of `other`, a run of the same workspace. Changes nothing.
@@ -191,19 +216,19 @@ impl Run {
             let mut other = other;
             // One call has one watch for stalls and one way to be cancelled.
             other.control = Control { run: other.control.run, ..job.control.clone() };
-            compare(job, &other, &options.0)
+            compare(job, &other, &config::add_profile(job, options.0)?)
         })
         .await
     }
 
     /// The sandbox's new commits, in the result that [`Self::diff`] shows. Changes nothing.
     pub async fn log(&self, options: RestoreOptions, detail: LogDetail) -> Result<Log> {
-        self.work_within(options.0.deadline, move |job| log(job, &options.0, detail)).await
+        self.work_within(options.0.deadline, move |job| log(job, &config::add_profile(job, options.0)?, detail)).await
     }
 
     /// Applies exactly the result that waits for review.
     pub async fn accept(&self, options: RestoreOptions) -> Result<Report> {
-        self.task(|job| restore(job, None, RestoreKind::Accept, options.0)).await
+        self.land(RestoreKind::Accept, options).await
     }
 
     /// Reopens a run that waits for review or is held on a conflict, so that a command can run in it again.
@@ -216,7 +241,7 @@ impl Run {
 
     /// Replays a held or undone run from its saved result, or else from its sandbox. It never reruns the command.
     pub async fn repair(&self, options: RestoreOptions) -> Result<Report> {
-        self.task(|job| restore(job, None, RestoreKind::Repair, options.0)).await
+        self.land(RestoreKind::Repair, options).await
     }
 
     /// Records that a person repaired the run by hand. Its saved result then counts as restored.
@@ -249,4 +274,11 @@ impl Run {
         })
         .await
     }
+}
+
+async fn with_profile(job: &Job, RestoreOptions(request): RestoreOptions) -> Result<Request> {
+    if request.profile.is_none() {
+        return Ok(request);
+    }
+    job.blocking(move |job| config::add_profile(job, request)).await
 }

@@ -9,21 +9,26 @@ use crate::restore::{self, Request, RestoreKind};
 use crate::stage::{self, CleanUp};
 use crate::store::{Clearance, Owner, own_refs};
 
-/// The report also has the warnings of the staging that this turn starts from.
+/// The report also has the warnings of the staging that this turn starts from, and those of its command.
 pub(super) async fn settle(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
     let record = job.blocking(|job| job.dir.read()).await?;
     let is_just_staged = record.state() == State::Staged;
-    let of_staging = if is_just_staged { record.outcome.summary.warnings } else { Vec::new() };
+    let mut earlier = if is_just_staged { record.outcome.summary.warnings } else { Vec::new() };
+    let settled = run_and_restore(job.clone(), command, request, &mut earlier).await;
     let with_those = |mut report: Report| {
-        report.warnings.retain(|warning| !of_staging.contains(warning));
-        report.warnings.splice(..0, of_staging.iter().cloned());
+        report.warnings.retain(|warning| !earlier.contains(warning));
+        report.warnings.splice(..0, earlier.iter().cloned());
         report
     };
-    let settled = run_and_restore(job.clone(), command, request).await;
     settled.map(with_those).map_err(|error| job.explain(error).map_report(with_those))
 }
 
-async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Result<Report> {
+async fn run_and_restore(
+    job: Job,
+    command: ExecOptions,
+    request: Request,
+    warnings: &mut Vec<Warning>,
+) -> Result<Report> {
     let request = Request { is_part_of_run: true, ..request };
     let keeps_sandbox = command.keep || request.dry_run;
     let source = request.source;
@@ -33,6 +38,7 @@ async fn run_and_restore(job: Job, command: ExecOptions, request: Request) -> Re
         stored.review = Some(true);
     }
     let (owner, turn) = exec::start(&job, &command, Some(stored)).await?;
+    warnings.extend_from_slice(turn.warnings());
     // A command without a receipt is left to the restore, which meets the fence too and records the hold.
     if let Err(error) = exec::run(&job, turn, command).await
         && error.reason() != Reason::NoReceipt

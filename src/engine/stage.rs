@@ -11,6 +11,7 @@ use crate::git::Repo;
 use crate::intake::IdentityEvidence;
 use crate::job::{Contact, Job, workspace};
 use crate::lifecycle::{Operation, Permit};
+use crate::report::{Report, State, Warning};
 use crate::scan::refuse_git_folder;
 use crate::stage::{self, as_stage_failure};
 use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, StoredPath};
@@ -18,11 +19,40 @@ use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, St
 /// How long a call waits for another one that is filling the same run's sandbox.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
+/// `warning` is about the options, and joins those of the staging.
+pub(super) fn stage(job: &Job, mut options: StageOptions, warning: Option<Warning>) -> Result<Report> {
     options.check()?;
-    let workspace = options.workspace.canonicalize().ok().filter(|path| path.is_dir());
-    let workspace = workspace.ok_or_else(|| workspace::missing(&options.workspace))?;
-    let (workspace, options) = &widen_to_repository(workspace, options)?;
+    let workspace = widen_to_repository(workspace::resolve(&options.workspace)?, &mut options)?;
+    options.scope.variables = options.variables.sources()?;
+    for path in &mut options.scope.writable {
+        *path = resolve_writable(path, &workspace, job.dir.store.home())?;
+    }
+    let mut record = make_or_take_up(job, &workspace, &options)?;
+    if let Some(warning) = warning.filter(|warning| !record.outcome.summary.warnings.contains(warning)) {
+        let add = |record: &mut RunRecord| record.outcome.summary.warnings.push(warning);
+        // In any other state, the stored warnings are those of a turn.
+        if record.state() == State::Staged { record = job.dir.change(add)? } else { add(&mut record) }
+    }
+    Ok(record.report())
+}
+
+/// A mount follows links, so the path is judged and stored without them.
+fn resolve_writable(path: &Path, workspace: &Path, state: &Path) -> Result<StoredPath> {
+    let refuse = |why: &str| Error::new(Reason::BadOption, format!("--writable {} {why}", path.display()));
+    let real = path.canonicalize().map_err(|error| refuse(&format!("cannot be found ({error}); make it first")))?;
+    if real.parent().is_none() {
+        return Err(refuse("would confine nothing; name the folders that the command needs"));
+    }
+    if real.starts_with(workspace) {
+        return Err(refuse("lies in the workspace, whose copy is writable anyway; leave it out"));
+    }
+    if state.canonicalize().is_ok_and(|state| real.starts_with(state)) {
+        return Err(refuse("lies in the state folder, which stays hidden; leave it out"));
+    }
+    Ok(StoredPath(real))
+}
+
+fn make_or_take_up(job: &Job, workspace: &Path, options: &StageOptions) -> Result<RunRecord> {
     job.dir.reserve()?;
     job.dir.note_named();
     // A run that is filled is returned at once, though another process may be working on it.
@@ -47,17 +77,16 @@ pub(super) fn stage(job: &Job, options: &StageOptions) -> Result<RunRecord> {
 }
 
 /// Under `--whole-repo`, the workspace is the repository's top, and the folder that was named is where commands start.
-fn widen_to_repository(folder: PathBuf, options: &StageOptions) -> Result<(PathBuf, StageOptions)> {
-    let mut options = options.clone();
+fn widen_to_repository(folder: PathBuf, options: &mut StageOptions) -> Result<PathBuf> {
     if !options.is_whole_repo || Repo::locate(&folder).is_some() {
-        return Ok((folder, options));
+        return Ok(folder);
     }
     let Some(top) = stage::enclosing_repository(&folder) else {
         let cause = format!("{} is no part of a Git repository", folder.display());
         return Err(Error::new(Reason::BadOption, format!("{cause}; leave --whole-repo out to stage it alone")));
     };
     options.scope.subfolder = folder.strip_prefix(top).ok().map(|subfolder| StoredPath(subfolder.into()));
-    Ok((top.into(), options))
+    Ok(top.into())
 }
 
 /// The run with the job's id, if there is one.
@@ -142,6 +171,8 @@ fn fill_first(job: &Job, permit: &Permit, mut record: RunRecord, options: &Stage
         refuse_git_folder(&record.workspace)?;
     }
     stage::settle_source(&mut record)?;
+    job.check_way_is_confined(&record)?;
+    job.confinement(&record).map_or(Ok(()), |confinement| confinement.check())?;
     job.dir.write(&record)?;
     check_readable(&record)?;
     job.retrying(|job| stage::fill(job, permit, &stage::clear_sandbox(job, &job.dir.read()?, Unrestored::Protect)?))
@@ -189,10 +220,8 @@ fn reopen(job: &Job, record: &RunRecord, options: &StageOptions) -> Result<RunRe
     take_on(&mut changed);
     let is_same =
         changed.sandbox == record.sandbox && changed.settings == record.settings && changed.defaults == record.defaults;
-    let is_same_scope = changed.scope.existing == record.scope.existing
-        && changed.scope.subfolder == record.scope.subfolder
-        && changed.scope.is_single_use == record.scope.is_single_use;
-    if is_same && is_same_scope {
+    job.check_way_is_confined(&changed)?;
+    if is_same && changed.scope == record.scope {
         return Ok(changed);
     }
     job.dir.change(take_on)

@@ -89,7 +89,7 @@ pub(crate) struct Seed {
     /// What [`Repo::seed_pack`] packs.
     pub(crate) objects: Vec<Digest>,
     /// The commits among `objects`.
-    commits: Vec<Digest>,
+    pub(crate) commits: Vec<Digest>,
     /// Commits that the sandbox has, and whose files are likely to resemble the new ones.
     bases: Vec<Digest>,
     /// Whether the sandbox may lack blobs that its index names.

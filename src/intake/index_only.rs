@@ -29,8 +29,9 @@ impl Intake<'_> {
     fn is_followed_by_file(&self, folder: &RelPath, item: &Staged, known: &RepoBaseline, saved: &Saved) -> bool {
         let path = folder.join(&item.path);
         let details = &self.baseline.details;
-        // A shared folder's own files stay where they are.
-        if item.is_in_file && (details.foreign.contains_key(&path) || details.is_opaque(&path)) {
+        // A shared folder's own files stay where they are, and so do those that were copied in.
+        let stays = details.foreign.contains_key(&path) || details.is_opaque(&path) || details.is_copied_in(&path);
+        if item.is_in_file && stays {
             return true;
         }
         let before = self.baseline.tree.entry(&path).and_then(Entry::content);

@@ -67,6 +67,7 @@ impl Intake<'_> {
             }
             if ask.is_empty() {
                 self.note_stranded_modules(filter.modules, &mut filter.out.saved);
+                filter.out.saved.missing_copies = self.missing_copies(&filter.out.unstaged);
                 return Ok(filter.out);
             }
             findings = source.explore(&ask)?;
@@ -102,6 +103,15 @@ impl Intake<'_> {
             findings.withheld.insert(folder, SkipReason::StillChanging);
         }
         Ok(())
+    }
+
+    /// The copied-in paths that are gone, as far as that shows without opening an ignored folder.
+    fn missing_copies(&self, unstaged: &BTreeMap<RelPath, Foreign>) -> BTreeSet<RelPath> {
+        let is_missing = |top: &&RelPath| {
+            let steps = top.ancestors().chain([(*top).clone()]).filter(|step| self.baseline.tree.get(step).is_none());
+            steps.map(|step| unstaged.get(&step)).find(|found| *found != Some(&Foreign::Folder)) == Some(None)
+        };
+        self.baseline.details.copied_in.iter().filter(is_missing).cloned().collect()
     }
 
     fn exports(&self, repo: &RelPath) -> bool {
@@ -229,7 +239,8 @@ impl<'a> ScopeFilter<'a> {
         let details = &self.intake.baseline.details;
         let folder = git_dir.parent();
         let is_in_worktree = self.worktrees.iter().any(|worktree| folder.starts_with(worktree));
-        if is_in_worktree || details.foreign.contains_key(&git_dir) || !self.is_wanted(&folder, true) {
+        let is_foreign = details.foreign.contains_key(&git_dir) || details.is_copied_in(&folder);
+        if is_in_worktree || is_foreign || !self.is_wanted(&folder, true) {
             return;
         }
         let is_private = details.private.iter().any(|private| folder.starts_with(private));
@@ -341,6 +352,9 @@ impl<'a> ScopeFilter<'a> {
     fn judge_without_rules(&self, path: &RelPath, stat: Option<Stat>, staged: Option<Entry>) -> Option<Verdict> {
         let details = &self.intake.baseline.details;
         if path.name() == b".git" || path.as_bytes() == SANDBOX_MARKER.as_bytes() || self.worktrees.contains(path) {
+            return Some(Verdict::Unreported);
+        }
+        if staged.is_none() && details.copied_in.contains(path) {
             return Some(Verdict::Unreported);
         }
         if is_reserved(path.name()) || details.private.contains(path) {

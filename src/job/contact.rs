@@ -124,11 +124,15 @@ impl Job {
         if !self.contact.changes_record() {
             return self.dir.read();
         }
-        self.dir.change(|record| self.contact.apply_to(record))
+        self.dir.update(|record| {
+            self.contact.apply_to(record);
+            self.check_way_is_confined(record)
+        })
     }
 
     /// The sandbox's shell. A marker with less than `epoch` is an older copy's.
     pub(crate) fn shell(&self, record: &RunRecord, epoch: u64) -> Result<Shell> {
+        self.check_way_is_confined(record)?;
         let route = &record.sandbox.route;
         let wrappers = &self.contact.wrappers;
         let channel = Channel {
@@ -148,7 +152,8 @@ impl Job {
             identity: record.sandbox.identity.clone(),
         };
         let is_local = self.contact.transport.is_none() && wrappers.is_empty() && *route == Route::Local;
-        Ok(Shell { channel, place, is_local })
+        let search_path = self.confinement(record).map(|confinement| confinement.search_path());
+        Ok(Shell { channel, place, is_local, search_path })
     }
 
     fn transport(&self, record: &RunRecord) -> Result<SharedTransport> {

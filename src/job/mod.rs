@@ -5,6 +5,7 @@ mod events;
 pub(crate) mod fence;
 mod ownership;
 mod place;
+mod program;
 mod report;
 mod retry;
 mod siblings;
@@ -22,7 +23,7 @@ use crate::apply::Access;
 use crate::control::{Cancel, Control, Listener};
 use crate::error::{Error, Reason, Result};
 use crate::lifecycle::{self, Observer, Operation, Permit};
-use crate::sandbox::SharedTransport;
+use crate::sandbox::{SharedTransport, Variables};
 use crate::store::{RunDir, RunRecord};
 pub(crate) use contact::Contact;
 #[cfg(feature = "testing")]
@@ -50,6 +51,7 @@ pub(crate) struct Job {
     channels: contact::Channels,
     pub(crate) dir: RunDir,
     pub(crate) contact: Contact,
+    pub(crate) variables: Variables,
     pub(crate) control: Control,
     /// The attempt at filling the sandbox, from 1.
     pub(crate) attempt: u32,
@@ -86,7 +88,16 @@ impl Job {
     pub(crate) fn new(caller: &Caller, dir: RunDir, contact: Contact) -> Self {
         let control = Control::new(dir.id.to_string(), caller.cancel.0.child_token(), caller.listener.clone());
         let channels = Default::default();
-        Self { caller: caller.clone(), channels, dir, contact, control, attempt: 1, retry_delays: None }
+        Self {
+            caller: caller.clone(),
+            channels,
+            dir,
+            contact,
+            variables: Variables::default(),
+            control,
+            attempt: 1,
+            retry_delays: None,
+        }
     }
 
     /// Runs blocking work, and gives up on it if it gets stuck. That holds only for waits through the job that it is given.

@@ -43,6 +43,7 @@ impl RunRecord {
             waiting: self.waiting_result().map(|result| WaitingWork { files: result.files, commits: result.commits }),
             base: self.scope.base.clone(),
             branch: self.settings.branch.clone(),
+            staging: summary.staging,
             hooks: self.collected.iter().cloned().chain(hooks).collect(),
             warnings: summary.warnings.into_iter().chain(self.kept_file_warnings()).collect(),
             bytes_received,

@@ -1,6 +1,6 @@
 //! Opening and locking a run's workspace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Job;
@@ -15,6 +15,11 @@ pub(crate) fn open(store: &Store, path: &Path) -> Result<Root> {
         Err(error) if is_absent(&error) => Err(missing(path)),
         root => root.doing("open the workspace", path),
     }
+}
+
+/// The path of the folder `workspace`, with no link in it.
+pub(crate) fn resolve(workspace: &Path) -> Result<PathBuf> {
+    workspace.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| missing(workspace))
 }
 
 pub(crate) fn missing(path: &Path) -> Error {

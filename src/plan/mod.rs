@@ -179,6 +179,7 @@ impl<'a> Planning<'a> {
         summary.warnings.extend(rescue.warning(&self.record.id));
         summary.warnings.extend(self.unfiltered_warning(contents)?);
         summary.warnings.extend(self.swept_in_warning(contents)?);
+        summary.warnings.extend(self.committed_copies_warning(contents)?);
         summary.warnings.extend(self.hooks_warning(contents));
         summary.warnings.extend(self.partial_clone_warning(contents));
         summary.warnings.extend(signer.and_then(Signer::warning));

@@ -127,7 +127,10 @@ impl Planning<'_> {
 
     /// Whether a file that a commit adds at `path` is in the result, unless the sandbox has deleted it again.
     fn would_have_come_back(&self, path: &RelPath, repo: &Repo) -> bool {
-        repo.settings().flag("core.sparseCheckout") != Some(true) && !self.baseline.details.is_opaque(path)
+        let details = &self.baseline.details;
+        repo.settings().flag("core.sparseCheckout") != Some(true)
+            && !details.is_opaque(path)
+            && !details.is_copied_in(path)
     }
 
     /// The attributes that the sandbox's own files give, whatever the host has checked out.

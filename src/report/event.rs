@@ -90,6 +90,9 @@ pub enum Event {
     /// A staging or a refresh began.
     #[non_exhaustive]
     StagingStarted {},
+    /// The sandbox is filled, and its `--setup` command begins.
+    #[non_exhaustive]
+    SetupStarted {},
     /// The staging or refresh is over.
     #[non_exhaustive]
     StagingFinished {

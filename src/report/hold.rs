@@ -187,6 +187,11 @@ impl HoldDetails<'_> {
                 "Its plain content would enter your history. You must undo those commits in the sandbox with `git reset`, which keeps the files, or take them as they are.",
                 vec![SEE, ("once they are undone", "restore RUN"), ("take them as they are", "accept RUN"), DROP],
             ),
+            Reason::CopyCommitted => (
+                "the sandbox committed a file that --copy-in sent",
+                "It would enter your history, with any secret in it. You must undo those commits in the sandbox with `git reset`, which keeps the files, or take them as they are.",
+                vec![SEE, ("once they are undone", "restore RUN"), ("take them as they are", "accept RUN"), DROP],
+            ),
             Reason::NoReceipt => {
                 const UNKNOWN: &str = "the last command is not known to have stopped";
                 let after =

@@ -128,6 +128,9 @@ pub struct Report {
     /// The branch that the work lands on; `None` for the working files.
     #[serde(default)]
     pub branch: Option<String>,
+    /// What the sandbox was sent, until its next turn begins.
+    #[serde(default)]
+    pub staging: Option<Staging>,
     /// The hooks that ran.
     pub hooks: Vec<HookOutcome>,
     /// What went wrong without failing the call.

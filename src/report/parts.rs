@@ -93,6 +93,19 @@ row! {
     }
 }
 
+row! {
+    /// What a staging or a refresh did.
+    #[derive(Default)]
+    pub struct Staging {
+        /// The files that a refresh added, replaced or removed. A copied-in folder stands for all that is in it.
+        pub changes: Vec<FileChange>,
+        /// How many commits were sent.
+        pub commits: u64,
+        /// The ignored folders that a new sandbox did not get.
+        pub stayed_home: Vec<WorkspacePath>,
+    }
+}
+
 open_names! {
     /// How two changes collide.
     pub enum ConflictKind {
@@ -292,6 +305,20 @@ open_names! {
         CommitsHoldMore,
         /// Something of a run does not move with its export or import.
         LeftBehind,
+        /// A link leads to something that the sandbox lacks.
+        DanglingLink,
+        /// A Python virtual environment leads programs in the sandbox to the host's files.
+        UsesHostFiles,
+        /// `--copy-in` names a path that is not ignored, and that therefore travels both ways.
+        NotOneWay,
+        /// The sandbox's commits add a path that `--copy-in` sent.
+        CopyCommitted,
+        /// A variable that the run was staged with has no value in this call.
+        VariableMissing,
+        /// `copyback.toml` was passed over, because it was never trusted.
+        ConfigIgnored,
+        /// An ignore file is not UTF-8 text, so its rules do not apply.
+        RulesUnreadable,
     }
 }
 

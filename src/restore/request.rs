@@ -31,6 +31,8 @@ pub(crate) struct Request {
     pub(crate) is_part_of_run: bool,
     pub(crate) source: Option<WorkSource>,
     pub(crate) deadline: Option<Duration>,
+    /// The profile of `copyback.toml` that is yet to be added to `settings`.
+    pub(crate) profile: Option<String>,
 }
 
 impl Request {

@@ -22,7 +22,7 @@ pub(super) fn review_reason(planning: &Planning, contents: &Contents, is_accepte
     } else if is_accepted {
         None
     } else {
-        find_cause(planning, !planning.unfiltered_paths(contents)?.is_empty())
+        find_cause(planning, cause_in_commits(planning, contents)?)
     };
     let id = &planning.record.id;
     Ok(found.map(|(reason, cause)| {
@@ -30,15 +30,25 @@ pub(super) fn review_reason(planning: &Planning, contents: &Contents, is_accepte
     }))
 }
 
-fn find_cause(planning: &Planning, has_unfiltered_commits: bool) -> Option<(Reason, &'static str)> {
+type Cause = (Reason, &'static str);
+
+fn cause_in_commits(planning: &Planning, contents: &Contents) -> Result<Option<Cause>> {
+    if !planning.unfiltered_paths(contents)?.is_empty() {
+        return Ok(Some((Reason::FilterNotApplied, "a commit changes a file whose filter the sandbox lacks")));
+    }
+    let has_copies = !planning.committed_copies(contents)?.is_empty();
+    Ok(has_copies.then_some((Reason::CopyCommitted, "a commit adds a file that --copy-in sent")))
+}
+
+fn find_cause(planning: &Planning, in_commits: Option<Cause>) -> Option<Cause> {
     if planning.saved.proof == Proof::Unproved {
         return Some((Reason::UnprovedSandbox, "the sandbox cannot show that it is the one staged"));
     }
     if planning.saved.proof == Proof::Damaged {
         return Some((Reason::DamagedSandbox, "the sandbox has lost writes, as after a power cut"));
     }
-    if has_unfiltered_commits {
-        return Some((Reason::FilterNotApplied, "a commit changes a file whose filter the sandbox lacks"));
+    if in_commits.is_some() {
+        return in_commits;
     }
     if has_unfinished_operation(planning.baseline, planning.saved) {
         return Some((Reason::UnfinishedOperation, "the sandbox stopped in the middle of a rebase, merge or the like"));

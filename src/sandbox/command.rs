@@ -12,6 +12,7 @@ use super::launch::{Terminal, spawn};
 use super::relay::Relay;
 use super::script::{self, Script};
 use super::terminal::{Loan, owns_terminal};
+use super::wrapper::ENVIRONMENT;
 use super::{Call, CommandTransport, Purpose, Ready, Shell};
 use crate::error::{Error, Reason, Result};
 use crate::report::{CommandEnding, CommandOutcome};
@@ -89,7 +90,7 @@ impl Command {
         }
     }
 
-    async fn launch(&self, Ready { script, terminal, .. }: Ready, streams: Streams) -> Launch {
+    async fn launch(&self, Ready { script, terminal, environment, .. }: Ready, streams: Streams) -> Launch {
         let Some(launcher) = &self.launcher else {
             let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
             let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
@@ -107,6 +108,8 @@ impl Command {
             return ending.map_or_else(Launch::Broken, |_| Launch::Closed);
         };
         let mut command = launcher.command(&script, terminal);
+        command.envs(environment.iter().map(|environment| (ENVIRONMENT, environment.text())));
+        command.envs(self.shell.search_path.iter().map(|path| ("PATH", path)));
         // Whatever kills this process's group must spare the wrapper, or the command's end goes unrecorded.
         if !owns_terminal() {
             command.process_group(0);

@@ -5,6 +5,7 @@ mod call;
 mod command;
 mod git_sink;
 mod holdings;
+mod isolation;
 mod launch;
 pub(crate) mod listing;
 mod loader;
@@ -20,6 +21,7 @@ mod shell;
 mod silence;
 mod terminal;
 mod transport;
+pub(crate) mod variables;
 mod wrapper;
 
 use std::collections::BTreeSet;
@@ -35,6 +37,7 @@ pub(crate) use call::Channel;
 pub(crate) use command::{Command, Launch, Streams};
 pub(crate) use git_sink::{Checkout, GitSink, OldStats, RepoOrder, can_check_out_with, is_git_failure};
 pub(crate) use holdings::{HashMethod, Holdings, Look, has_staged_mode};
+pub(crate) use isolation::Confinement;
 pub use launch::CommandTransport;
 pub(crate) use local::check_local_health;
 pub(crate) use probe::Known;
@@ -44,6 +47,7 @@ pub(crate) use shell::Shell;
 pub(crate) use terminal::owns_terminal;
 pub(crate) use transport::SharedTransport;
 pub use transport::{Call, Ending, Purpose, Transport};
+pub(crate) use variables::{Environment, Variables};
 pub(crate) use wrapper::{Program, Ready};
 
 /// A sandbox's folder, and what shows that it is the run's own.

@@ -1,6 +1,6 @@
 //! The short scripts, which are the same for every sandbox: claiming a folder, checking it, and giving it up.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -26,6 +26,8 @@ pub(crate) struct Shell {
     pub(crate) place: Place,
     /// Whether the folder is the host's own, and can be read directly.
     pub(crate) is_local: bool,
+    /// The `PATH` of our scripts, if not the one that they inherit.
+    pub(crate) search_path: Option<OsString>,
 }
 
 /// Whether a reply is worth compressing.
@@ -44,7 +46,10 @@ pub(super) fn short(input: impl Read) -> Result<Vec<u8>> {
 
 impl Shell {
     pub(super) fn script(&self, files: script::Files) -> Script {
-        let script = Script::new(files).set("dir", self.place.path.as_os_str().as_bytes());
+        let mut script = Script::new(files).set("dir", self.place.path.as_os_str().as_bytes());
+        if let Some(path) = &self.search_path {
+            script = script.set("PATH", path.as_bytes());
+        }
         script.set("owner", &self.place.marker.owner).set("epoch", self.place.marker.epoch.to_string())
     }
 

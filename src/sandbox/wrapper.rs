@@ -10,13 +10,15 @@ use super::launch::Terminal;
 use super::reply::is_checksum_of;
 use super::script::{self, Script, quote};
 use super::shell::{Coding, short};
-use super::{Command, CommandTransport, Purpose, Streams, loader, owns_terminal, relay};
+use super::{Command, CommandTransport, Environment, Purpose, Streams, loader, owns_terminal, relay};
 use crate::error::{Error, Reason, Result};
 use crate::store::Route;
 use crate::tree::SANDBOX_MARKER;
 
 /// The longest wrapper that goes as an argument. Linux takes 128 KiB in one, and some providers half of that in all.
 const LONGEST_ARGUMENT: usize = 32 << 10;
+/// The variable in which a program's [`Environment`] passes through its wrapper.
+pub(super) const ENVIRONMENT: &str = "copyback_env";
 
 /// What a command is to run, and how.
 #[derive(Clone)]
@@ -26,11 +28,26 @@ pub(crate) struct Program {
     timeout: Option<Duration>,
     terminal: Terminal,
     writes_to_terminal: bool,
+    environment: Environment,
 }
 
 impl Program {
     pub(crate) fn new(words: Vec<OsString>, timeout: Option<Duration>, streams: &Streams) -> Self {
-        Self { words, timeout, terminal: streams.terminal(), writes_to_terminal: streams.is_shown() }
+        Self {
+            words,
+            timeout,
+            terminal: streams.terminal(),
+            writes_to_terminal: streams.is_shown(),
+            environment: Environment::default(),
+        }
+    }
+
+    /// The same, started by `prefix` and with `environment`. That is set last, so it has no say in what comes before.
+    pub(crate) fn within(mut self, prefix: Vec<OsString>, environment: Environment) -> Self {
+        let enter = format!(r#"eval "${ENVIRONMENT}"; unset {ENVIRONMENT}; exec "$@""#);
+        let setter = ["sh", "-c", &enter, "copyback"].map(OsString::from).into_iter();
+        self.words.splice(..0, prefix.into_iter().chain(setter.filter(|_| !environment.is_empty())));
+        Self { environment, ..self }
     }
 }
 
@@ -41,6 +58,8 @@ pub(crate) struct Ready {
     pub(super) terminal: Terminal,
     /// Whether the wrapper prints the exit record after the command's output.
     pub(super) prints_record: bool,
+    /// What the wrapper must inherit, since its text lacks it.
+    pub(super) environment: Option<Environment>,
 }
 
 /// Rounds up, to a number that any shell can count down.
@@ -52,10 +71,10 @@ impl Command {
     /// Gets `program` ready in one call, which fails if the sandbox's folder is gone or another run's.
     pub(crate) fn prepare(&self, program: &Program) -> Result<Ready> {
         let wrapper = self.wrapper(program);
-        if self.takes_as_argument(&wrapper) {
+        if self.takes_as_argument(&wrapper, program) {
             self.shell.identity_evidence()?;
         } else {
-            self.deposit(&wrapper)?;
+            self.deposit(&wrapper, program)?;
         }
         Ok(self.ready(wrapper, program))
     }
@@ -63,8 +82,8 @@ impl Command {
     /// As [`Self::prepare`], with no call where the wrapper can be an argument.
     pub(crate) fn prepare_unchecked(&self, program: &Program) -> Result<Ready> {
         let wrapper = self.wrapper(program);
-        if !self.takes_as_argument(&wrapper) {
-            self.deposit(&wrapper)?;
+        if !self.takes_as_argument(&wrapper, program) {
+            self.deposit(&wrapper, program)?;
         }
         Ok(self.ready(wrapper, program))
     }
@@ -77,7 +96,10 @@ impl Command {
         let script = script.set("copyback_seconds", program.timeout.map(whole_seconds).unwrap_or_default());
         let script = script.set("copyback_subfolder", subfolder.unwrap_or_default());
         let opening = if self.prints_record(program) { relay::opening(&self.token) } else { String::new() };
-        let script = script.set("copyback_opening", opening);
+        let mut script = script.set("copyback_opening", opening);
+        if self.has_values_in_wrapper(program) {
+            script = script.set(ENVIRONMENT, program.environment.text());
+        }
         Script::new(script::INHERIT).text() + &script.arguments(program.words.iter().map(|word| word.as_bytes())).text()
     }
 
@@ -89,13 +111,22 @@ impl Command {
         !self.shell.is_local && !needs_terminal
     }
 
-    fn takes_as_argument(&self, wrapper: &str) -> bool {
-        matches!(self.launcher, None | Some(CommandTransport(Route::Local))) && wrapper.len() <= LONGEST_ARGUMENT
+    /// Only a wrapper that is our own child can inherit the values of variables.
+    fn has_values_in_wrapper(&self, program: &Program) -> bool {
+        !program.environment.is_empty() && !matches!(self.launcher, Some(CommandTransport(Route::Local)))
     }
 
-    fn deposit(&self, wrapper: &str) -> Result<()> {
-        let how = (Purpose::Control, Coding::Plain);
-        let reply = self.shell.run(self.script(script::DEPOSIT), how, wrapper.as_bytes(), |reply| short(reply))?;
+    fn takes_as_argument(&self, wrapper: &str, program: &Program) -> bool {
+        let passes_any_text = matches!(self.launcher, None | Some(CommandTransport(Route::Local)));
+        passes_any_text && wrapper.len() <= LONGEST_ARGUMENT && !self.has_values_in_wrapper(program)
+    }
+
+    fn deposit(&self, wrapper: &str, program: &Program) -> Result<()> {
+        // A provider logs its commands, and may be given a control call's input in one. It never is a staging call's.
+        let (purpose, mask) =
+            if self.has_values_in_wrapper(program) { (Purpose::Stage, "077") } else { (Purpose::Control, "022") };
+        let script = self.script(script::DEPOSIT).set("mask", mask);
+        let reply = self.shell.run(script, (purpose, Coding::Plain), wrapper.as_bytes(), |reply| short(reply))?;
         let mut lines = reply.split(|&byte| byte == b'\n');
         self.shell.place.marker.age_of(lines.next().unwrap_or_default())?;
         if !is_checksum_of(lines.next().unwrap_or_default(), wrapper.as_bytes()) {
@@ -105,8 +136,10 @@ impl Command {
     }
 
     fn ready(&self, wrapper: String, program: &Program) -> Ready {
-        let script = if self.takes_as_argument(&wrapper) { wrapper } else { loader::argument(&self.pickup()) };
-        Ready { script, terminal: program.terminal, prints_record: self.prints_record(program) }
+        let script = if self.takes_as_argument(&wrapper, program) { wrapper } else { loader::argument(&self.pickup()) };
+        let is_inherited = !program.environment.is_empty() && !self.has_values_in_wrapper(program);
+        let environment = is_inherited.then(|| program.environment.clone());
+        Ready { script, terminal: program.terminal, prints_record: self.prints_record(program), environment }
     }
 
     /// A line that takes the wrapper out of the sandbox, and runs it. `--exec-via` may show the folder under another

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use gix_attributes::parse::Kind;
 use gix_attributes::{State, StateRef};
 
-use super::rules::{Case, matches, read_rule_file};
+use super::patterns::matches;
+use super::rules::{Case, read_rule_file};
 use crate::disk::Root;
 use crate::merge::Driver;
 use crate::tree::RelPath;

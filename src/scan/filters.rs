@@ -7,7 +7,8 @@ use gix_attributes::StateRef;
 use gix_attributes::glob::Pattern;
 use gix_attributes::parse::Kind;
 
-use super::rules::{Case, matches};
+use super::patterns::matches;
+use super::rules::Case;
 use crate::tree::RelPath;
 
 pub(crate) const ATTRIBUTES_FILE: &str = ".gitattributes";

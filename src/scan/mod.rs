@@ -1,12 +1,15 @@
 //! Walking a folder and deciding what is in scope. It only reads.
 
 mod attributes;
+mod copies;
 mod filters;
 mod git_folder;
+mod patterns;
 mod rules;
 mod walk;
 
 pub(crate) use attributes::Attributes;
+pub(crate) use copies::{Copies, CopyFinder, CopyRules};
 pub(crate) use filters::{ATTRIBUTES_FILE, FilterTexts, Filters};
 pub(crate) use git_folder::refuse_git_folder;
 pub(crate) use rules::{

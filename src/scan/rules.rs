@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
 
 use bstr::ByteSlice;
-use gix_glob::pattern::{self, Mode};
-use gix_glob::{Pattern, wildmatch};
 
+use super::patterns::Patterns;
 use crate::disk::Root;
 use crate::tree::RelPath;
 
@@ -14,7 +13,7 @@ const GIT_IGNORE: &[u8] = b".gitignore";
 const OWN_IGNORE: &[u8] = b".copybackignore";
 /// A folder that holds this file is a cache.
 pub(crate) const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
-const DEFAULTS: &[u8] = b"node_modules/\n.venv/\n__pycache__/\n";
+const DEFAULTS: &[u8] = b"node_modules/\n.venv/\n__pycache__/\n.pnpm-store/\n";
 /// A larger rule file is cut off here.
 pub(crate) const RULE_FILE_SIZE: u64 = 1 << 20;
 
@@ -73,47 +72,6 @@ pub(crate) enum Standing {
     Ignored,
     /// Named by `--include`, with all below it.
     Included,
-}
-
-#[derive(Default)]
-struct Patterns(Vec<Pattern>);
-
-impl Patterns {
-    fn parse(text: &[u8]) -> Self {
-        Self(gix_ignore::parse(text, false).map(|(pattern, ..)| pattern).collect())
-    }
-
-    fn from_options(lines: &[String]) -> Self {
-        // People type `./dist` for what Git writes as `/dist`.
-        let lines: Vec<_> =
-            lines.iter().map(|line| line.strip_prefix('.').filter(|l| l.starts_with('/')).unwrap_or(line)).collect();
-        Self::parse(lines.join("\n").as_bytes())
-    }
-
-    /// Whether the last pattern that matches is a positive one.
-    fn verdict(&self, path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
-        self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
-    }
-
-    /// As [`Self::verdict`], for a path whose last `inside` bytes lie within an unignored folder.
-    ///
-    /// A rule such as `repos/*` ignores whatever is in that folder, and so counts as the rule that was lifted.
-    fn verdict_inside(&self, path: &[u8], inside: usize, is_dir: bool, case: Case) -> Option<bool> {
-        // These rules are the folder's own, or lie further in.
-        let Some(folder) = path.len().checked_sub(inside).map(|end| &path[..end]) else {
-            return self.verdict(path, is_dir, case);
-        };
-        let any_name = [folder, b"/\x01"].concat();
-        let mut lasting = self.0.iter().rev().filter(|pattern| !matches(pattern, &any_name, true, case));
-        lasting.find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
-    }
-}
-
-pub(super) fn matches(pattern: &Pattern, path: &[u8], is_dir: bool, case: Case) -> bool {
-    let case = if case == Case::Folded { pattern::Case::Fold } else { pattern::Case::Sensitive };
-    let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
-    let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-    pattern.matches_repo_relative_path(path.as_bstr(), name_at, Some(is_dir), case, mode)
 }
 
 /// The rules, ready to match.
@@ -240,18 +198,7 @@ impl Rules {
 
     /// Whether an `--include` or an `--unignore` spells out a way into `folder`, so that it is worth opening though ignored.
     pub(crate) fn includes_below(&self, folder: &RelPath) -> bool {
-        let patterns = self.include.0.iter().chain(&self.unignore.0);
-        patterns.filter(|pattern| !pattern.mode.contains(Mode::NO_SUB_DIR)).any(|pattern| {
-            let mut globs = pattern.text.split_str("/");
-            for name in folder.names() {
-                match globs.next() {
-                    Some(b"**") => return true,
-                    Some(glob) if gix_glob::wildmatch(glob.as_bstr(), name.as_bstr(), wildmatch::Mode::empty()) => {}
-                    _ => return false,
-                }
-            }
-            globs.next().is_some()
-        })
+        self.include.lead_into(folder) || self.unignore.lead_into(folder)
     }
 
     /// Plain names that some rule ignores. A remote walk stops at them, and is asked again if that was wrong.

@@ -1,6 +1,6 @@
 //! Listing what is in scope on the host, one level at a time and in parallel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
@@ -28,6 +28,10 @@ pub(crate) struct Walk {
     /// A folder comes before its entries.
     pub(crate) entries: Vec<(RelPath, Stat)>,
     pub(crate) left_out: Vec<Omission>,
+    /// What the rules leave out. None lies in another.
+    pub(crate) ignored: Vec<(RelPath, Stat)>,
+    /// The folders that [`Self::drop_hollow_folders`] took out.
+    pub(crate) hollow: HashSet<RelPath>,
     start: Time,
 }
 
@@ -37,13 +41,35 @@ impl Walk {
         // File times lag the clock by up to a kernel tick.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(20));
         let start = Time { secs: now.as_secs() as i64, nanos: now.subsec_nanos() };
-        Self { entries: Vec::new(), left_out: Vec::new(), start }
+        Self { entries: Vec::new(), left_out: Vec::new(), ignored: Vec::new(), hollow: HashSet::new(), start }
     }
 
     /// The stamp to remember for a file of this walk. None is trusted that could still change within its clock tick.
     pub(crate) fn stamp(&self, stat: &Stat) -> Stamp {
         let coarse = if stat.ctime.nanos == 0 { 2 } else { 0 };
         stat.stamp_before(Time { secs: self.start.secs - coarse, ..self.start })
+    }
+
+    /// Takes out the folders that hold only ignored things, unless they are `needed`. Git would not make them either.
+    pub(crate) fn drop_hollow_folders(&mut self, needed: impl Fn(&RelPath) -> bool) {
+        let parents: HashSet<_> = self.ignored.iter().map(|(path, _)| path.parent()).collect();
+        for mut folder in parents {
+            while !folder.is_root() && !self.hollow.contains(&folder) && !needed(&folder) {
+                let parent = folder.parent();
+                self.hollow.insert(std::mem::replace(&mut folder, parent));
+            }
+        }
+        if self.hollow.is_empty() {
+            return;
+        }
+        // Each folder comes after all that is in it, and so is known by then to be hollow or not.
+        let entries = self.entries.iter().rev().map(|(path, _)| path);
+        for path in self.left_out.iter().map(|(path, _)| path).chain(entries) {
+            if !self.hollow.contains(path) {
+                self.hollow.remove(&path.parent());
+            }
+        }
+        self.entries.retain(|(path, stat)| !stat.is_dir() || !self.hollow.contains(path));
     }
 }
 
@@ -120,13 +146,19 @@ pub(crate) fn walk(
                 let is_tracked = tracked.tracks(&path, is_dir);
                 let standing = if is_tracked && !is_dir { above } else { rules.judge(above, &path, is_dir) };
                 let wanted = is_tracked || standing != Standing::Ignored || (is_dir && rules.includes_below(&path));
-                (wanted && !(is_dir && tracked.is_private(&path))).then_some((path, stat, standing))
+                (!(is_dir && tracked.is_private(&path))).then_some((path, stat, wanted.then_some(standing)))
             })
         });
         level = Vec::new();
         for (path, stat, standing) in judged.collect::<Vec<_>>() {
+            if path.name() == b".git" {
+                continue;
+            }
+            let Some(standing) = standing else {
+                walk.ignored.push((path, stat));
+                continue;
+            };
             match stat.file_type() {
-                _ if path.name() == b".git" => {}
                 _ if is_reserved(path.name()) => walk.left_out.push((path, SkipReason::ReservedName)),
                 FileType::Special => walk.left_out.push((path, SkipReason::SpecialFile)),
                 FileType::Dir if standing == Standing::Ignored => level.push((path, Some(stat), standing)),
@@ -142,6 +174,10 @@ pub(crate) fn walk(
                 }
             }
         }
+    }
+    if !tentative.is_empty() {
+        walk.ignored.extend(tentative.clone());
+        walk.ignored.retain(|(path, _)| !tentative.contains_key(&path.parent()));
     }
     Ok(walk)
 }

@@ -7,7 +7,7 @@ use crate::intake::IdentityEvidence;
 use crate::job::{Job, workspace};
 use crate::sandbox::{Removal, Replacement};
 use crate::store::{Baseline, Claim, Clearance, OfSandbox, RunRecord, Scratch};
-use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Stamp, Time};
+use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Time};
 
 /// What became of the folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +104,10 @@ fn remove_own_paths(job: &Job, record: &RunRecord, baseline: u64, since: Option<
             // A staged folder that is now a link must not lead the removal elsewhere.
             removal.not_folders.push(path);
         }
+    }
+    let copies = if baseline.details.copied_in.is_empty() { Snapshot::default() } else { job.dir.copies() };
+    for (path, copy) in copies.iter().filter_map(|(path, copy)| Some((RelPath::new(path).ok()?, copy))) {
+        if copy.entry == Entry::Dir { &mut removal.not_folders } else { &mut removal.trees }.push(path);
     }
     removal.not_folders.sort();
     removal.empty_folders = removal.not_folders.iter().rev().cloned().collect();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 
+use super::recycle;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::job::{Job, workspace};
@@ -32,12 +33,14 @@ pub(crate) fn clear_after_restore(
         paths = vec![RelPath::ROOT];
     }
     match record.baseline {
-        Some(number) if !paths.is_empty() => clear(job, record, &job.dir.baseline(number)?, &paths, clearance),
+        Some(number) if !paths.is_empty() || !record.scope.copy_in.is_empty() => {
+            clear(job, record, &job.dir.baseline(number)?, &paths, clearance)
+        }
         _ => Ok(clearance),
     }
 }
 
-/// Extends `clearance` to `paths`, which the export behind it did not open.
+/// Extends `clearance` to `paths` and to the copied-in folders, which the export behind it did not open.
 pub(super) fn clear(
     job: &Job,
     record: &RunRecord,
@@ -45,10 +48,11 @@ pub(super) fn clear(
     paths: &[RelPath],
     clearance: Clearance<OfSandbox>,
 ) -> Result<Clearance<OfSandbox>> {
+    let details = &baseline.details;
+    let paths = &[paths, &copied_folders(job, record, baseline)].concat();
     if paths.is_empty() {
         return Ok(clearance);
     }
-    let details = &baseline.details;
     let scratch = job.dir.store.scratch()?;
     let shell = job.shell(record, details.epoch)?;
     let mut clones = shell.open(&scratch).clones_with_work(paths, &commits_on_host(job, record, baseline))?;
@@ -57,6 +61,17 @@ pub(super) fn clear(
     let is_foreign = |folder: &RelPath| details.foreign.contains_key(folder) || details.is_opaque(folder);
     clones.retain(|folder| !is_staged(folder) && !is_foreign(folder));
     clearance.by_search(record, &clones)
+}
+
+/// The places in and around what `--copy-in` sent at which a program may have made a repository.
+fn copied_folders(job: &Job, record: &RunRecord, baseline: &Baseline) -> Vec<RelPath> {
+    let outermost =
+        |top: &RelPath| top.ancestors().find(|folder| baseline.tree.get(folder).is_none()).unwrap_or(top.clone());
+    let tops: BTreeSet<_> = baseline.details.copied_in.iter().map(outermost).collect();
+    if tops.is_empty() {
+        return Vec::new();
+    }
+    recycle::new_folders_in(job, record, &tops).unwrap_or_else(|| tops.into_iter().collect())
 }
 
 /// The tips of the staged repositories, and the commits just behind their `HEAD`s.

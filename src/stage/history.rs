@@ -162,6 +162,11 @@ impl<'a> Histories<'a> {
         Ok(self.seeds.iter_mut().zip(repos).filter_map(|((folder, seed), repo)| Some((folder, repo?, seed))).collect())
     }
 
+    /// How many commits the sandbox gains.
+    pub(super) fn commit_count(&self) -> u64 {
+        self.seeds.values().map(|seed| seed.commits.len() as u64).sum()
+    }
+
     fn outdated(&self) -> impl Iterator<Item = (&RelPath, &Seed)> {
         self.seeds.iter().filter(|(_, seed)| !seed.files.is_empty())
     }

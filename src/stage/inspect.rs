@@ -110,6 +110,8 @@ fn describe(planning: &Planning, contents: &Contents, unfinished: Option<&Unfini
     for path in withheld.keys().chain(saved.left_out.keys()) {
         forget(&mut baseline, old, path);
     }
+    // A copy that the baseline does not know is sent again.
+    baseline.details.copied_in.retain(|top| !saved.missing_copies.contains(top) && saved.proof != Proof::Damaged);
     if saved.proof == Proof::Damaged {
         baseline.distrust(saved);
     }

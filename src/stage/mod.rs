@@ -1,14 +1,17 @@
 //! Making a sandbox equal to the run's source. A first staging and a refresh are this one job, from different baselines.
 
+mod advice;
 mod barrier;
 mod base;
 mod clean;
 mod clones;
 mod committed;
+mod copy_in;
 mod delegation;
 mod difference;
 mod foreign;
 mod history;
+mod host_scan;
 mod inspect;
 mod occupant;
 mod recycle;
@@ -18,6 +21,7 @@ mod reuse;
 mod revise;
 mod secrets;
 mod send_files;
+mod setup;
 mod ship;
 mod source;
 mod unfinished;
@@ -29,10 +33,9 @@ use crate::choices::{Existing, Unrestored};
 use crate::error::{Code, Error, Reason, Result};
 use crate::job::Job;
 use crate::lifecycle::{self, Permit};
-use crate::report::{HistoryKind, Skipped, Warning, WarningKind, WorkspacePath};
+use crate::report::{HistoryKind, Skipped, Staging, Warning, WorkspacePath};
 use crate::sandbox::Claiming;
-use crate::store::{Baseline, Claim, Clearance, History, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
-use crate::tree::SkipReason;
+use crate::store::{Claim, Clearance, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
 pub(crate) use base::{head_to_stage, settle_source};
 pub(crate) use clean::{CleanUp, clean, clean_or_recycle, clean_unless_written};
 pub(crate) use clones::clear_after_restore;
@@ -59,6 +62,7 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
         record.forget_unproved_place();
         expect_claim(record, scratch_folder);
     })?;
+    setup::stop_earlier(job, &record);
     if record.sandbox.route == Route::Local {
         barrier::raise(&job.dir.store.disk, &sandboxes)?;
     }
@@ -66,7 +70,9 @@ pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>)
     let (baseline, leftovers) =
         if holds == SandboxContents::Adopted { reuse::adopt(job, &record)? } else { Default::default() };
     let how = if record.history.is_empty() { HistoryKind::Staged } else { HistoryKind::Reset };
-    send(job, &record, baseline, holds, &leftovers, how)
+    let mut filling = Filling::store(job, &record, ship::ship(job, &record, baseline, holds, &leftovers)?)?;
+    filling.warnings.extend(setup::run(job, &record, clearance)?);
+    filling.finish(job, how)
 }
 
 /// Sends a sandbox that holds `contents` what it lacks. It needs `work` to be `Drop` if that overwrites any.
@@ -75,14 +81,8 @@ pub(crate) fn update(job: &Job, permit: &Permit, contents: Inspected, work: Unre
     job.prove_place(&job.dir.read()?)?;
     let since = (work == Unrestored::Protect).then_some(contents.listed_at);
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
-    send(
-        job,
-        &record,
-        contents.baseline,
-        SandboxContents::Used { since },
-        &Leftovers::default(),
-        HistoryKind::Refreshed,
-    )
+    let shipped = ship::ship(job, &record, contents.baseline, SandboxContents::Used { since }, &Leftovers::default())?;
+    Filling::store(job, &record, shipped)?.finish(job, HistoryKind::Refreshed)
 }
 
 /// Gives a failure of the sandbox or the disk the code that it has while staging.
@@ -153,40 +153,33 @@ fn claim_folder(
     Ok((record, holds))
 }
 
-/// Brings a sandbox that holds `baseline` up to date with the host, and records the new baseline.
-fn send(
-    job: &Job,
-    record: &RunRecord,
-    baseline: Baseline,
-    holds: SandboxContents,
-    leftovers: &Leftovers,
-    how: HistoryKind,
-) -> Result<RunRecord> {
-    let Shipped { baseline, mut left_out, kept_home, mut warnings, .. } =
-        ship::ship(job, record, baseline, holds, leftovers)?;
-    left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));
-    warnings.extend(secrets::warning(&kept_home));
-    warnings.extend(warn_of_subfolder(record));
-    let number = recycle::with_inventory(job, record, baseline, |baseline| job.dir.add_baseline(baseline))?;
-    let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
-    let record = job.dir.change(|record| {
-        record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
-        lifecycle::finish_filling(record, number, how, skipped.collect());
-        record.outcome.summary.warnings = warnings;
-        job.note_channel(&mut record.sandbox);
-    })?;
-    job.dir.drop_sent_notes();
-    job.dir.tidy(&record);
-    Ok(record)
+/// A delivery whose baseline is stored, and does not count yet.
+struct Filling {
+    baseline: u64,
+    skipped: Vec<Skipped>,
+    staging: Staging,
+    warnings: Vec<Warning>,
 }
 
-/// Says, at the first staging, that a workspace inside a repository gets none of its history.
-fn warn_of_subfolder(record: &RunRecord) -> Option<Warning> {
-    if !record.history.is_empty() || record.scope.history == History::None {
-        return None;
+impl Filling {
+    fn store(job: &Job, record: &RunRecord, shipped: Shipped) -> Result<Self> {
+        let Shipped { baseline, left_out, copies, staging, warnings, .. } = shipped;
+        let baseline =
+            recycle::with_inventory(job, record, baseline, &copies, |baseline| job.dir.add_baseline(baseline))?;
+        let skipped = left_out.iter().map(|(path, reason)| Skipped { path: WorkspacePath::of(path), reason: *reason });
+        Ok(Self { baseline, skipped: skipped.collect(), staging, warnings })
     }
-    enclosing_repository(&record.workspace)?;
-    let cause = "The workspace is a subfolder of a repository, so Git stays behind and only files travel.";
-    let message = format!("{cause} To work with Git, pass --whole-repo; to say nothing of this, --no-git.");
-    Some(Warning { kind: WarningKind::GitStaysBehind, message })
+
+    fn finish(self, job: &Job, how: HistoryKind) -> Result<RunRecord> {
+        let record = job.dir.change(|record| {
+            record.workspace_identity = Some(WorkspaceIdentity::of(&record.workspace));
+            lifecycle::finish_filling(record, self.baseline, how, self.skipped);
+            record.outcome.summary.warnings = self.warnings;
+            record.outcome.summary.staging = Some(self.staging);
+            job.note_channel(&mut record.sandbox);
+        })?;
+        job.dir.drop_sent_notes();
+        job.dir.tidy(&record);
+        Ok(record)
+    }
 }

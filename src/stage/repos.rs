@@ -16,7 +16,7 @@ use crate::tree::{Digest, Entry, RelPath, beneath};
 /// What one repository tracks.
 pub(super) enum TrackedPaths {
     /// Its commits travel with its files.
-    WithHistory(Index),
+    WithHistory(Box<Index>),
     /// Only its files travel.
     FilesOnly(BTreeMap<RelPath, ()>),
 }
@@ -118,7 +118,7 @@ impl<'a> HostRepos<'a> {
             self.keep_private(&git_folder);
         }
         self.settings.insert(self.root.path().join(folder.as_path()), repo.settings().clone());
-        self.found.insert(folder.clone(), TrackedPaths::WithHistory(index.for_many_lookups()));
+        self.found.insert(folder.clone(), TrackedPaths::WithHistory(index.for_many_lookups().into()));
         self.heads.insert(folder.clone(), head);
         outer_rules(&RelPath::ROOT, repo.settings().outer_ignores())
     }
@@ -160,7 +160,7 @@ impl Tracked for HostRepos<'_> {
         if self.history != History::None
             && let Some(repo) = Repo::open(&work_dir)?
         {
-            self.found.insert(folder.clone(), TrackedPaths::WithHistory(repo.index()?.for_many_lookups()));
+            self.found.insert(folder.clone(), TrackedPaths::WithHistory(repo.index()?.for_many_lookups().into()));
             return Ok(Some(outer_rules(&RelPath::ROOT, settings.outer_ignores())));
         }
         let repo = FilesOnlyRepo::read(&git_dir, &work_dir, &settings);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
+use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::delegation::Delegation;
 use super::history::Histories;
@@ -35,6 +35,19 @@ pub(super) enum FileOutcome {
     Secret,
     Unreadable,
     Vanished,
+}
+
+impl FileOutcome {
+    /// A file that is forbidden or gone is left out. Any other error stops the staging.
+    pub(super) fn of_read_error(source: &StagedFiles, path: &RelPath, error: io::Error) -> Result<Self> {
+        if error.kind() == ErrorKind::PermissionDenied {
+            Ok(Self::Unreadable)
+        } else if is_absent(&error) {
+            Ok(Self::Vanished)
+        } else {
+            Err(error).doing("read", source.root().path().join(path.as_path()))
+        }
+    }
 }
 
 /// Keeps the base bytes that Git does not.
@@ -102,10 +115,7 @@ impl FileSender<'_> {
     ) -> Result<Vec<FileOutcome>> {
         let send_each =
             || files.par_iter().map_init(Vec::new, |buffer, (path, stat)| self.send(path, stat, buffer)).collect();
-        let (meanwhile_result, outcomes) = match copier_pool(files.len()) {
-            Some(pool) => pool.join(meanwhile, send_each),
-            None => rayon::join(meanwhile, send_each),
-        };
+        let (meanwhile_result, outcomes) = with_copiers(files.len(), || rayon::join(meanwhile, send_each));
         meanwhile_result?;
         outcomes
     }
@@ -117,7 +127,7 @@ impl FileSender<'_> {
         }
         let (file, stat) = match self.source.open(path) {
             Ok(opened) => opened,
-            Err(error) => return self.outcome_of_read_error(path, error),
+            Err(error) => return FileOutcome::of_read_error(self.source, path, error),
         };
         if stat.size > Limits::default().get(Limit::TextMergeSize) {
             self.send_large_file(path, file, stat)
@@ -129,7 +139,7 @@ impl FileSender<'_> {
     fn send_link(&self, path: &RelPath, stat: Stat) -> Result<FileOutcome> {
         let target = match self.source.read_link(path) {
             Ok(target) => target,
-            Err(error) => return self.outcome_of_read_error(path, error),
+            Err(error) => return FileOutcome::of_read_error(self.source, path, error),
         };
         let entry = Entry::Link(Digest::of(&target));
         if self.staged.entry(path) == Some(entry) {
@@ -181,7 +191,7 @@ impl FileSender<'_> {
         buffer.clear();
         buffer.reserve(stat.size as usize);
         if let Err(error) = file.take(stat.size).read_to_end(buffer) {
-            return self.outcome_of_read_error(path, error);
+            return FileOutcome::of_read_error(self.source, path, error);
         }
         self.meter.add(buffer.len())?;
         let digest = Digest::of(buffer);
@@ -208,23 +218,15 @@ impl FileSender<'_> {
         }
         Ok(FileOutcome::Sent(entry, stat))
     }
-
-    /// A file that is forbidden or gone is left out. Any other error stops the staging.
-    fn outcome_of_read_error(&self, path: &RelPath, error: io::Error) -> Result<FileOutcome> {
-        if error.kind() == ErrorKind::PermissionDenied {
-            Ok(FileOutcome::Unreadable)
-        } else if is_absent(&error) {
-            Ok(FileOutcome::Vanished)
-        } else {
-            Err(error).doing("read", self.source.root().path().join(path.as_path()))
-        }
-    }
 }
 
-/// Threads for copying, if they can be started. Writes that hang must not occupy the pool that all runs share.
-fn copier_pool(file_count: usize) -> Option<ThreadPool> {
+/// Runs `work` on threads of its own, if they can be started. Writes that hang must not occupy the pool that all runs share.
+pub(super) fn with_copiers<T: Send>(file_count: usize, work: impl FnOnce() -> T + Send) -> T {
     let threads = if file_count < FEWEST_FOR_COPIERS { 2 } else { COPIERS };
-    ThreadPoolBuilder::new().num_threads(threads).build().ok()
+    match ThreadPoolBuilder::new().num_threads(threads).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
+    }
 }
 
 struct HashingReader<'a, R> {

@@ -28,6 +28,11 @@ impl<'a> StagedFiles<'a> {
         self.committed.is_some()
     }
 
+    /// Whether a commit has a file or link at `path`.
+    pub(super) fn is_committed(&self, path: &RelPath) -> bool {
+        self.commit_with(path).is_some()
+    }
+
     fn commit_with(&self, path: &RelPath) -> Option<&Committed> {
         self.committed.as_ref().filter(|committed| committed.has(path))
     }

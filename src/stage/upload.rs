@@ -1,12 +1,14 @@
 //! Making the baseline describe what was sent, and checking that all of it arrived.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::difference::Difference;
 use super::send_files::FileOutcome;
 use crate::error::{Error, Reason, Result};
 use crate::intake::Survey;
+use crate::merge::file;
 use crate::plan::unstamped;
+use crate::report::{Action, FileChange, WorkspacePath};
 use crate::scan::Walk;
 use crate::store::{Baseline, Foreign, Listing, Modes};
 use crate::tree::{Digest, Entry, Mode, Omission, Record, RelPath, SkipReason, Stamp, Time};
@@ -77,6 +79,18 @@ impl<'a> Upload<'a> {
         let folders = self.folders.iter().copied();
         let files = self.files.iter().map(|(path, _)| *path);
         folders.chain(files).chain(self.removed).cloned().collect()
+    }
+
+    /// The files that were sent or removed, for a sandbox that held `old`.
+    pub(super) fn changes(&self, old: &Baseline) -> Vec<FileChange> {
+        let was_file = |path: &RelPath| file(old.tree.entry(path)).is_some();
+        let sent =
+            self.files.iter().map(|(path, _)| (*path, if was_file(path) { Action::Modified } else { Action::Added }));
+        let replaced = self.folders.iter().copied();
+        let removed =
+            self.removed.iter().chain(replaced).filter(|path| was_file(path)).map(|path| (path, Action::Deleted));
+        let sorted: BTreeMap<_, _> = removed.chain(sent).collect();
+        sorted.into_iter().map(|(path, action)| FileChange { path: WorkspacePath::of(path), action }).collect()
     }
 
     /// Gives up the files that are `unwritten` or did not arrive, so that another delivery from `baseline` sends them.

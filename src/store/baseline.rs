@@ -48,9 +48,17 @@ pub(crate) struct BaselineDetails {
     pub(crate) volume: Volume,
     pub(crate) handback: Handback,
     pub(crate) turns: Turns,
+    /// The files and folders that `--copy-in` sent. They are not in the tree, and nothing at or below them comes back.
+    pub(crate) copied_in: BTreeSet<RelPath>,
 }
 
 impl BaselineDetails {
+    /// Whether `path` is, or lies in, one of [`Self::copied_in`].
+    pub(crate) fn is_copied_in(&self, path: &RelPath) -> bool {
+        let tops = &self.copied_in;
+        !tops.is_empty() && (tops.contains(path) || path.ancestors().any(|folder| tops.contains(&folder)))
+    }
+
     /// Whether `path` is, or lies in, a foreign folder whose content is not known.
     pub(crate) fn is_opaque(&self, path: &RelPath) -> bool {
         let is_marked = |path: &RelPath| self.foreign.get(path) == Some(&Foreign::Unopened);

@@ -3,8 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 pub(crate) use super::codec::StoredPath;
-use super::{RunId, Settings, Superseded, WorkspaceIdentity};
-use crate::choices::Existing;
+use super::{RunId, Scope, Settings, Superseded, WorkspaceIdentity};
 use crate::error::{Code, Error, Reason, Step};
 use crate::report::*;
 
@@ -81,61 +80,6 @@ pub(crate) struct SandboxRecord {
     pub(crate) git_version: String,
 }
 
-/// Whether repositories travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum History {
-    None,
-    /// The usual depth, and as much more as the merge bases need.
-    Recent,
-    Depth(u32),
-}
-
-impl History {
-    pub(crate) const USUAL_DEPTH: u32 = 20;
-
-    /// How many commits of each branch travel at the least.
-    pub(crate) fn depth(self) -> Option<u32> {
-        match self {
-            Self::None => None,
-            Self::Recent => Some(Self::USUAL_DEPTH),
-            Self::Depth(commits) => Some(commits),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Scope {
-    /// The revision that is staged in place of the working files, as the caller wrote it.
-    pub(crate) base: Option<String>,
-    /// What each staging resolves in place of `base`, or of the `HEAD` that a new branch starts from: a ref or a commit id.
-    pub(crate) followed: Option<String>,
-    pub(crate) exclude: Vec<String>,
-    pub(crate) include: Vec<String>,
-    pub(crate) unignore: Vec<String>,
-    /// Where commands start, if the whole repository was staged from one of its subfolders.
-    pub(crate) subfolder: Option<StoredPath>,
-    pub(crate) history: History,
-    pub(crate) existing: Existing,
-    /// Whether the run neither takes a spare sandbox nor leaves one.
-    pub(crate) is_single_use: bool,
-}
-
-impl Default for Scope {
-    fn default() -> Self {
-        Self {
-            base: None,
-            followed: None,
-            exclude: Vec::new(),
-            include: Vec::new(),
-            unignore: Vec::new(),
-            subfolder: None,
-            history: History::Recent,
-            existing: Existing::Refuse,
-            is_single_use: false,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Starter {
     /// `exec`, whose wrapper leaves an exit record.
@@ -177,6 +121,8 @@ pub(crate) struct Summary {
     pub(crate) refs: Vec<RefChange>,
     pub(crate) commits: u64,
     pub(crate) warnings: Vec<Warning>,
+    /// Set by a staging, in place of a plan.
+    pub(crate) staging: Option<Staging>,
 }
 
 /// How the latest restore went.

@@ -58,6 +58,8 @@ pub(crate) struct Saved {
     pub(crate) volume: Volume,
     /// The sandbox's own time before it was listed.
     pub(crate) listed_at: crate::tree::Time,
+    /// The baseline's copied-in paths that the sandbox no longer has.
+    pub(crate) missing_copies: BTreeSet<RelPath>,
 }
 
 impl Saved {

@@ -22,6 +22,7 @@ mod loss;
 mod merge;
 mod properties;
 mod provider;
+mod ready;
 mod recover;
 mod released;
 mod retry;

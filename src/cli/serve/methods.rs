@@ -53,6 +53,7 @@ struct Session {
     provider: Option<Value>,
     hooks: Vec<HookKind>,
     faults: BTreeMap<u32, Fault>,
+    env: Vec<String>,
 }
 
 impl Call {
@@ -68,6 +69,7 @@ impl Call {
             provider: params.optional("provider")?,
             hooks: params.or_default("hooks")?,
             faults: params.or_default("faults")?,
+            env: params.settings("env")?,
         };
         session.dispatch(method, params).await
     }
@@ -107,6 +109,11 @@ impl Session {
                 Ok(json!({ "protocol": PROTOCOL, "version": env!("CARGO_PKG_VERSION"), "home": home }))
             }
             "stage" => self.stage(params).await,
+            "trust" => {
+                let workspace: PathBuf = params.required("workspace")?;
+                params.finish()?;
+                Ok(json!(self.engine.trust(workspace).await?))
+            }
             "find" => {
                 let name: String = params.required("name")?;
                 params.finish()?;
@@ -185,7 +192,7 @@ impl Session {
     fn run(&self, mut params: Params) -> Result<Run, Refusal> {
         let id: String = params.required("run")?;
         params.finish()?;
-        Ok(self.engine.run_by_id(&id)?.reach(self.complete(self.reach.clone())?))
+        Ok(self.engine.run_by_id(&id)?.reach(self.complete(self.reach.clone())?).with(&self.env, Run::with_env))
     }
 
     fn with_hooks(&self, options: RestoreOptions) -> RestoreOptions {
@@ -223,6 +230,7 @@ impl Session {
         let options: StageOptions = given.parse("options")?;
         let options = options
             .reach(reach)
+            .with(&self.env, StageOptions::env)
             .when(!self.hooks.is_empty(), |options| options.restoring(self.with_hooks(RestoreOptions::new())));
         Ok(json!(self.engine.stage(options).await?.staged()))
     }

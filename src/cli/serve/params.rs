@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinError;
 
-use crate::flags::{delays_in, duration};
+use crate::flags::{delays_in, duration, settings};
 
 pub(super) enum Refusal {
     NoJson(serde_json::Error),
@@ -90,6 +90,11 @@ impl Params {
     /// Reads a list of durations, or the text that `--retry-delays` takes.
     pub(super) fn delays(&mut self, name: &str) -> Result<Option<Vec<Duration>>, Refusal> {
         self.optional(name)?.map(delays_in).transpose().map_err(|why| Refusal::bad(name, why))
+    }
+
+    /// Reads variables, as a list of what `--env` takes or as a map.
+    pub(super) fn settings(&mut self, name: &str) -> Result<Vec<String>, Refusal> {
+        self.optional(name)?.map_or(Ok(Vec::new()), settings).map_err(|why| Refusal::bad(name, why))
     }
 
     pub(super) fn nested(&mut self, name: &str) -> Result<Self, Refusal> {

@@ -2,7 +2,7 @@
 
 use shell_words::{join, quote};
 
-use crate::store::{Route, RunRecord, StoredHook};
+use crate::store::{Route, RunRecord, StoredHook, ValueSource};
 
 pub(super) fn held_by(record: &RunRecord) -> Vec<String> {
     let mut commands = Vec::new();
@@ -22,6 +22,19 @@ pub(super) fn held_by(record: &RunRecord) -> Vec<String> {
     }
     if let Some(prefix) = &record.sandbox.exec_via {
         add("exec-via", &join(prefix));
+    }
+    if let Some(command) = &record.scope.setup {
+        add("setup", command);
+    }
+    // The file could else have this machine's secrets passed to its commands unseen.
+    for (name, _) in record.scope.variables.iter().filter(|(_, source)| **source == ValueSource::Inherited) {
+        add("env", name);
+    }
+    for pattern in &record.scope.copy_in {
+        add("copy-in", pattern);
+    }
+    for path in record.scope.isolation.iter().flat_map(|isolation| &isolation.writable) {
+        add("writable", &path.to_string_lossy());
     }
     for settings in [&record.settings, &record.defaults].into_iter().chain(&record.settings_before_replay) {
         for (kind, hook) in &settings.hooks {

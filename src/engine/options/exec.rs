@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use crate::control::Cancel;
-use crate::sandbox::Streams;
+use crate::sandbox::{Streams, Variables};
 
 /// A command for [`Run::exec`](crate::Run::exec). By default it shares this process's standard streams and terminal.
 #[derive(Debug)]
@@ -16,13 +16,21 @@ pub struct ExecOptions {
     pub(crate) streams: Streams,
     pub(crate) interrupt: Cancel,
     pub(crate) keep: bool,
+    pub(crate) variables: Variables,
 }
 
 impl ExecOptions {
     /// A program and its arguments. No shell reads them.
     pub fn new(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let words = words.into_iter().map(Into::into).collect();
-        Self { words, timeout: None, streams: Streams::default(), interrupt: Cancel::new(), keep: false }
+        Self {
+            words,
+            timeout: None,
+            streams: Streams::default(),
+            interrupt: Cancel::new(),
+            keep: false,
+            variables: Variables::default(),
+        }
     }
 
     /// Stops the command after this long.
@@ -34,6 +42,12 @@ impl ExecOptions {
     /// Stops the command when `interrupt` is cancelled, and lets the call go on as if it had ended by itself.
     pub fn interrupt(mut self, interrupt: Cancel) -> Self {
         self.interrupt = interrupt;
+        self
+    }
+
+    /// As [`StageOptions::env`](crate::StageOptions::env), for this command alone.
+    pub fn env(mut self, setting: impl Into<OsString>) -> Self {
+        self.variables.add(setting.into());
         self
     }
 

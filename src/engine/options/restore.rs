@@ -173,6 +173,14 @@ impl RestoreOptions {
         self
     }
 
+    /// Takes what is not set here from the workspace's `copyback.toml`, with its table `[profile.NAME]`.
+    ///
+    /// The file must be as it was when [`Engine::trust`](crate::Engine::trust) was called.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.0.profile = Some(name.into());
+        self
+    }
+
     /// Runs `function` at `kind`. A function cannot be stored, so a later process must supply it again.
     pub fn hook<F>(mut self, kind: HookKind, function: impl Fn(HookContext) -> F + Send + Sync + 'static) -> Self
     where

@@ -1,54 +1,17 @@
 //! What to stage, and where.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::scope::ScopeOptions;
-use super::{RestoreOptions, absolute};
+use super::{Reach, RestoreOptions, absolute};
 use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
-use crate::job::{Contact, StagingTerms};
+use crate::job::StagingTerms;
 use crate::restore::Request;
-use crate::sandbox::{CommandTransport, SharedTransport, Transport};
+use crate::sandbox::Variables;
 use crate::store::History;
-
-/// Where a sandbox is. By default it is a scratch folder on this machine, which is a copy and no security boundary.
-///
-/// Given to [`Run::reach`](crate::Run::reach), what is set replaces what the run remembers.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Reach(pub(crate) Contact);
-
-impl Reach {
-    /// Sets nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The folder in the sandbox.
-    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.0.path = Some(path.into());
-        self
-    }
-
-    /// Goes through a program on the host. The run remembers it, so any process can go the same way.
-    pub fn command(mut self, command: CommandTransport) -> Self {
-        self.0.route = Some(command.0);
-        self
-    }
-
-    /// Goes through the runtime's own transport, which it must supply again whenever it reopens the run.
-    pub fn transport(mut self, transport: impl Transport) -> Self {
-        self.0.transport = Some(SharedTransport::new(transport));
-        self
-    }
-
-    /// A prefix for the caller's command alone, such as `docker exec -it box`.
-    pub fn exec_via(mut self, prefix: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.0.exec_via = Some(prefix.into_iter().map(Into::into).collect());
-        self
-    }
-}
 
 /// What [`Engine::stage`](crate::Engine::stage) copies, and where to.
 #[derive(Clone, Debug)]
@@ -61,6 +24,17 @@ pub struct StageOptions {
     pub(crate) is_whole_repo: bool,
     pub(crate) defaults: Request,
     pub(crate) terms: StagingTerms,
+    pub(crate) copy_in_files: Vec<PathBuf>,
+    pub(crate) variables: Variables,
+    pub(crate) config: ConfigUse,
+}
+
+/// How much of `copyback.toml` a call takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ConfigUse {
+    None,
+    Top,
+    Profile(String),
 }
 
 impl StageOptions {
@@ -75,6 +49,9 @@ impl StageOptions {
             is_whole_repo: false,
             defaults: Request::default(),
             terms: StagingTerms::default(),
+            copy_in_files: Vec::new(),
+            variables: Variables::default(),
+            config: ConfigUse::None,
         }
     }
 
@@ -113,6 +90,7 @@ impl StageOptions {
         self.terms.deadline = options.0.deadline.or(self.terms.deadline);
         self.terms.events = self.terms.events.or(options.0.settings.events.clone());
         self.terms.retry_delays = self.terms.retry_delays.or(options.0.settings.retry_delays.clone());
+        self.config = options.0.profile.clone().map_or(self.config, ConfigUse::Profile);
         let settings = options.0.settings.over(&self.defaults.settings);
         self.defaults = Request { settings, ..options.0 };
         self
@@ -204,7 +182,98 @@ impl StageOptions {
         self
     }
 
+    /// Sends the ignored paths that match this `.gitignore` pattern one way: no change to them ever comes back.
+    pub fn copy_in(mut self, pattern: impl Into<String>) -> Self {
+        self.scope.copy_in.push(pattern.into());
+        self
+    }
+
+    /// As [`Self::copy_in`], for each line of a file such as `.worktreeinclude`. A relative path starts at the workspace.
+    pub fn copy_in_from(mut self, file: impl Into<PathBuf>) -> Self {
+        self.copy_in_files.push(file.into());
+        self
+    }
+
+    /// Runs `command` with `sh -c` in each new sandbox, before the first turn. Its failure fails the staging.
+    ///
+    /// Its output goes to this process's standard error. What it changes comes back as any command's work does.
+    pub fn setup(mut self, command: impl Into<String>) -> Self {
+        self.scope.setup = Some(command.into());
+        self
+    }
+
+    /// Sets a variable for the set-up and the commands: `NAME=VALUE`, or `NAME` for this process's own value.
+    ///
+    /// The run stores only the name, and its handle keeps the value. See [`Run::with_env`](crate::Run::with_env).
+    pub fn env(mut self, setting: impl Into<OsString>) -> Self {
+        self.variables.add(setting.into());
+        self
+    }
+
+    /// Confines the set-up and the commands with bubblewrap, or fails. It needs Linux and a local sandbox.
+    ///
+    /// They see the copy at the workspace's own path, a private `/tmp`, and no state folder. The rest is read-only, so
+    /// they can still read this user's files and reach this user's sockets.
+    pub fn isolate(mut self) -> Self {
+        self.scope.is_isolated = true;
+        self
+    }
+
+    /// Under [`Self::isolate`], lets programs write to this file or folder of the host, such as a package cache.
+    pub fn writable(mut self, path: impl AsRef<Path>) -> Self {
+        self.scope.writable.extend(absolute(path));
+        self
+    }
+
+    /// Under [`Self::isolate`], gives programs no network but a loopback of their own.
+    pub fn no_network(mut self) -> Self {
+        self.scope.is_offline = true;
+        self
+    }
+
+    /// Takes what is not set here from the workspace's `copyback.toml`. Lists add up.
+    ///
+    /// A file that was never [trusted](crate::Engine::trust) gives only a warning, and one that changed since fails.
+    pub fn config(mut self) -> Self {
+        if self.config == ConfigUse::None {
+            self.config = ConfigUse::Top;
+        }
+        self
+    }
+
+    /// As [`Self::config`], with the file's table `[profile.NAME]` added. The file must be trusted.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.config = ConfigUse::Profile(name.into());
+        self
+    }
+
+    /// These, with `weaker` for what is not set.
+    pub(in crate::engine) fn over(self, weaker: Self) -> Self {
+        let terms = StagingTerms {
+            deadline: self.terms.deadline.or(weaker.terms.deadline),
+            events: self.terms.events.or(weaker.terms.events),
+            retry_delays: self.terms.retry_delays.or(weaker.terms.retry_delays),
+        };
+        Self {
+            reach: self.reach.over(weaker.reach),
+            id: self.id.or(weaker.id),
+            scope: self.scope.over(weaker.scope),
+            is_whole_repo: self.is_whole_repo || weaker.is_whole_repo,
+            defaults: Request { settings: self.defaults.settings.over(&weaker.defaults.settings), ..self.defaults },
+            terms,
+            variables: self.variables.over(&weaker.variables),
+            ..self
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
+        let scope = &self.scope;
+        if !scope.is_isolated && (scope.is_offline || !scope.writable.is_empty()) {
+            return Err(Error::new(Reason::BadOption, "--writable and --no-network need --isolate; add it"));
+        }
+        if scope.setup.as_ref().is_some_and(|command| command.contains('\0')) {
+            return Err(Error::new(Reason::BadOption, "--setup holds a NUL byte, which no command can"));
+        }
         let Request { assume_stopped, dry_run, source, .. } = self.defaults;
         if assume_stopped || dry_run || source.is_some() {
             let message = "--assume-stopped, --dry-run and --from are about one restore; give them to that call";

@@ -46,6 +46,22 @@ pub(crate) fn delays_in(value: Value) -> Result<Vec<Duration>, String> {
     }
 }
 
+/// `NAME` or `NAME=VALUE`, a list of those, or a map in which `null` stands for no value. No error repeats a value.
+pub(crate) fn settings(value: Value) -> Result<Vec<String>, String> {
+    let wrong = || r#"give a list such as ["TOKEN", "CI=1"], or a map from names to text"#.to_owned();
+    let entry = |(name, value): (String, Value)| match value {
+        _ if name.contains('=') => Err(wrong()),
+        Value::Null => Ok(name),
+        Value::Array(_) | Value::Object(_) => Err(wrong()),
+        value => Ok(format!("{name}={}", text(value))),
+    };
+    match value {
+        Value::String(setting) => Ok(vec![setting]),
+        Value::Object(map) => map.into_iter().map(entry).collect(),
+        list => serde_json::from_value(list).map_err(|_| wrong()),
+    }
+}
+
 /// The value as it would stand on a command line.
 pub(crate) fn text(value: Value) -> String {
     match value {

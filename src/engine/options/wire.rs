@@ -14,7 +14,7 @@ use super::{ExecOptions, Reach, RestoreOptions, StageOptions, values};
 use crate::choices::{Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Side, WorkSource};
 use crate::limits::Limit;
 use crate::report::HookKind;
-use crate::sandbox::CommandTransport;
+use crate::sandbox::{CommandTransport, variables};
 
 /// The error says what is wrong with a value. The caller adds the key.
 type Parsed<T> = Result<T, String>;
@@ -75,6 +75,14 @@ wire! {
         depth: u32 = count,
         no_git: bool = plain,
         no_recycle: bool = plain,
+        copy_in: Vec<String> = repeated,
+        copy_in_from: Vec<String> = repeated,
+        setup: String = plain,
+        env: Vec<String> = settings,
+        isolate: bool = plain,
+        writable: Vec<String> = repeated,
+        no_network: bool = plain,
+        config: bool = plain,
         ..reach: ReachWire,
         ..restoring: RestoreWire,
     }
@@ -85,6 +93,7 @@ wire! {
         command: Vec<String> = words,
         timeout: Duration = duration,
         keep: bool = plain,
+        env: Vec<String> = settings,
     }
 }
 
@@ -116,6 +125,7 @@ wire! {
         skip: Vec<String> = repeated,
         only: Vec<String> = repeated,
         from: WorkSource = plain,
+        profile: String = plain,
     }
 }
 
@@ -178,7 +188,8 @@ impl RestoreWire {
             .with(self.take.unwrap_or_default(), |options, (side, path)| options.take(side, path))
             .with(self.skip.unwrap_or_default(), RestoreOptions::skip)
             .with(self.only.unwrap_or_default(), RestoreOptions::only)
-            .with(self.from, RestoreOptions::from);
+            .with(self.from, RestoreOptions::from)
+            .with(self.profile, RestoreOptions::profile);
         options.check().map_err(|error| error.to_string())?;
         Ok(options)
     }
@@ -209,6 +220,14 @@ impl<'de> Deserialize<'de> for StageOptions {
             .when(wire.no_git, Self::no_git)
             .when(wire.no_recycle, Self::no_recycle)
             .with(wire.base, Self::base)
+            .with(wire.copy_in.unwrap_or_default(), Self::copy_in)
+            .with(wire.copy_in_from.unwrap_or_default(), Self::copy_in_from)
+            .with(wire.setup, Self::setup)
+            .with(wire.env.unwrap_or_default(), Self::env)
+            .when(wire.isolate, Self::isolate)
+            .with(wire.writable.unwrap_or_default(), Self::writable)
+            .when(wire.no_network, Self::no_network)
+            .when(wire.config, Self::config)
             .restoring(wire.restoring.build().map_err(de::Error::custom)?))
     }
 }
@@ -218,7 +237,8 @@ impl<'de> Deserialize<'de> for ExecOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let wire: ExecWire = read(deserializer)?;
         let words = wire.command.ok_or_else(|| de::Error::missing_field("command"))?;
-        Ok(Self::new(words).with(wire.timeout, Self::timeout).when(wire.keep, Self::keep_sandbox))
+        let options = Self::new(words).with(wire.timeout, Self::timeout).when(wire.keep, Self::keep_sandbox);
+        Ok(options.with(wire.env.unwrap_or_default(), Self::env))
     }
 }
 
@@ -229,6 +249,18 @@ impl<'de> Deserialize<'de> for RestoreOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         read::<RestoreWire, D>(deserializer)?.build().map_err(de::Error::custom)
     }
+}
+
+/// The keys that [`StageOptions`] takes, with `_` between their words.
+pub(in crate::engine) fn staging_keys() -> Vec<&'static str> {
+    StageWire::keys()
+}
+
+/// Says what is wrong with the value of one of [`staging_keys`], whatever the others are.
+pub(in crate::engine) fn check_staging_option(key: &str, value: Value) -> Parsed<()> {
+    let mut wire = StageWire::default();
+    wire.set(key, value)?;
+    wire.restoring.build().map(drop)
 }
 
 fn read<'de, W: Wire, D: Deserializer<'de>>(deserializer: D) -> Result<W, D::Error> {
@@ -292,6 +324,14 @@ fn repeated(value: Value) -> Parsed<Vec<String>> {
         Value::String(text) => Ok(vec![text]),
         other => plain(other),
     }
+}
+
+fn settings(value: Value) -> Parsed<Vec<String>> {
+    let settings = values::settings(value)?;
+    for setting in &settings {
+        variables::parse(setting.as_ref()).map_err(|error| error.to_string())?;
+    }
+    Ok(settings)
 }
 
 fn words(value: Value) -> Parsed<Vec<String>> {

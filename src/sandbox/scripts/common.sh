@@ -65,7 +65,8 @@ enter() {
 
 mark() {
   [ -d $marker ] && [ ! -L $marker ] || { rm -f $marker && mkdir $marker; } || return
-  [ -f $marker/.gitignore ] || echo '*' >$marker/.gitignore
+  [ ! -L $marker/id ] && [ ! -L $marker/.gitignore ] || rm -f $marker/id $marker/.gitignore || return
+  [ -e $marker/.gitignore ] || echo '*' >$marker/.gitignore
   echo "$owner $1" >$marker/id.$nonce && mv -f $marker/id.$nonce $marker/id
 }
 

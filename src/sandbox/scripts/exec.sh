@@ -1,7 +1,8 @@
 # Runs the command in "$@" in a process group of its own, and leaves an exit record once all of that group is dead.
 # The host sets `dir`, `owner`, `records` (empty for the marker's folder), `terminal`, `copyback_subfolder` and
 # `copyback_seconds`, the timeout, which is empty if there is none. If it sets `copyback_opening`, the record is also
-# printed, after that text, and `relay.rs` takes it out of the output.
+# printed, after that text, and `relay.rs` takes it out of the output. `copyback_env` is for the command's first words.
+[ -z "$copyback_env" ] || export copyback_env
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES \
   GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 marked() { grep -qF "$1 " .copyback-sandbox/id 2>/dev/null; }
@@ -40,7 +41,9 @@ keep_records && : >"$base.begun" || exit 125
 canaries=$PWD/.copyback-sandbox
 canary() {
   [ -d "$canaries" ] && [ ! -L "$canaries" ] || return 0
-  echo alive >"$canaries/canary-$token.$1" || rm -f "$canaries/canary-$token.$1"
+  set -- "$canaries/canary-$token.$1"
+  # A confined command may have left a link or a pipe under this name.
+  [ -L "$1" ] || [ -e "$1" ] || echo alive >"$1" || rm -f "$1"
 }
 canary began 2>/dev/null
 # The group's id is read from open files, which the command cannot take away.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::control::Control;
 use crate::disk::Root;
 use crate::error::Result;
-use crate::tree::{Entry, Record, RelPath, Snapshot, Stat};
+use crate::tree::{Entry, Record, RelPath, Snapshot, Stamp, Stat};
 
 /// One path of the inventory.
 pub(super) struct Item {
@@ -16,6 +16,14 @@ pub(super) struct Item {
     pub(super) record: Record,
     /// `None` unless its stamp holds. A folder's stamp covers its names, but not what they hold.
     pub(super) stat: Option<Stat>,
+}
+
+impl Item {
+    /// Its row in the list of the sandbox that it has moved to.
+    pub(super) fn as_row(&self) -> (&[u8], Record) {
+        let sandbox = self.stat.map_or(Stamp::UNKNOWN, |stat| stat.stamp());
+        (self.path.as_bytes(), Record { sandbox, ..self.record })
+    }
 }
 
 pub(super) struct Contents {

@@ -28,13 +28,12 @@ impl FileJudge<'_> {
     pub(super) fn accept(&self, item: &Item, host: &Stat) -> Result<Option<Stamp>> {
         let (path, entry) = (&item.path, item.record.entry);
         let (Some(ours), Some(content)) = (item.stat, entry.content()) else { return Ok(None) };
-        let is_link = host.file_type() == FileType::Link;
-        let has_mode = is_link || ours.mode & 0o7777 == host.mode & 0o777 & !self.umask;
         let is_unchanged = item.record.host == host.stamp();
-        if ours.file_type() != host.file_type() || !has_mode || (!is_unchanged && ours.size != host.size) {
+        // What was copied in was never hashed.
+        if content == Digest::default() || !self.is_alike(&ours, host) || (!is_unchanged && ours.size != host.size) {
             return Ok(None);
         }
-        let is_equal = if is_link {
+        let is_equal = if host.file_type() == FileType::Link {
             is_unchanged || self.source.read_link(path).is_ok_and(|target| Digest::of(&target) == content)
         } else if ours.size > Limits::default().get(Limit::TextMergeSize) {
             is_unchanged || self.source.file_entry(path, host).is_ok_and(|found| found == Some(entry))
@@ -42,6 +41,16 @@ impl FileJudge<'_> {
             (is_unchanged && self.has_base(path, content)) || self.read_and_compare(path, entry, ours.size)?
         };
         Ok(is_equal.then(|| self.walk.stamp(host)))
+    }
+
+    /// Whether `item` was made from the host's file as it still is, which is all that a copied-in one needs.
+    pub(super) fn accepts_copy(&self, item: &Item, host: &Stat) -> bool {
+        item.record.host == host.stamp() && item.stat.is_some_and(|ours| self.is_alike(&ours, host))
+    }
+
+    fn is_alike(&self, ours: &Stat, host: &Stat) -> bool {
+        let has_mode = host.file_type() == FileType::Link || ours.mode & 0o7777 == host.mode & 0o777 & !self.umask;
+        ours.file_type() == host.file_type() && has_mode
     }
 
     /// Whether the run has the base bytes that it needs of a file, without a reading of all of it.

@@ -18,6 +18,7 @@ pub(in crate::stage) fn with_inventory<T>(
     job: &Job,
     record: &RunRecord,
     mut baseline: Baseline,
+    copies: &Snapshot,
     store: impl FnOnce(Baseline) -> T,
 ) -> T {
     if !is_new_and_recyclable(job, record) || baseline.details.volume.modes == Modes::Fixed {
@@ -30,27 +31,27 @@ pub(in crate::stage) fn with_inventory<T>(
     let copy = baseline.clone();
     std::thread::scope(|scope| {
         // A sandbox without an inventory is deleted at clean-up.
-        let _ = std::thread::Builder::new().spawn_scoped(scope, || write_inventory(job, record, &copy));
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || write_inventory(job, record, &copy, copies));
         store(baseline)
     })
 }
 
-fn write_inventory(job: &Job, record: &RunRecord, baseline: &Baseline) {
+fn write_inventory(job: &Job, record: &RunRecord, baseline: &Baseline, copies: &Snapshot) {
     job.dir.drop_inventory();
-    if let Some(inventory) = inventory_of(record, baseline)
+    if let Some(inventory) = inventory_of(record, baseline, copies)
         && let Err(error) = job.dir.write_inventory(inventory)
     {
         tracing::debug!(%error, "the sandbox will not be recycled");
     }
 }
 
-fn inventory_of(record: &RunRecord, baseline: &Baseline) -> Option<Inventory> {
+fn inventory_of(record: &RunRecord, baseline: &Baseline, copies: &Snapshot) -> Option<Inventory> {
     let root = Disk::default().root(&record.sandbox.path).ok()?;
     let conditions = Conditions::of(record, &root)?.text;
     // A delivery ends by renewing the marker until the clock has ticked. Any later write gets this time or a later one.
     let sealed = root.stat(&RelPath::ROOT.join(SANDBOX_MARKER).join("id")).ok()??.mtime;
 
-    let mut tree = without_included_paths(baseline);
+    let mut tree = with_copies(without_included_paths(baseline), copies, &root, sealed);
     for folder in baseline.details.repos.keys() {
         packs::list_in(&mut tree, &root, folder, sealed);
     }
@@ -96,6 +97,19 @@ fn without_included_paths(baseline: &Baseline) -> Snapshot {
         }
     }
     tree
+}
+
+/// Adds the copied-in paths. Those that did not come from a spare get their stamps here, since no survey lists them.
+fn with_copies(tree: Snapshot, copies: &Snapshot, root: &Root, sealed: Time) -> Snapshot {
+    if copies.size_hint() == 0 {
+        return tree;
+    }
+    let mut records: Vec<_> = copies.iter().collect();
+    records.par_iter_mut().filter(|(_, record)| record.sandbox == Stamp::UNKNOWN).for_each(|(path, record)| {
+        let stat = RelPath::new(*path).ok().and_then(|path| root.stat(&path).ok()?);
+        record.sandbox = stat.map_or(Stamp::UNKNOWN, |stat| stat.stamp_before(sealed));
+    });
+    Snapshot::of(tree.iter().chain(records).collect())
 }
 
 /// Whether `folder` has just the names that `tree` gives it. Only then may its stamp vouch for it.

@@ -4,6 +4,7 @@
 //! spare. Whatever it needs that still has its stamp is then moved over in place of being sent, and all else is
 //! deleted. A folder whose stamp does not hold is made anew, so nothing has to be known of what a command can do to one.
 
+mod additions;
 mod conditions;
 mod contents;
 mod files;
@@ -16,9 +17,10 @@ mod users;
 
 use crate::job::Job;
 use crate::store::{Claim, Route, RunRecord};
+pub(super) use additions::new_folders_in;
 pub(super) use inventory::with_inventory;
 pub(super) use retire::retire;
-pub(super) use take::Recycling;
+pub(super) use take::{Recycled, Recycling};
 
 /// A spare's name in the temp folder of the process that makes or takes it.
 const SPARE: &str = "spare";

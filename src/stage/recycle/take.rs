@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
-use super::contents::Contents;
+use super::contents::{self, Contents};
 use super::files::FileJudge;
 use super::moving::{Fate, Move};
 use super::{FILES, SPARE, is_new_and_recyclable, packs, users};
@@ -20,13 +20,14 @@ use crate::intake::Survey;
 use crate::job::Job;
 use crate::sandbox::{Sandbox, StatsWanted};
 use crate::scan::Walk;
+use crate::stage::copy_in::CopyPlan;
 use crate::stage::difference::Difference;
 use crate::stage::history::Histories;
 use crate::stage::send_files::BaseBytes;
 use crate::stage::source::StagedFiles;
 use crate::stage::upload::Upload;
 use crate::store::{Baseline, INVENTORY, Inventory, RunRecord, Scratch};
-use crate::tree::{Entry, Record, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Stat};
+use crate::tree::{Entry, RelPath, SANDBOX_MARKER, Snapshot, Stamp, Stat};
 
 /// A spare that this process has to itself. What is left of it goes with its temp folder.
 struct Spare {
@@ -77,13 +78,13 @@ impl<'a> Recycling<'a> {
         Self { job, record, is_on, search: has_spare.then(spawn).flatten() }
     }
 
-    /// Moves into the sandbox what the spare has of `difference` and of `histories`.
+    /// Moves into the sandbox what the spare has of `difference`, of `copies` and of `histories`.
     ///
-    /// It takes that out of both, and enters it in `new`, which is still empty.
+    /// It takes that out of each, and enters it in `new` and in `copies.held`, which are still empty.
     pub(in crate::stage) fn fill(
         mut self,
         (source, walk): (&StagedFiles, &Walk),
-        difference: &mut Difference,
+        (difference, copies): (&mut Difference, &mut CopyPlan),
         histories: &mut Histories,
         new: &mut Baseline,
     ) -> Result<Option<Recycled>> {
@@ -92,7 +93,7 @@ impl<'a> Recycling<'a> {
         }
         let _span = tracing::debug_span!("recycle").entered();
         let recycled = match self.waiting(|this| Ok(this.end_search()))? {
-            Some(spare) => self.fill_from(spare, (source, walk), difference, histories)?,
+            Some(spare) => self.fill_from(spare, (source, walk), (difference, copies), histories)?,
             None => None,
         };
         for (_, repo, seed) in histories.seeds_mut()? {
@@ -116,7 +117,7 @@ impl<'a> Recycling<'a> {
         &mut self,
         mut spare: Spare,
         (source, walk): (&StagedFiles, &Walk),
-        difference: &mut Difference,
+        (difference, copies): (&mut Difference, &mut CopyPlan),
         histories: &mut Histories,
     ) -> Result<Option<(Snapshot, Recycled)>> {
         let job = self.job;
@@ -124,10 +125,14 @@ impl<'a> Recycling<'a> {
         let base = BaseBytes::new(&job.dir, &spare.scratch);
         let judge = FileJudge { source, walk, histories, base: &base, umask: spare.umask };
         let kept_files = spare.choose_files(&judge, difference, &job.control)?;
+        let kept_copies = spare.choose_copies(&judge, &copies.difference);
         base.finish(&job.dir)?;
         for (place, host) in kept_files.iter().flatten() {
             fates[*place] = Fate::Kept;
             spare.contents.items[*place].record.host = *host;
+        }
+        for place in kept_copies.iter().flatten() {
+            fates[*place] = Fate::Kept;
         }
         let mut seeds = histories.seeds_mut()?;
         let all_objects: Vec<_> = seeds.iter().map(|(.., seed)| seed.objects.clone()).collect();
@@ -135,7 +140,9 @@ impl<'a> Recycling<'a> {
         for place in &pack_places {
             fates[*place] = Fate::Kept;
         }
-        let kept_folders = spare.choose_folders(difference, &mut fates);
+        let all_folders = difference.folders.iter().chain(&copies.difference.folders).copied();
+        let mut kept_folders = spare.choose_folders(all_folders, &mut fates);
+        let kept_copied_folders = kept_folders.split_off(difference.folders.len());
 
         if let Err(error) = self.waiting(|_| spare.move_in(&fates, &job.control)) {
             tracing::debug!(%error, "the spare is given up");
@@ -146,9 +153,14 @@ impl<'a> Recycling<'a> {
             }
             return Ok(None);
         }
-        remove_where(&mut difference.files, kept_files.iter().map(Option::is_some));
-        remove_where(&mut difference.folders, kept_folders.into_iter());
-        for place in pack_places {
+        remove_kept(&mut difference.files, &kept_files);
+        remove_kept(&mut difference.folders, &kept_folders);
+        remove_kept(&mut copies.difference.files, &kept_copies);
+        remove_kept(&mut copies.difference.folders, &kept_copied_folders);
+        let mut copy_places: Vec<_> = kept_copies.into_iter().chain(kept_copied_folders).flatten().collect();
+        copy_places.sort_unstable();
+        copies.held = Snapshot::of(copy_places.iter().map(|place| spare.contents.items[*place].as_row()).collect());
+        for place in pack_places.into_iter().chain(copy_places) {
             fates[place] = Fate::Dropped;
         }
         Ok(Some(spare.into_recycled(&fates)))
@@ -199,6 +211,14 @@ impl Spare {
         difference.files.par_iter().map(choose).collect()
     }
 
+    /// For each of `copies.files` that is kept, its item's place.
+    fn choose_copies(&self, judge: &FileJudge, copies: &Difference) -> Vec<Option<usize>> {
+        let choose = |(path, host): &&(RelPath, Stat)| {
+            self.contents.place_of(path).filter(|place| judge.accepts_copy(&self.contents.items[*place], host))
+        };
+        copies.files.par_iter().map(choose).collect()
+    }
+
     /// Takes the objects of the packs that serve out of `seeds`, and gives the places of their files.
     fn choose_packs(&self, seeds: &mut [(&RelPath, Repo, &mut Seed)]) -> Vec<usize> {
         let Ok(files) = open_files(&self.scratch.path().join(SPARE)) else { return Vec::new() };
@@ -213,12 +233,16 @@ impl Spare {
 
     /// Keeps the folders that are as new ones would be, and remakes the others that lead to something kept.
     ///
-    /// Gives, for each of `difference.folders`, whether it is kept.
-    fn choose_folders(&self, difference: &Difference, fates: &mut [Fate]) -> Vec<bool> {
+    /// Gives, for each of `folders` that is kept, its item's place.
+    fn choose_folders<'f>(
+        &self,
+        folders: impl Iterator<Item = &'f (RelPath, Stat)>,
+        fates: &mut [Fate],
+    ) -> Vec<Option<usize>> {
         let items = &self.contents.items;
         let mut modes = BTreeMap::new();
-        let mut are_kept = Vec::new();
-        for (path, host) in &difference.folders {
+        let mut kept_places = Vec::new();
+        for (path, host) in folders {
             let mode = host.mode & 0o777 | 0o700;
             let place = self.contents.place_of(path);
             modes.extend(place.map(|place| (place, mode)));
@@ -227,7 +251,7 @@ impl Spare {
             if let Some(place) = kept {
                 fates[place] = Fate::Kept;
             }
-            are_kept.push(kept.is_some());
+            kept_places.push(kept);
         }
         // A folder's item comes before those of its entries.
         for (place, item) in items.iter().enumerate().rev().filter(|(_, item)| item.record.entry == Entry::Dir) {
@@ -236,7 +260,7 @@ impl Spare {
                 fates[place] = Fate::Remade(modes.get(&place).copied().unwrap_or(packs::FOLDER_MODE));
             }
         }
-        are_kept
+        kept_places
     }
 
     fn move_in(&mut self, fates: &[Fate], control: &Control) -> Result<()> {
@@ -263,10 +287,7 @@ impl Spare {
     fn into_recycled(self, fates: &[Fate]) -> (Snapshot, Recycled) {
         let mut items = self.contents.items;
         remove_where(&mut items, fates.iter().map(|fate| *fate != Fate::Kept));
-        let records = items.iter().map(|item| {
-            let sandbox = item.stat.map_or(Stamp::UNKNOWN, |stat| stat.stamp());
-            (item.path.as_bytes(), Record { sandbox, ..item.record })
-        });
+        let records = items.iter().map(contents::Item::as_row);
         let stats = || Recycled(items.iter().map(|item| (item.path.clone(), item.stat)).collect());
         rayon::join(|| Snapshot::of(records.collect()), stats)
     }
@@ -279,6 +300,10 @@ fn open_files(spare: &Path) -> io::Result<Root> {
         return Err(io::ErrorKind::NotADirectory.into());
     }
     Disk::default().root(&files)
+}
+
+fn remove_kept<T, K>(items: &mut Vec<T>, kept: &[Option<K>]) {
+    remove_where(items, kept.iter().map(Option::is_some));
 }
 
 /// Removes the items for which `is_removed`, which has one answer for each, says so.

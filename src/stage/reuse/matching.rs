@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::limits::{Limit, Limits};
 use crate::merge::text::is_binary;
 use crate::sandbox::{Holdings, has_staged_mode};
+use crate::stage::host_scan::Preview;
 use crate::stage::send_files::BaseBytes;
-use crate::stage::ship::Preview;
 use crate::tree::{Digest, Entry, FileType, Hasher, Mode, Record, RelPath, Snapshot, Stamp, Stat};
 
 const CHUNK: u64 = 1 << 20;

@@ -5,8 +5,8 @@ mod strays;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::host_scan::{self, Preview};
 use super::send_files::BaseBytes;
-use super::ship::{self, Preview};
 use crate::error::Result;
 use crate::job::Job;
 use crate::sandbox::{Look, Removal};
@@ -46,7 +46,7 @@ impl Leftovers {
 /// It holds no path that the source does not offer freely, since being in a baseline lets an ignored file travel.
 pub(super) fn adopt(job: &Job, record: &RunRecord) -> Result<(Baseline, Leftovers)> {
     let _span = tracing::debug_span!("adopt").entered();
-    ship::preview(job, record, |preview| {
+    host_scan::preview(job, record, |preview| {
         let Preview { difference, histories, rules, scratch, .. } = preview;
         let offered = difference.folders.iter().chain(&difference.files);
         let source: SourcePaths = offered.map(|(path, stat)| (path, stat)).collect();
@@ -60,8 +60,8 @@ pub(super) fn adopt(job: &Job, record: &RunRecord) -> Result<(Baseline, Leftover
         let holdings = job.shell(record, 0)?.open(scratch).holdings(&look)?;
 
         let base = BaseBytes::new(&job.dir, scratch);
-        let mut baseline = Baseline::default();
-        baseline.tree = matching::equal_paths(preview, &holdings, &base, &job.control)?;
+        let tree = matching::equal_paths(preview, &holdings, &base, &job.control)?;
+        let mut baseline = Baseline { tree, ..Baseline::default() };
         base.finish(&job.dir)?;
         let sorted = scope.sort(&holdings.entries, &baseline.tree);
         baseline.details.foreign = sorted.staying;

@@ -6,7 +6,7 @@ mod host_side;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::{secrets, ship};
+use super::{host_scan, secrets};
 use crate::apply::Access;
 use crate::control::random_name;
 use crate::error::Result;
@@ -105,7 +105,7 @@ impl Revision<'_> {
         // A run that started from a commit is spared the host's unfinished edits, but for those that it meets.
         let is_wanted = |path: &RelPath| record.scope.base.is_none() || touched.contains(path);
         let mut reader = HostReader { root, baseline: &measured.baseline, pack, is_wanted: &is_wanted };
-        let (mut side, offer) = ship::offer(self.job, record, root, &measured.baseline, |difference, secrets| {
+        let (mut side, offer) = host_scan::offer(self.job, record, root, &measured.baseline, |difference, secrets| {
             reader.read(difference, secrets)
         })?;
         side.kept_home.extend(offer.kept_home);

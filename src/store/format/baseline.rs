@@ -89,6 +89,7 @@ mod v2 {
             volume: Volume,
             turns: Turns,
             handback: Handback,
+            copied_in: Vec<Bytes>,
         }
         struct Handback for store::Handback {
             marked: Vec<Bytes>,

@@ -10,3 +10,4 @@ pub(super) mod run;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod trust;

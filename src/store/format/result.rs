@@ -36,6 +36,7 @@ mod v2 {
             epoch: u64,
             volume: Volume,
             listed_at: crate::tree::stored::v2::Time,
+            missing_copies: Vec<Bytes>,
         }
         enum Proof for store::Proof {
             Proved,

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::limits::{Limit, Limits};
 use crate::report::{
     Attempt, CommandOutcome, Conflict, Effect, FileChange, HistoryKind, HistoryRow, HookKind, HookOutcome,
-    RecentNotices, RefChange, Skipped, State, Warning,
+    RecentNotices, RefChange, Skipped, Staging, State, Warning,
 };
 use crate::store::codec::{damaged, newer};
 use crate::store::{self, RunId, RunRecord, StoredPath};
@@ -139,6 +139,21 @@ current_types! {
         existing: Existing,
         #[serde(default)]
         is_single_use: bool,
+        #[serde(default)]
+        copy_in: Vec<String>,
+        setup: Option<String>,
+        #[serde(default)]
+        variables: BTreeMap<String, ValueSource>,
+        isolation: Option<Isolation>,
+    }
+    #[serde(rename_all = "snake_case")]
+    enum ValueSource for store::ValueSource {
+        Inherited,
+        Given,
+    }
+    struct Isolation for store::Isolation {
+        writable: Vec<JsonPath>,
+        is_offline: bool,
     }
     #[serde(rename_all = "snake_case")]
     enum History for store::History {
@@ -268,6 +283,7 @@ current_types! {
         refs: Vec<RefChange>,
         commits: u64,
         warnings: Vec<Warning>,
+        staging: Option<Staging>,
     }
     struct ResultRef for store::ResultRef {
         name: String,
@@ -301,6 +317,7 @@ current_types! {
 
 stored_unchanged!(Code, Effect, Existing, HistoryStyle, OnFailure, OutsideLinks, Policy, Reason, State, Step);
 stored_unchanged!(Attempt, CommandOutcome, Conflict, FileChange, HistoryRow, HookOutcome, RefChange, Skipped, Warning);
+stored_unchanged!(Staging);
 
 /// A path as text where it is UTF-8, else as its bytes.
 #[derive(Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use crate::apply::{RefTarget, RepoEdit, Transaction, is_ref_name};
 use crate::error::Result;
 use crate::git::RepoBaseline;
 use crate::limits::Limits;
-use crate::store::{Baseline, Listing, RunDir, RunRecord, Saved, own_refs};
+use crate::store::{Baseline, Listing, RunDir, RunRecord, Saved, is_variable_name, own_refs};
 use crate::tree::{Entry, RelPath, is_reserved, printable};
 
 /// A scratch sandbox is named after the start of the token.
@@ -62,6 +62,9 @@ impl Vetting<'_> {
         let results = record.all_results().map(|result| &result.name);
         let applies = record.applies.iter().map(|apply| &apply.name);
         tokens.chain(results).chain(applies).try_for_each(|name| self.check_name(name))?;
+        for name in record.scope.variables.keys() {
+            self.require(is_variable_name(name), "the variable", name.as_bytes())?;
+        }
         for path in record.scope.subfolder.iter().chain(&record.kept_files).chain(&record.revised_skip) {
             let bytes = path.as_os_str().as_bytes();
             self.require(RelPath::normalize(bytes).is_ok(), "the path", bytes)?;
@@ -79,7 +82,7 @@ impl Vetting<'_> {
         let handed_back = details.handback.merges.values().flat_map(|merge| merge.earlier.keys());
         let turns = details.turns.filled.iter().chain(&details.turns.in_working_files);
         let earlier = turns.flat_map(|earlier| earlier.files.keys());
-        let mut paths = earlier.chain(handed_back).chain(details.handback.unmarked.keys());
+        let mut paths = earlier.chain(handed_back).chain(details.handback.unmarked.keys()).chain(&details.copied_in);
         paths.try_for_each(|path| self.check_path(path))?;
         self.check_listing(details.listing.as_ref())
     }

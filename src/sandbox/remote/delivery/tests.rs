@@ -38,7 +38,12 @@ impl Scene {
             received,
         };
         let marker = Marker { owner: "copyback-1 r token".into(), epoch: 1 };
-        let shell = Shell { channel, place: Place { path, marker, identity: String::new() }, is_local: false };
+        let shell = Shell {
+            channel,
+            place: Place { path, marker, identity: String::new() },
+            is_local: false,
+            search_path: None,
+        };
         let scratch = Store::new(top.path().join("state")).scratch().unwrap();
         let delivery = Box::new(Delivery::new(&shell, &scratch, Removal::default()).unwrap());
         delivery.file(&RelPath::ROOT.join("first"), 0o644, LARGE, &mut io::repeat(0)).unwrap();

@@ -1,0 +1,104 @@
+//! What a staging tells of the things that the sandbox's programs will miss.
+
+mod links;
+mod venv;
+
+use std::collections::BTreeSet;
+
+use super::repos::{HostRepos, enclosing_repository};
+use super::source::StagedFiles;
+use crate::report::{Warning, WarningKind, WorkspacePath, some_of};
+use crate::scan::{Copies, CopyRules, Rules, Standing, Walk};
+use crate::store::{Baseline, History, RunRecord};
+use crate::tree::RelPath;
+
+/// What the scan of the host found.
+#[derive(Clone, Copy)]
+pub(super) struct Staged<'a> {
+    pub(super) record: &'a RunRecord,
+    pub(super) walk: &'a Walk,
+    pub(super) repos: &'a HostRepos<'a>,
+    pub(super) source: &'a StagedFiles<'a>,
+    pub(super) copies: &'a Copies,
+    pub(super) copy_rules: &'a CopyRules,
+}
+
+pub(super) struct Advice<'a> {
+    pub(super) staged: Staged<'a>,
+    pub(super) old: &'a Baseline,
+    pub(super) new: &'a Baseline,
+    /// Whether the sandbox is new. A refresh does not repeat what has been said.
+    pub(super) is_first: bool,
+}
+
+impl Advice<'_> {
+    /// The ignored folders that were not sent, outermost first. Nobody misses bytecode, or what they excluded.
+    pub(super) fn stayed_home(&self) -> Vec<WorkspacePath> {
+        let Staged { walk, copies, copy_rules, .. } = self.staged;
+        let is_sent = |path: &RelPath| {
+            let has_own = self.new.details.foreign.contains_key(path) || self.new.tree.get(path).is_some();
+            has_own || copies.tops.contains(path)
+        };
+        let mut folders = BTreeSet::new();
+        for (path, stat) in walk.ignored.iter().filter(|(path, _)| path.name() != b"__pycache__" && !is_sent(path)) {
+            let hollow = path.ancestors().find(|folder| walk.hollow.contains(folder) && !is_sent(folder));
+            let folder = hollow.or_else(|| stat.is_dir().then(|| path.clone()));
+            folders.extend(folder.filter(|_| !copy_rules.excludes(path, stat.is_dir())));
+        }
+        let mut folders = Vec::from_iter(folders);
+        // Hidden folders are mostly tools' caches.
+        folders.sort_by_key(|folder| {
+            (folder.names().count(), folder.name().starts_with(b".") && folder.name() != b".venv")
+        });
+        folders.iter().map(WorkspacePath::of).collect()
+    }
+
+    pub(super) fn warnings(&self) -> Vec<Warning> {
+        let mut warnings = Vec::from_iter(self.warn_of_dangling_links());
+        if self.is_first {
+            let all =
+                [self.warn_of_subfolder(), self.warn_of_two_way_paths(), self.warn_of_venv(), self.warn_of_rules()];
+            warnings.extend(all.into_iter().flatten());
+        }
+        warnings
+    }
+
+    /// A workspace inside a repository gets none of its history.
+    fn warn_of_subfolder(&self) -> Option<Warning> {
+        let record = self.staged.record;
+        if !record.history.is_empty() || record.scope.history == History::None {
+            return None;
+        }
+        enclosing_repository(&record.workspace)?;
+        let cause = "The workspace is a subfolder of a repository, so Git stays behind and only files travel.";
+        let message = format!("{cause} To work with Git, pass --whole-repo; to say nothing of this, --no-git.");
+        Some(Warning { kind: WarningKind::GitStaysBehind, message })
+    }
+
+    fn warn_of_two_way_paths(&self) -> Option<Warning> {
+        let Staged { record, walk, repos, copy_rules, .. } = self.staged;
+        if record.scope.copy_in.is_empty() {
+            return None;
+        }
+        let named = walk.entries.iter().filter(|(path, stat)| copy_rules.verdict(path, stat.is_dir()) == Some(true));
+        let mut untracked = named.filter(|(path, stat)| !repos.is_in_index(path, stat.is_dir())).peekable();
+        untracked.peek()?;
+        let rules = Rules::new(self.new.details.rules.clone());
+        let unignored =
+            untracked.filter(|(path, stat)| rules.standing_within_repository(path, stat.is_dir()) == Standing::InScope);
+        let paths: Vec<_> = unignored.map(|(path, _)| path.clone()).collect();
+        let cause =
+            format!("--copy-in names what is not ignored, so changes to it will come back: {}.", some_of(&paths));
+        let message = format!("{cause} To send it one way, list it in .gitignore or .copybackignore.");
+        (!paths.is_empty()).then_some(Warning { kind: WarningKind::NotOneWay, message })
+    }
+
+    /// Git finds no rule in a file that Windows saved as UTF-16 either, and says nothing.
+    fn warn_of_rules(&self) -> Option<Warning> {
+        let files = self.new.details.rules.files.iter();
+        let paths: Vec<_> = files.filter(|(_, text)| text.contains(&0)).map(|(path, _)| path.clone()).collect();
+        let cause = format!("Not UTF-8 text, so the rules in it ignored nothing: {}.", some_of(&paths));
+        let message = format!("{cause} Save it as UTF-8, and stage again.");
+        (!paths.is_empty()).then_some(Warning { kind: WarningKind::RulesUnreadable, message })
+    }
+}
