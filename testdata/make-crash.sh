@@ -25,5 +25,5 @@ commit second
 
 cd "$top/host"
 ! strace -f -o /dev/null -P receipt -e inject=renameat,renameat2:error=EIO:signal=KILL copyback restore crash
-test -f .copyback-txn/journal
+test -f .git/copyback-txn/journal
 tar --owner=0 --group=0 --numeric-owner -czf "$archive" .

@@ -71,13 +71,13 @@ fn a_version_that_never_was_is_damage() {
     assert_eq!(Journal::decode(&bytes).unwrap_err().reason(), Reason::DamagedRecord);
 }
 
-/// Binds a journal of version 1 to the folder that it was unpacked in. Its body starts with three short strings, each
+/// Binds a stored journal to the folder that it was unpacked in. Its body starts with three short strings, each
 /// after its length, and the third is the folder's identity.
-fn rehome(scene: &Scene) {
-    let path = scene.workspace.join(".copyback-txn/journal");
+fn rehome(scene: &Scene, journal: &str, version: u8) {
+    let path = scene.workspace.join(journal);
     let bytes = std::fs::read(&path).unwrap();
     let (header, body) = bytes.split_at(HEADER);
-    assert_eq!(&header[..8], b"CBJRNL01");
+    assert_eq!(&header[..8], format!("CBJRNL0{version}").as_bytes());
     let ((run, id, _), rest) = postcard::take_from_bytes::<(&str, &str, &str)>(body).unwrap();
     let home = TxnFolder::open_all(&scene.root()).unwrap()[0].identity().unwrap();
     let body = [&postcard::to_stdvec(&(run, id, home)).unwrap(), rest].concat();
@@ -85,13 +85,15 @@ fn rehome(scene: &Scene) {
 }
 
 #[test]
-fn a_crash_that_left_version_1_is_rolled_back() {
-    let unpack = format!("tar -xozf '{}/testdata/crash-1.tar.gz'", env!("CARGO_MANIFEST_DIR"));
-    let scene = Scene::scripted(&unpack, Vec::new());
-    let look = "git log --format=%s; head -n 1 edited; readlink link; echo */*";
-    assert_eq!(scene.shell(look), "second\nfirst\nfrom the sandbox\ntool\nnew/file\n");
-    rehome(&scene);
-    assert_eq!(scene.recover().unwrap().unwrap().outcome, Recovery::RolledBack);
-    assert_eq!(scene.shell(look), "first\nline 1 of edited\nedited\nold/file\n");
-    assert_eq!(scene.shell("git status --porcelain; find . -name '*.lock' -o -name .copyback-txn"), "");
+fn a_crash_that_left_a_journal_of_any_version_is_rolled_back() {
+    for (version, journal) in [(1, ".copyback-txn/journal"), (2, ".git/copyback-txn/journal")] {
+        let unpack = format!("tar -xozf '{}/testdata/crash-{version}.tar.gz'", env!("CARGO_MANIFEST_DIR"));
+        let scene = Scene::scripted(&unpack, Vec::new());
+        let look = "git log --format=%s; head -n 1 edited; readlink link; echo */*";
+        assert_eq!(scene.shell(look), "second\nfirst\nfrom the sandbox\ntool\nnew/file\n");
+        rehome(&scene, journal, version);
+        assert_eq!(scene.recover().unwrap().unwrap().outcome, Recovery::RolledBack);
+        assert_eq!(scene.shell(look), "first\nline 1 of edited\nedited\nold/file\n");
+        assert_eq!(scene.shell("git status --porcelain; find . -name '*.lock' -o -name '*copyback-txn'"), "");
+    }
 }
