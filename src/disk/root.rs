@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rustix::io::Errno;
 
-use super::spelling::{Listings, probe_folding};
+use super::spelling::{Listings, precomposed, probe_folding};
 use super::system::is_any;
 use super::{Dir, Disk, fold_name, if_present, is_absent};
 use crate::tree::{Digest, Entry, ObjectFormat, RelPath, Stat};
@@ -18,11 +18,21 @@ pub(crate) struct Root {
     top: Dir,
     folds: OnceLock<bool>,
     listings: Listings,
+    is_precomposing: bool,
 }
 
 impl Root {
     pub(super) fn new(top: Dir) -> Self {
-        Self { top, folds: OnceLock::new(), listings: Listings::default() }
+        Self { top, folds: OnceLock::new(), listings: Listings::default(), is_precomposing: false }
+    }
+
+    /// Lists names with their accents joined to their letters. The file system must find an entry by either form.
+    pub(crate) fn precomposing(self) -> Self {
+        Self { is_precomposing: true, ..self }
+    }
+
+    fn as_listed(&self, name: Vec<u8>) -> Vec<u8> {
+        if self.is_precomposing { precomposed(name) } else { name }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -90,7 +100,7 @@ impl Root {
             }
             let key = fold_name(name);
             let Some(listed) = dir.names()?.into_iter().find(|other| fold_name(other) == key) else { return Ok(None) };
-            spelled = spelled.join(listed);
+            spelled = spelled.join(self.as_listed(listed));
         }
         Ok(Some(spelled))
     }
@@ -146,7 +156,11 @@ impl Root {
         admit: impl Fn(&[u8]) -> io::Result<()>,
     ) -> io::Result<Vec<(Vec<u8>, Stat)>> {
         let dir = self.dir(path)?;
-        let names = dir.admitted_names(&admit)?;
+        let mut names = dir.admitted_names(&admit)?;
+        if self.is_precomposing {
+            names = names.into_iter().map(precomposed).collect();
+            names.sort_unstable();
+        }
         let mut entries = Vec::with_capacity(names.len());
         for name in names {
             if let Some(stat) = dir.stat(&name)? {

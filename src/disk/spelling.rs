@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, PoisonError};
 
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::compose;
 
 use super::Dir;
 use crate::tree::{RelPath, Stat};
@@ -24,6 +25,22 @@ pub(crate) fn fold_name(name: &[u8]) -> Vec<u8> {
         key.extend(chunk.invalid());
     }
     key
+}
+
+/// `name` with each letter joined to its accents, as Git on macOS has it under `core.precomposeUnicode`.
+///
+/// Unlike normal form C, this replaces no single character by another, and nor does Git.
+pub(super) fn precomposed(name: Vec<u8>) -> Vec<u8> {
+    let Some(text) = str::from_utf8(&name).ok().filter(|text| !text.is_ascii()) else { return name };
+    let mut joined = String::with_capacity(text.len());
+    for next in text.chars() {
+        let both = joined.chars().next_back().and_then(|last| compose(last, next));
+        if both.is_some() {
+            joined.pop();
+        }
+        joined.push(both.unwrap_or(next));
+    }
+    joined.into_bytes()
 }
 
 /// Looks an existing name up in the other case: one in the folder or, failing that, the folder's own.

@@ -203,7 +203,7 @@ impl System for Real {
         let to_drive = || Ok(rustix::io::retry_on_intr(|| fs::fsync(&file.file))?);
         let synced = match flush {
             Flush::ToDrive => to_drive(),
-            Flush::ToMedium => file.file.sync_all().or_else(|e| if is_unsupported(&e) { to_drive() } else { Err(e) }),
+            Flush::ToMedium => file.file.sync_all().or_else(|e| if lacks_full_sync(&e) { to_drive() } else { Err(e) }),
         };
         // Some network file systems cannot sync a folder, and have no need to.
         synced.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
@@ -221,6 +221,11 @@ pub(super) fn is_any(error: &io::Error, of: &[Errno]) -> bool {
 /// Whether the kernel or the file system lacks the call.
 pub(super) fn is_unsupported(error: &io::Error) -> bool {
     is_any(error, &[Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP])
+}
+
+/// On macOS `sync_all` is `F_FULLFSYNC`, which a volume that does not know it refuses as it does an unknown `ioctl`.
+pub(super) fn lacks_full_sync(error: &io::Error) -> bool {
+    is_unsupported(error) || is_any(error, &[Errno::NOTTY])
 }
 
 /// Whether the path leads nowhere: it is missing, or goes through something that is not a real folder.

@@ -167,3 +167,27 @@ fn identity_survives_a_rename_and_is_not_shared() {
     assert_eq!(identity(&there).unwrap(), first);
     assert_ne!(identity(&here).unwrap(), first);
 }
+
+#[test]
+fn a_precomposing_root_lists_and_finds_names_as_git_on_macos_has_them() {
+    let top = super::sim::folder();
+    fs::create_dir(top.path().join("cafe\u{301}")).unwrap();
+    // A syllable of Hangul has three parts. The ohm sign is a character of its own, though normal form C replaces it.
+    for name in ["cafe\u{301}/\u{1112}\u{1161}\u{11ab}", "caff", "\u{2126}"] {
+        fs::write(top.path().join(name), "text").unwrap();
+    }
+    let root = Simulator::new().with(Quirk::Folding).disk().root(top.path()).unwrap().precomposing();
+    let names = |folder| Vec::from_iter(root.list(&rel(folder)).unwrap().into_iter().map(|(name, _)| name));
+    assert_eq!(names(""), ["caff", "caf\u{e9}", "\u{2126}"].map(str::as_bytes));
+    assert_eq!(names("caf\u{e9}"), ["\u{d55c}".as_bytes()]);
+    let path = rel("caf\u{e9}/\u{d55c}");
+    assert!(root.stat(&path).unwrap().is_some() && root.other_spelling(&path).unwrap().is_none());
+    assert_eq!(root.other_spelling(&rel("CAF\u{c9}")).unwrap(), Some(rel("caf\u{e9}")));
+}
+
+#[test]
+fn a_volume_without_a_full_sync_gets_a_plain_one_and_a_failing_disk_does_not() {
+    use rustix::io::Errno;
+    let errors = [Errno::NOTTY, Errno::NOTSUP, Errno::IO, Errno::NOSPC];
+    assert_eq!(errors.map(|errno| system::lacks_full_sync(&errno.into())), [true, true, false, false]);
+}

@@ -39,7 +39,7 @@ use crate::error::{Error, Reason, Result};
 use crate::job::{Caller, Contact, Job, blocking, detached};
 use crate::report::{Event, State};
 use crate::sandbox::{SharedTransport, Transport};
-use crate::store::{RunId, Store};
+use crate::store::{MACOS_STATE, RunId, Store, USUAL_STATE};
 pub use config::Trusted;
 pub use diff::{Diff, FileStat};
 pub use import::Imported;
@@ -240,6 +240,6 @@ fn default_home() -> Option<PathBuf> {
     if let Some(state) = variable("XDG_STATE_HOME").filter(|path| path.is_absolute()) {
         return Some(state.join("copyback"));
     }
-    let usual = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+    let usual = if cfg!(target_os = "macos") { MACOS_STATE } else { USUAL_STATE };
     Some(env::home_dir()?.join(usual).join("copyback"))
 }

@@ -7,14 +7,25 @@ use super::Job;
 use crate::apply::{self, Access, Claim, Recovery, RepoEdit, WorkspaceLock};
 use crate::disk::{Root, is_absent};
 use crate::error::{AtStep, Error, IoContext, Reason, Result, Step};
+use crate::git::{Repo, Settings};
 use crate::store::{RunDir, RunId, RunRecord, Store, StoredPath};
 use crate::tree::RelPath;
 
 pub(crate) fn open(store: &Store, path: &Path) -> Result<Root> {
-    match store.disk.root(path) {
-        Err(error) if is_absent(&error) => Err(missing(path)),
-        root => root.doing("open the workspace", path),
-    }
+    let root = match store.disk.root(path) {
+        Err(error) if is_absent(&error) => return Err(missing(path)),
+        root => root.doing("open the workspace", path)?,
+    };
+    // Elsewhere Git pays the setting no heed, and the two forms of a name are two files.
+    Ok(if cfg!(target_os = "macos") && precomposes(path) { root.precomposing() } else { root })
+}
+
+/// Whether the index of the repository around `workspace` has names in another form than a folder's listing may.
+fn precomposes(workspace: &Path) -> bool {
+    let repo = workspace.ancestors().find_map(|top| Some((Repo::locate(top)?, top)));
+    repo.is_some_and(|(git_dir, top)| {
+        Settings::of_repository(&git_dir, top).flag("core.precomposeUnicode") == Some(true)
+    })
 }
 
 /// The path of the folder `workspace`, with no link in it.

@@ -49,7 +49,7 @@ use ship::{SandboxContents, Shipped};
 /// Claims the sandbox's folder and sends it everything.
 pub(crate) fn fill(job: &Job, permit: &Permit, clearance: &Clearance<OfSandbox>) -> Result<RunRecord> {
     job.prove_place_to_fill(&job.dir.read()?)?;
-    let sandboxes = job.dir.store.folder("sandboxes")?;
+    let sandboxes = job.dir.store.sandboxes()?;
     let scratch_folder = sandboxes.join(job.dir.id.as_str());
     // A baseline that cannot be read must not keep a run from starting anew.
     if let Some(Ok(last)) = job.dir.read()?.baseline.map(|number| job.dir.baseline(number)) {

@@ -51,6 +51,9 @@ pub(crate) use volume::{Modes, Volume};
 pub(crate) use workspace_identity::WorkspaceIdentity;
 
 const SEARCHED_PACKS: usize = 32;
+/// Where programs keep their state, below the user's home folder.
+pub(crate) const USUAL_STATE: &str = ".local/state";
+pub(crate) const MACOS_STATE: &str = "Library/Application Support";
 
 /// A run's name: safe as a file name, in a ref and in a shell command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,7 +107,19 @@ impl Store {
 
     /// A folder of the state folder, made if need be. Base bytes are as private as the files that they copy.
     pub(crate) fn folder(&self, name: &str) -> Result<PathBuf> {
-        let path = self.home.join(name);
+        self.private_folder(self.home.join(name))
+    }
+
+    /// The folder of the default local sandboxes, made if need be.
+    ///
+    /// The usual state folder on macOS has a space in its path, at which many build scripts and `#!` lines fail.
+    pub(crate) fn sandboxes(&self) -> Result<PathBuf> {
+        let user = std::env::home_dir().filter(|user| self.home == user.join(MACOS_STATE).join("copyback"));
+        let home = user.map_or_else(|| self.home.clone(), |user| user.join(USUAL_STATE).join("copyback"));
+        self.private_folder(home.join("sandboxes"))
+    }
+
+    fn private_folder(&self, path: PathBuf) -> Result<PathBuf> {
         if !path.is_dir() {
             DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("create the state folder", &path)?;
             for made in path.ancestors().skip(1).take(2) {

@@ -281,3 +281,17 @@ fn a_refresh_replaces_what_could_not_come_back_and_follows_no_link() {
         assert_eq!(world.restore(0, &[])["changes"], serde_json::json!([]));
     });
 }
+
+#[test]
+fn the_state_folder_of_macos_keeps_its_runs_and_has_its_sandboxes_where_no_space_is_added() {
+    let mut world = World::new(Way::Local);
+    world.state = world.path("home/Library/Application Support/copyback");
+    world.on_host("fill a");
+    let report = world.json(0, &["stage", "--id", RUN]);
+    let sandbox = world.path("home/.local/state/copyback/sandboxes/r1");
+    assert_eq!(report["sandbox"], sandbox.to_str().unwrap());
+    assert!(world.state.join("runs/r1/run.json").exists());
+    world.json(0, &["refresh", RUN, "--fresh"]);
+    world.json(0, &["discard", RUN]);
+    assert!(!sandbox.exists());
+}
