@@ -317,7 +317,7 @@ open_names! {
         VariableMissing,
         /// `copyback.toml` was passed over, because it was never trusted.
         ConfigIgnored,
-        /// An ignore file is not UTF-8 text, so its rules do not apply.
+        /// An ignore file is not plain UTF-8 lines, so its rules do not apply.
         RulesUnreadable,
     }
 }

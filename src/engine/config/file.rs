@@ -43,7 +43,7 @@ pub(super) struct ConfigFile {
 impl ConfigFile {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let reader = Reader { text };
-        let mut top = DeTable::parse(text).map_err(|error| reader.fault(error.span(), error.message()))?.into_inner();
+        let mut top = DeTable::parse(text).map_err(|error| reader.syntax_fault(&error))?.into_inner();
         let mut profiles = BTreeMap::new();
         if let Some(all) = top.remove(PROFILES) {
             for (name, options) in reader.as_table(&all)? {
@@ -90,6 +90,17 @@ impl Reader<'_> {
         let line = |place: Range<usize>| self.text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
         let place = place.map(|place| format!(", line {}", line(place))).unwrap_or_default();
         Error::new(Reason::BadOption, format!("{NAME}{place}: {cause}"))
+    }
+
+    /// A no-break space or a curly quote, as pasting brings, looks like the right character.
+    fn syntax_fault(&self, error: &toml::de::Error) -> Error {
+        let start = error.span().map_or(0, |place| self.text.floor_char_boundary(place.start));
+        let line_start = self.text[..start].rfind('\n').map_or(0, |end| end + 1);
+        let line = self.text[line_start..].lines().next().unwrap_or_default();
+        let odd = line.chars().find(|found| !found.is_ascii() && !found.is_alphanumeric() && *found != '\u{feff}');
+        let hint =
+            odd.map(|odd| format!("; the line has U+{:04X}, which may stand for a plain space or quote", odd as u32));
+        self.fault(error.span(), &format!("{}{}", error.message(), hint.unwrap_or_default()))
     }
 
     fn as_table<'v, 'i>(&self, value: &'v Spanned<DeValue<'i>>) -> Result<&'v DeTable<'i>> {

@@ -148,7 +148,7 @@ fn warn_of_untrusted(workspace: &Path) -> Option<Warning> {
 }
 
 fn patterns_in(list: &str) -> Vec<String> {
-    let lines = list.trim_start_matches('\u{feff}').lines();
+    let lines = list.trim_start_matches('\u{feff}').split(['\r', '\n']);
     lines.filter(|line| !line.trim().is_empty() && !line.starts_with('#')).map(Into::into).collect()
 }
 

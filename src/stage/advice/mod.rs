@@ -93,12 +93,15 @@ impl Advice<'_> {
         (!paths.is_empty()).then_some(Warning { kind: WarningKind::NotOneWay, message })
     }
 
-    /// Git finds no rule in a file that Windows saved as UTF-16 either, and says nothing.
+    /// Git finds no rule in UTF-16 either, nor in lines that end in a bare carriage return, and says nothing.
     fn warn_of_rules(&self) -> Option<Warning> {
         let files = self.new.details.rules.files.iter();
-        let paths: Vec<_> = files.filter(|(_, text)| text.contains(&0)).map(|(path, _)| path.clone()).collect();
-        let cause = format!("Not UTF-8 text, so the rules in it ignored nothing: {}.", some_of(&paths));
-        let message = format!("{cause} Save it as UTF-8, and stage again.");
+        let is_garbled =
+            |text: &[u8]| text.contains(&0) || (text.trim_ascii_end().contains(&b'\r') && !text.contains(&b'\n'));
+        let paths: Vec<_> = files.filter(|(_, text)| is_garbled(text)).map(|(path, _)| path.clone()).collect();
+        let cause =
+            format!("Not UTF-8 text with LF or CRLF line ends, so its rules ignored nothing: {}.", some_of(&paths));
+        let message = format!("{cause} Save it so, and stage again.");
         (!paths.is_empty()).then_some(Warning { kind: WarningKind::RulesUnreadable, message })
     }
 }

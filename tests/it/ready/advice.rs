@@ -60,10 +60,12 @@ fn a_virtual_environment_that_leads_to_the_host_is_named() {
 }
 
 #[test]
-fn an_ignore_file_in_utf_16_is_named() {
+fn an_ignore_file_in_utf_16_or_with_bare_carriage_returns_is_named() {
     locally(|world| {
-        world.on_host(r"fill a; printf '\377\376a\0\n\0' >.copybackignore");
-        assert_eq!(warnings(&world.stage(&[])), ["rules_unreadable"]);
+        for (text, expected) in [(r"\377\376a\0\n\0", 1), (r"a\rb\r", 1), (r"Icon\r\r\nb\r\n", 0)] {
+            world.on_host(&format!("printf '{text}' >.copybackignore"));
+            assert_eq!(warnings(&world.json(0, &["stage"])), vec!["rules_unreadable"; expected]);
+        }
     });
 }
 

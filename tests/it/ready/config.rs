@@ -85,10 +85,11 @@ fn a_change_fails_with_the_difference_and_no_value_is_stored_or_shown() {
 
 #[test]
 fn a_fault_is_named_with_its_line() {
-    let faults: [(&[u8], &str); 10] = [
+    let faults: [(&[u8], &str); 11] = [
         (b"\non-conflcit = 'host'", "line 2: unknown key `on-conflcit`; did you mean `on-conflict`?"),
         (b"[profile.a]\n\ndepth = -1", "line 3: bad value for `depth`"),
         (b"on-conflict = 'mine'", "line 1: bad value for `on-conflict`"),
+        (b"review\xc2\xa0= true", "the line has U+00A0"),
         (b"review = 'yes'", "line 1: bad value for `review`"),
         (b"# note\nsetup = npm ci", "line 2: "),
         (b"copy-in = []\ncopy_in = []", "is given twice"),
