@@ -89,7 +89,7 @@ def events(variants, definitions):
         name = tag.title().replace("_", "") + "Event"
         table.append(f'    "{tag}": {name},')
         yield record(name, {**variant, "properties": properties, "required": required}, "Event")
-    yield ["EVENTS: dict[str, type[Event]] = {", *table, "}"]
+    yield ["_EVENTS: dict[str, type[Event]] = {", *table, "}"]
 
 
 def source():

@@ -7,7 +7,6 @@ import { Connection } from "./connection.js";
 import type { Report } from "./generated/report.js";
 import type {
   CallOptions,
-  CommandOptions,
   EngineOptions,
   EventListener,
   FindOptions,
@@ -15,18 +14,23 @@ import type {
   ImportOptions,
   RecoverOptions,
   RescuedOptions,
+  RunOptions,
   StageOptions,
   StatusOptions,
   Words,
 } from "./options.js";
-import type { Imported, Rescued, Sweep } from "./results.js";
-import { COMMAND, CONTROLS, REACH, refuseOthers, Run } from "./run.js";
+import type { Imported, Rescued, Sweep, Trusted } from "./results.js";
+import { CONTROLS, REACH, Run } from "./run.js";
 import { engineFailed } from "./server.js";
-import { absolute, split } from "./wire.js";
+import { variables } from "./variables.js";
+import { absolute, refuseOthers, split, STREAMS } from "./wire.js";
 
 const PROTOCOL = 1;
 const PACKED_BINARY = join(__dirname, "..", "bin", "copyback");
-const KEPT = [...REACH, ...HOOKS, "provider"] as const;
+const KEPT = [...REACH, ...HOOKS, "provider", "env"] as const;
+const SOURCE = ["assumeStopped", "archive", "archiveComplete", "archiveRoot", "bundle"] as const;
+/** The options of `run` that `stage` does not take. */
+const AFTER_STAGING = [...STREAMS, ...SOURCE, "timeout", "keep", "dryRun", "only", "skip"] as const;
 
 interface Hello {
   protocol: number;
@@ -80,36 +84,44 @@ export class Engine {
   /** Records the baseline and fills the sandbox. The restoring options become the run's defaults. */
   async stage(options: StageOptions = {}): Promise<Run<Report>> {
     const [controls, { provider, workspace = ".", ...flags }] = split(options, CONTROLS);
-    const stageFlags = { workspace, ...flags };
+    const env = variables(flags.env);
+    const stageFlags = { workspace, ...flags, env };
     const report = await this.request<Report>(
       this.call("stage", controls).withProvider(provider).withFlags(stageFlags),
     );
     // The run's record holds the rest.
     const functions = HOOKS.filter((name) => typeof options[name] === "function");
     const [kept] = split(options, [...functions, "provider"]);
-    return new Run(this, report.run, report, kept);
+    return new Run(this, report.run, report, { ...kept, env });
   }
 
   /** Stages, runs a command in the sandbox, and restores its work. */
-  async run(command: Words, options: StageOptions & CommandOptions = {}): Promise<Report> {
-    const [own, staging] = split(options, COMMAND);
-    const [controls] = split(options, CONTROLS);
+  async run(command: Words, options: StageOptions & RunOptions = {}): Promise<Report> {
+    const [own, staging] = split(options, AFTER_STAGING);
+    const [shared] = split(options, [...CONTROLS, "deadline"]);
     const run = await this.stage(staging);
-    return run.run(command, { ...own, ...controls });
+    return run.run(command, { ...own, ...shared });
   }
 
   /** The stored run with this id, or this prefix of one. */
   async find(name: string, options: FindOptions = {}): Promise<Run> {
     const [kept, rest] = split(options, KEPT);
+    const env = variables(kept.env);
     const { run } = await this.#plain<{ run: string }>("find", rest, { name });
-    return new Run(this, run, undefined, kept);
+    return new Run(this, run, undefined, { ...kept, env });
   }
 
   /** Takes in a run that `Run.export` wrote. Its `report` lists the commands that it holds. */
   async import(file: string, options: ImportOptions = {}): Promise<Run<Imported>> {
     const [kept, { workspace, limit, ...rest }] = split(options, KEPT);
+    const env = variables(kept.env);
     const report = await this.#plain<Imported>("import", rest, { file, workspace, limit });
-    return new Run(this, report.run, report, kept);
+    return new Run(this, report.run, report, { ...kept, env });
+  }
+
+  /** Vouches for the workspace's copyback.toml as it is now. That file can run commands on this machine. */
+  async trust(workspace = ".", options: CallOptions = {}): Promise<Trusted> {
+    return this.#plain("trust", options, { workspace });
   }
 
   /** Lists the runs. */

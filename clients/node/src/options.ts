@@ -14,7 +14,10 @@ export type Duration = number | `${number}${"ms" | "s" | "m" | "h" | "d"}`;
 export type Words = string | readonly string[];
 
 /** The values of a flag that may be repeated. */
-export type Repeated<Value = string> = Value | readonly Value[];
+type Repeated<Value = string> = Value | readonly Value[];
+
+/** Values by name, or each as `"NAME=VALUE"`. `null`, or a bare `"NAME"`, takes the value that the server inherited. */
+export type Env = Readonly<Record<string, string | null | undefined>> | Repeated;
 
 /** Gets each event, progress included, and the id of its run. */
 export type EventListener = (event: Event, run: string) => unknown;
@@ -51,7 +54,7 @@ export type EngineOptions = Optional<{
 }>;
 
 /** The way to a sandbox. */
-export type Reach = Optional<{
+type Reach = Optional<{
   /** The folder in the sandbox. */
   sandbox: string;
   /** A hosted sandbox. It cannot be stored, so give it again after a restart. */
@@ -76,8 +79,13 @@ export type Hooks = Optional<{
   afterApply: Hook | string;
 }>;
 
+type EnvOption = Optional<{
+  /** Variables for `setup` and the commands. No value is stored. */
+  env: Env;
+}>;
+
 /** A limit's name, as in doc/limits.md. */
-export type Limit =
+type Limit =
   | "entries"
   | "pathLength"
   | "pathDepth"
@@ -89,8 +97,10 @@ export type Limit =
   | "textMergeSize"
   | "stderrSize";
 
+type Limits = Partial<Record<Limit, number | string>>;
+
 /** The bound on a whole operation, and its log. */
-export type Bounds = Optional<{
+type Bounds = Optional<{
   /** How long the operation may take, up to its first write. */
   deadline: Duration;
   /** Append events to this file, as JSON Lines. */
@@ -98,13 +108,15 @@ export type Bounds = Optional<{
 }>;
 
 /** The restoring flags that `stage` takes too, as the run's defaults. */
-export type RestoreDefaults = Hooks &
+type RestoreDefaults = Hooks &
   Bounds &
   Optional<{
     /** Land on this branch, and leave the checkout alone. */
     branch: string;
     /** The message of a commit that Copyback makes. */
     message: string;
+    /** Take the settings of the trusted copyback.toml, with those of this profile. Options win over both. */
+    profile: string;
     /** What to do where both sides changed the same thing. */
     onConflict: "hold" | "markers" | "git" | "host" | "sandbox";
     /** How the sandbox's commits join a branch. */
@@ -118,7 +130,7 @@ export type RestoreDefaults = Hooks &
     /** What to do with new links that lead out of the workspace. */
     outsideLinks: "skip" | "keep" | "refuse";
     /** Change limits, such as `{ totalBytes: "100G" }`. */
-    limit: Partial<Record<Limit, number | string>>;
+    limit: Limits;
     /** How long to wait for the workspace's lock. */
     lockTimeout: Duration;
     /** How long a transfer may move nothing. */
@@ -128,6 +140,7 @@ export type RestoreDefaults = Hooks &
 /** For `Engine.stage`. */
 export type StageOptions = CallOptions &
   Reach &
+  EnvOption &
   RestoreDefaults &
   Optional<{
     /** The folder to copy. The default is the current one. */
@@ -152,30 +165,44 @@ export type StageOptions = CallOptions &
     noGit: boolean;
     /** Neither take a spare sandbox nor leave one. */
     noRecycle: boolean;
+    /** Send the ignored paths that match a pattern, such as `.env`. They never come back. */
+    copyIn: Repeated;
+    /** The same for each line of a file in the workspace, such as `.worktreeinclude`. */
+    copyInFrom: Repeated;
+    /** A shell command to run once in the new sandbox. Its failure fails the staging. */
+    setup: string;
+    /** Confine programs with bubblewrap: they see the copy at the workspace's path, and the rest read-only. */
+    isolate: boolean;
+    /** With `isolate`, let them write to this path of the host. */
+    writable: Repeated;
+    /** With `isolate`, give them no network. */
+    noNetwork: boolean;
+    /** Take the settings of the trusted copyback.toml. Without this or `profile`, it is not read. */
+    config: boolean;
   }>;
 
 /** What every operation on a run takes. */
-export type RunOptions = CallOptions & Reach;
+export type ReachOptions = CallOptions & Reach;
 
 /** For `Engine.find` and `Engine.import`: what the run needs and cannot store. */
-export type FindOptions = RunOptions & Hooks;
+export type FindOptions = ReachOptions & Hooks & EnvOption;
 
-/** A command's bound and its files, which are on the host. */
-export type CommandOptions = Optional<{
-  /** Stop the command after this long. */
-  timeout: Duration;
-  /** With `run`, keep the sandbox for another turn. */
-  keep: boolean;
-  /** The file that the command reads. By default it reads nothing. */
-  stdin: string;
-  /** The file for its output. The default is this process's standard error. */
-  stdout: string;
-  /** The file for its errors, with the same default. */
-  stderr: string;
-}>;
+/** For `exec`. The files are on the host. */
+export type ExecOptions = ReachOptions &
+  EnvOption &
+  Optional<{
+    /** Stop the command after this long. */
+    timeout: Duration;
+    /** The file that the command reads. By default it reads nothing. */
+    stdin: string;
+    /** The file for its output. The default is this process's standard error. */
+    stdout: string;
+    /** The file for its errors, with the same default. */
+    stderr: string;
+  }>;
 
 /** For `restore` and `accept`. */
-export type RestoreOptions = RunOptions &
+export type RestoreOptions = ReachOptions &
   RestoreDefaults &
   Optional<{
     /** Report what would happen, and change nothing. */
@@ -196,6 +223,14 @@ export type RestoreOptions = RunOptions &
     bundle: string;
   }>;
 
+/** For `Run.run`. `Engine.run` takes these and {@link StageOptions}. */
+export type RunOptions = ExecOptions &
+  RestoreOptions &
+  Optional<{
+    /** Keep the sandbox for another turn. */
+    keep: boolean;
+  }>;
+
 /** For `repair`. */
 export type RepairOptions = RestoreOptions &
   Optional<{
@@ -213,7 +248,7 @@ export type DiffOptions = RestoreOptions &
   }>;
 
 /** For `log`. */
-export type LogOptions = RunOptions &
+export type LogOptions = ReachOptions &
   Pick<RestoreOptions, "assumeStopped" | "archive" | "archiveComplete" | "archiveRoot" | "bundle"> &
   Optional<{
     /** Also tell what each commit changes. */
@@ -221,7 +256,7 @@ export type LogOptions = RunOptions &
   }>;
 
 /** For `discard`. */
-export type DiscardOptions = RunOptions &
+export type DiscardOptions = ReachOptions &
   Optional<{
     /** Go ahead even if that drops unrestored work. */
     force: boolean;
@@ -230,10 +265,11 @@ export type DiscardOptions = RunOptions &
   }>;
 
 /** For `revise`. */
-export type ReviseOptions = RunOptions & Pick<RestoreOptions, "retryDelays"> & Bounds;
+export type ReviseOptions = ReachOptions & Pick<RestoreOptions, "retryDelays"> & Bounds;
 
 /** For `refresh`. */
 export type RefreshOptions = ReviseOptions &
+  EnvOption &
   Pick<DiscardOptions, "force"> &
   Optional<{
     /** Start a new generation from a clean copy. */
@@ -246,11 +282,11 @@ export type ImportOptions = FindOptions &
     /** Where the workspace is on this machine. */
     workspace: string;
     /** Change the limits on the file, such as `{ totalBytes: "100G" }`. */
-    limit: Partial<Record<Limit, number | string>>;
+    limit: Limits;
   }>;
 
 /** What every operation on many runs takes. */
-export type SweepOptions = CallOptions &
+type SweepOptions = CallOptions &
   Optional<{
     /** Only the runs of this workspace. */
     workspace: string;
@@ -267,7 +303,7 @@ export type StatusOptions = SweepOptions &
 
 /** For `Engine.recover`. */
 export type RecoverOptions = SweepOptions &
-  Omit<RestoreDefaults, "branch" | "message"> &
+  Omit<RestoreDefaults, "branch" | "message" | "profile"> &
   Optional<{
     /** Report what would happen, and change nothing. */
     dryRun: boolean;

@@ -1,13 +1,6 @@
 // The results that have no schema. Like a report, they keep the JSON's field names.
 
-import type { Code, Reason, Report } from "./generated/report.js";
-
-/** A path from the workspace's root. */
-export interface WorkspacePath {
-  path: string;
-  /** Its exact bytes, if they are not UTF-8. */
-  path_hex?: string | null;
-}
+import type { Code, Reason, Report, WorkspacePath } from "./generated/report.js";
 
 /** The lines added to and removed from a file. Both are `null` for a binary one. */
 export interface FileStat extends WorkspacePath {
@@ -57,6 +50,13 @@ export interface Sweep {
   errors: { run: string; code: Code; reason: Reason; message: string }[];
   /** How many spare sandboxes a `gc` removed, or would remove. Absent if none. */
   spares?: number;
+}
+
+/** What `trust` recorded. */
+export interface Trusted {
+  workspace: string;
+  /** copyback.toml and the files that it names. There are none if it is gone, and was forgotten. */
+  files: string[];
 }
 
 /** The host's work that the restores of one run removed and kept. */

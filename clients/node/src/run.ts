@@ -7,11 +7,13 @@ import type { Engine } from "./engine.js";
 import { badOption } from "./error.js";
 import type { Report } from "./generated/report.js";
 import type {
-  CommandOptions,
   DiffOptions,
   DiscardOptions,
+  Env,
+  ExecOptions,
   FindOptions,
   LogOptions,
+  ReachOptions,
   RefreshOptions,
   RepairOptions,
   RestoreOptions,
@@ -20,14 +22,14 @@ import type {
   Words,
 } from "./options.js";
 import type { Diff, Log } from "./results.js";
-import { split, wire } from "./wire.js";
+import { variables } from "./variables.js";
+import { refuseOthers, split, STREAMS, wire } from "./wire.js";
 
 /** @internal */
 export const CONTROLS = ["signal", "onEvent"] as const;
 /** @internal */
-export const COMMAND = ["timeout", "keep", "stdin", "stdout", "stderr"] as const;
-/** @internal */
 export const REACH = ["sandbox", "via", "execVia", "ssh", "sshOption"] as const;
+const BOUNDS = ["deadline", "events", "retryDelays"] as const;
 
 /** What the function of {@link Run.turn} gets. */
 export interface Turn {
@@ -35,7 +37,7 @@ export interface Turn {
   exit?: number;
 }
 
-/** One copy of a workspace in a sandbox. It keeps its provider and hook functions for every later call. */
+/** One copy of a workspace in a sandbox. It keeps its provider, hook functions and `env` for every later call. */
 export class Run<First extends Report | undefined = Report | undefined> {
   /** The run's whole id. */
   readonly id: string;
@@ -53,24 +55,24 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** Where the run stands, with its history. */
-  async status(options: RunOptions = {}): Promise<Report> {
+  async status(options: ReachOptions = {}): Promise<Report> {
     return this.#plain("status", options);
   }
 
   /** Runs a command in the sandbox. Its exit status is in `report.command`, and is no error. */
-  async exec(command: Words, options: RunOptions & CommandOptions = {}): Promise<Report> {
-    const [own, rest] = split(options, COMMAND);
-    return this.#plain("exec", rest, commandParams(command, own));
+  async exec(command: Words, options: ExecOptions = {}): Promise<Report> {
+    const [{ timeout, env, ...files }, rest] = split(options, ["timeout", "env", ...STREAMS]);
+    return this.#plain("exec", rest, { command: wire({ command, timeout }), env: this.#env(env), ...files });
   }
 
   /** Runs a command and restores its work. Without `keep`, the sandbox then goes. */
-  async run(command: Words, options: RestoreOptions & CommandOptions = {}): Promise<Report> {
-    const [own, rest] = split(options, COMMAND);
-    return this.#restoring("run", rest, commandParams(command, own));
+  async run(command: Words, options: RunOptions = {}): Promise<Report> {
+    const [{ timeout, keep, env, ...files }, rest] = split(options, ["timeout", "keep", "env", ...STREAMS]);
+    return this.#restoring("run", rest, { command: wire({ command, timeout, keep }), env: this.#env(env), ...files });
   }
 
   /** Ends the last command's process group, and records its verified stop. */
-  async stop(options: RunOptions = {}): Promise<Report> {
+  async stop(options: ReachOptions = {}): Promise<Report> {
     return this.#plain("stop", options);
   }
 
@@ -79,7 +81,7 @@ export class Run<First extends Report | undefined = Report | undefined> {
    *
    * When `work` returns or throws, all that it started in the sandbox must have ended.
    */
-  async turn<Result>(work: (turn: Turn) => Result, options: RunOptions = {}): Promise<Awaited<Result>> {
+  async turn<Result>(work: (turn: Turn) => Result, options: ReachOptions = {}): Promise<Awaited<Result>> {
     if (typeof work !== "function") throw badOption("`turn` takes a function, such as `() => myAgent()`.");
     const token = await this.begin(options);
     const uncancelled = { ...options, signal: undefined };
@@ -97,13 +99,13 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** The first half of {@link turn}. It gives the token for {@link stopped}. */
-  async begin(options: RunOptions = {}): Promise<string> {
+  async begin(options: ReachOptions = {}): Promise<string> {
     const { token } = await this.#plain<{ token: string }>("begin", options);
     return token;
   }
 
   /** Reports that the process of {@link begin}, and all that it started, has ended. */
-  async stopped(token: string, exit: number, options: RunOptions = {}): Promise<Report> {
+  async stopped(token: string, exit: number, options: ReachOptions = {}): Promise<Report> {
     return this.#plain("stopped", options, { token, exit });
   }
 
@@ -123,7 +125,7 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** Writes nothing, and records that the work was merged by hand. */
-  async resolve(note: string, options: RunOptions = {}): Promise<Report> {
+  async resolve(note: string, options: ReachOptions = {}): Promise<Report> {
     return this.#plain("resolve", options, { note });
   }
 
@@ -156,21 +158,21 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** Reverses the last restore, as a merge: later edits stay. */
-  async undo(options: RunOptions = {}): Promise<Report> {
+  async undo(options: ReachOptions = {}): Promise<Report> {
     return this.#plain("undo", options);
   }
 
   /** Reopens a run that is in review, or hands its conflict back to the sandbox. */
   async revise(options: ReviseOptions = {}): Promise<Report> {
-    const [bounds, rest] = split(options, ["deadline", "events", "retryDelays"]);
+    const [bounds, rest] = split(options, BOUNDS);
     return this.#plain("revise", rest, { options: wire(bounds) });
   }
 
   /** Brings the sandbox up to date with the workspace, for another turn. */
   async refresh(options: RefreshOptions = {}): Promise<Report> {
-    const [own, others] = split(options, ["fresh", "force"]);
-    const [bounds, rest] = split(others, ["deadline", "events", "retryDelays"]);
-    return this.#plain("refresh", rest, { ...own, options: wire(bounds) });
+    const [{ env, ...own }, others] = split(options, ["fresh", "force", "env"]);
+    const [bounds, rest] = split(others, BOUNDS);
+    return this.#plain("refresh", rest, { ...own, env: this.#env(env), options: wire(bounds) });
   }
 
   /** Drops the run, with its sandbox and its saved data. It gives `null` if the run was unreadable. */
@@ -180,7 +182,7 @@ export class Run<First extends Report | undefined = Report | undefined> {
   }
 
   /** Writes the run to one file, for `Engine.import`. The file holds source code and commands. */
-  async export(file: string, options: RunOptions = {}): Promise<Report> {
+  async export(file: string, options: ReachOptions = {}): Promise<Report> {
     return this.#plain("export", options, { file });
   }
 
@@ -189,20 +191,24 @@ export class Run<First extends Report | undefined = Report | undefined> {
     return new Run(this.#engine, this.id, this.report, this.#kept);
   }
 
-  #plain<Result>(method: string, options: RunOptions, params: object = {}): Promise<Result> {
+  #env(given: Env | undefined): Env {
+    return { ...variables(this.#kept.env), ...variables(given) };
+  }
+
+  #plain<Result>(method: string, options: ReachOptions, params: object = {}): Promise<Result> {
     const [call, rest] = this.#call(method, options);
     refuseOthers(method, rest);
     return this.#engine.request(call.with(params));
   }
 
-  #restoring<Result>(method: string, options: RunOptions, params: object = {}): Promise<Result> {
+  #restoring<Result>(method: string, options: ReachOptions, params: object = {}): Promise<Result> {
     const [call, flags] = this.#call(method, options);
     const [hooks] = split(this.#kept, HOOKS);
     return this.#engine.request(call.with(params).withFlags({ ...hooks, ...flags }));
   }
 
   /** Starts a call, and gives the options that are left. */
-  #call(method: string, options: RunOptions): [Call, object] {
+  #call(method: string, options: ReachOptions): [Call, object] {
     const [given, rest] = split(options, [...CONTROLS, ...REACH, "provider"]);
     const [kept] = split(this.#kept, given.provider || given.via || given.ssh ? ["sandbox"] : [...REACH, "provider"]);
     const [reach, { provider, ...controls }] = split({ ...kept, ...given }, REACH);
@@ -210,14 +216,4 @@ export class Run<First extends Report | undefined = Report | undefined> {
     const reachParam = Object.keys(reach).length > 0 ? wire(reach) : undefined;
     return [call.with({ run: this.id, reach: reachParam, faults: faults.get(this) }), rest];
   }
-}
-
-function commandParams(command: Words, { timeout, keep, ...files }: CommandOptions): object {
-  return { command: wire({ command, timeout, keep }), ...files };
-}
-
-/** @internal A misspelt option must not pass unnoticed where no flags go to the server. */
-export function refuseOthers(method: string, options: object): void {
-  const [name] = Object.keys(options);
-  if (name !== undefined) throw badOption(`\`${method}\` has no option \`${name}\`.`);
 }

@@ -5,7 +5,8 @@ import { isAbsolute } from "node:path";
 import { badOption } from "./error.js";
 
 const DURATIONS = ["timeout", "deadline", "lockTimeout", "idleTimeout", "commandTimeout", "retryDelays", "olderThan"];
-const HOST_PATHS = ["workspace", "events", "archive", "bundle", "stdin", "stdout", "stderr", "file", "exported", "to"];
+export const STREAMS = ["stdin", "stdout", "stderr"] as const;
+const HOST_PATHS = ["workspace", "events", "archive", "bundle", "file", "exported", "to", "writable", ...STREAMS];
 
 export function wireName(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
@@ -17,20 +18,23 @@ export function wire(options: object): Record<string, unknown> {
 }
 
 function wireValue(name: string, value: unknown): unknown {
-  if (DURATIONS.includes(name)) return Array.isArray(value) ? value.map(duration) : duration(value);
+  if (Array.isArray(value)) return value.map((item) => wireValue(name, item));
+  if (DURATIONS.includes(name) && typeof value === "number") return `${value}ms`;
   if (HOST_PATHS.includes(name) && typeof value === "string") return absolute(value);
   if (name === "limit" && typeof value === "object" && value?.constructor === Object) return wire(value);
   return value;
-}
-
-function duration(value: unknown): unknown {
-  return typeof value === "number" ? `${value}ms` : value;
 }
 
 /** The server does not follow `process.chdir`. `path.resolve` would drop a `..` that follows a link. */
 export function absolute(path: string): string {
   if (path === "") throw badOption("A path is empty. Give `.` for the current folder.");
   return isAbsolute(path) ? path : `${process.cwd()}/${path}`;
+}
+
+/** A misspelt option must not pass unnoticed where no flags go to the server. */
+export function refuseOthers(method: string, options: object): void {
+  const [name] = Object.keys(options);
+  if (name !== undefined) throw badOption(`\`${method}\` has no option \`${name}\`.`);
 }
 
 /** Splits options into those with one of `names`, and the others. */

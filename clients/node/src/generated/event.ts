@@ -100,6 +100,9 @@ export type Event =
       event: "staging_started";
     }
   | {
+      event: "setup_started";
+    }
+  | {
       /**
        * `None` if it succeeded.
        */
@@ -194,6 +197,10 @@ export type Reason =
   | "unproved_workspace"
   | "damaged_sandbox"
   | "deadline_passed"
+  | "setup_failed"
+  | "isolation_unavailable"
+  | "untrusted_config"
+  | "copy_committed"
   | (string & {});
 /**
  * A step of a restore attempt.

@@ -156,6 +156,10 @@ export type Reason =
   | "unproved_workspace"
   | "damaged_sandbox"
   | "deadline_passed"
+  | "setup_failed"
+  | "isolation_unavailable"
+  | "untrusted_config"
+  | "copy_committed"
   | (string & {});
 /**
  * What happened to a ref.
@@ -236,6 +240,13 @@ export type WarningKind =
   | "history_incomplete"
   | "commits_hold_more"
   | "left_behind"
+  | "dangling_link"
+  | "uses_host_files"
+  | "not_one_way"
+  | "copy_committed"
+  | "variable_missing"
+  | "config_ignored"
+  | "rules_unreadable"
   | (string & {});
 /**
  * What the last restore did to the workspace.
@@ -342,6 +353,10 @@ export interface Report {
    * What was left out on purpose.
    */
   skipped: Skipped[];
+  /**
+   * What the sandbox was sent, until its next turn begins.
+   */
+  staging?: Staging | null;
   /**
    * Where the run stands.
    */
@@ -572,6 +587,36 @@ export interface Skipped {
    * Why.
    */
   reason: SkipReason;
+}
+/**
+ * What a staging or a refresh did.
+ */
+export interface Staging {
+  /**
+   * The files that a refresh added, replaced or removed. A copied-in folder stands for all that is in it.
+   */
+  changes: FileChange[];
+  /**
+   * How many commits were sent.
+   */
+  commits: number;
+  /**
+   * The ignored folders that a new sandbox did not get.
+   */
+  stayed_home: WorkspacePath[];
+}
+/**
+ * A path below the workspace. It displays with control characters escaped.
+ */
+export interface WorkspacePath {
+  /**
+   * The path, with U+FFFD for bytes that are not UTF-8.
+   */
+  path: string;
+  /**
+   * The exact bytes in hexadecimal, only if they are not UTF-8.
+   */
+  path_hex?: string | null;
 }
 /**
  * What one call cost, over all its attempts. It is never stored, so a later `status` shows zeros.

@@ -35,15 +35,17 @@ from ._results import (
     Rescued,
     RescuedRef,
     Sweep,
-    WorkspacePath,
+    Trusted,
 )
 from ._run import Run, Turn
+from ._variables import Env
 from .reports import Event, Report
 
 __all__ = [
     "Diff",
     "Duration",
     "Engine",
+    "Env",
     "Error",
     "Event",
     "ExecOptions",
@@ -66,8 +68,8 @@ __all__ = [
     "RunOptions",
     "StageOptions",
     "Sweep",
+    "Trusted",
     "Turn",
-    "WorkspacePath",
     "blocking",
     "reports",
     "testing",

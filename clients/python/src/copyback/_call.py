@@ -13,7 +13,7 @@ from ._error import Error
 from ._functions import invoke, takes_an_argument
 from ._options import Hook, OnEvent
 from ._results import HookContext
-from .reports import EVENTS, Event, Report
+from .reports import _EVENTS, Event, Report
 
 log = logging.getLogger("copyback")
 
@@ -60,7 +60,7 @@ class Call:
                 continue
             try:
                 data = {"run": params.get("run"), **params["event"]}
-                await invoke(self.on_event, EVENTS.get(data["event"], Event).from_json(data), may_block=may_block)
+                await invoke(self.on_event, _EVENTS.get(data["event"], Event).from_json(data), may_block=may_block)
             except Exception:
                 log.exception("on_event failed; the operation goes on")
 

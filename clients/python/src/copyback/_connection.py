@@ -61,10 +61,8 @@ class Connection:
             raise usage("`on_event` must be a function")
         number = next(self._ids)
         wanted = {"hooks": list(hooks) if hooks else None, "events": True if on_event is not None else None}
-        try:
-            self._send({"id": number, "method": method, "params": to_json({**params, **wanted})}, errors="strict")
-        except (TypeError, ValueError) as error:
-            raise usage(f"an argument of `{method}` cannot be sent as JSON in UTF-8: {error}") from error
+        if fault := self._send_call(number, method, {**params, **wanted}):
+            raise usage(f"an argument of `{method}` cannot be sent as JSON in UTF-8: {fault}")
         call = self._calls[number] = Call(hooks or {}, on_event)
         try:
             await call.deliver_events(self._events_may_block)
@@ -116,6 +114,14 @@ class Connection:
         assert self._ending
         message, reason = self._ending
         return Error(message, "engine_failed", reason)
+
+    def _send_call(self, number: int, method: str, params: Mapping[str, Any]) -> str | None:
+        """Gives only the text of a failure, since the exception holds the whole message, with the values of `env`."""
+        try:
+            self._send({"id": number, "method": method, "params": to_json(params)}, errors="strict")
+        except (TypeError, ValueError) as error:
+            return str(error)
+        return None
 
     def _cancel(self, number: int) -> None:
         self._send({"method": "cancel", "params": {"id": number}})

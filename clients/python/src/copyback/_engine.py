@@ -12,9 +12,9 @@ from ._connection import Connection
 from ._error import Error
 from ._options import (
     Duration,
-    ExecOptions,
     ReachOptions,
-    RestoreOptions,
+    RecoverOptions,
+    RunOptions,
     StageAndRunOptions,
     StageOptions,
     StrPath,
@@ -22,12 +22,16 @@ from ._options import (
     Words,
 )
 from ._provider import Provider
-from ._results import Imported, Rescued, Sweep
+from ._results import Imported, Rescued, Sweep, Trusted
 from ._run import Options, Run
+from ._variables import Env, Variables
 from .reports import Report, State
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+_AFTER_STAGING = RunOptions.__annotations__.keys() - StageOptions.__annotations__.keys()
+_WATCHING = set(WatchOptions.__annotations__)
 
 
 class Engine:
@@ -71,9 +75,14 @@ class Engine:
         connection = await self._connect()
         named = None if provider is None else connection.providers.add(provider)
         given = Options.split(options)
-        params = {"options": {"workspace": workspace, **given.data}, "provider": named and named.terms}
+        variables = Variables().adding(given.data.pop("env", None))
+        params = {
+            "options": {"workspace": workspace, **given.data},
+            "provider": named and named.terms,
+            "env": variables,
+        }
         report = Report.from_json(await connection.call("stage", params, given.hooks, given.on_event))
-        return Run(report.run, report, connection, named, given.hooks)
+        return Run(report.run, report, connection, named, variables, given.hooks)
 
     async def run(
         self,
@@ -84,18 +93,23 @@ class Engine:
         **options: Unpack[StageAndRunOptions],
     ) -> Report:
         """Stages, runs a command in the sandbox, and restores its work."""
-        staging: dict[str, Any] = dict(options)
-        own = {name: staging.pop(name) for name in ("keep", *ExecOptions.__annotations__) if name in staging}
-        watching: dict[str, Any] = {name: staging.get(name) for name in WatchOptions.__annotations__}
+        staging: dict[str, Any] = {name: value for name, value in options.items() if name not in _AFTER_STAGING}
+        later: dict[str, Any] = {name: value for name, value in options.items() if name in _AFTER_STAGING | _WATCHING}
         run = await self.stage(workspace, provider=provider, **staging)
-        return await run.run(command, **(own | watching))
+        return await run.run(command, **later)
 
-    async def find(self, name: str, *, provider: Provider | None = None, **reach: Unpack[ReachOptions]) -> Run:
-        """A stored run, by its id or a unique prefix. A provider cannot be stored, so give it again."""
+    async def find(
+        self, name: str, *, provider: Provider | None = None, env: Env | None = None, **reach: Unpack[ReachOptions]
+    ) -> Run:
+        """A stored run, by its id or a unique prefix. A provider and the values of `env` are not stored."""
         connection = await self._connect()
         named = None if provider is None else connection.providers.add(provider)
         found = await connection.call("find", {"name": name})
-        return Run(found["run"], None, connection, named, _always={"reach": reach or None})
+        return Run(found["run"], None, connection, named, Variables().adding(env), _always={"reach": reach or None})
+
+    async def trust(self, workspace: StrPath = ".") -> Trusted:
+        """Vouches for the workspace's `copyback.toml` as it is now. That file can run commands on this machine."""
+        return Trusted.from_json(await self._call("trust", workspace=workspace))
 
     async def status(
         self, workspace: StrPath | None = None, *, state: State | Sequence[State] = (), limit: int | None = None
@@ -109,15 +123,11 @@ class Engine:
         workspace: StrPath | None = None,
         *,
         providers: Mapping[str, Provider] | None = None,
-        **options: Unpack[RestoreOptions],
+        **options: Unpack[RecoverOptions],
     ) -> Sweep:
         """Rolls back interrupted restores, and retries stranded runs once. `providers` is keyed by the runs' ids."""
-        connection = await self._connect()
-        named = {run: connection.providers.add(provider) for run, provider in (providers or {}).items()}
         given = Options.split(options)
-        terms = {run: provider.terms for run, provider in named.items()}
-        params = {"workspace": workspace, "options": given.data, "providers": terms}
-        return Sweep.from_json(await connection.call("recover", params, given.hooks, given.on_event))
+        return await self._sweep("recover", {"workspace": workspace, "options": given.data}, providers, given)
 
     async def gc(
         self,
@@ -132,11 +142,8 @@ class Engine:
 
         `providers` is keyed by the runs' ids. Without its provider, a sandbox is neither checked nor cleaned up.
         """
-        connection = await self._connect()
-        named = {run: connection.providers.add(provider) for run, provider in (providers or {}).items()}
-        terms = {run: provider.terms for run, provider in named.items()}
         params = {"workspace": workspace, "older_than": older_than, "force": force, "dry_run": dry_run}
-        return Sweep.from_json(await connection.call("gc", {**params, "providers": terms}))
+        return await self._sweep("gc", params, providers, Options())
 
     async def import_(
         self, file: StrPath, workspace: StrPath | None = None, *, limit: Mapping[str, int | str] | None = None
@@ -151,6 +158,15 @@ class Engine:
         """Lists host work that restores removed and kept, or writes the files of the entry `id` to the folder `to`."""
         result = await self._call("rescued", run=id, to=to, workspace=workspace)
         return [Rescued.from_json(entry) for entry in result["rescued"]]
+
+    async def _sweep(
+        self, method: str, params: Mapping[str, Any], providers: Mapping[str, Provider] | None, given: Options
+    ) -> Sweep:
+        connection = await self._connect()
+        # The connection remembers a provider only while something holds it.
+        named = {run: connection.providers.add(provider) for run, provider in (providers or {}).items()}
+        params = {**params, "providers": {run: provider.terms for run, provider in named.items()}}
+        return Sweep.from_json(await connection.call(method, params, given.hooks, given.on_event))
 
     async def _call(self, method: str, **params: object) -> Any:
         return await (await self._connect()).call(method, params)

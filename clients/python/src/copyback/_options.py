@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from ._results import HookContext
+from ._variables import Env, Variables
 from .reports import Event
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -41,11 +42,17 @@ class WatchOptions(TypedDict, total=False):
     on_event: OnEvent | None
 
 
-class LandingOptions(WatchOptions, total=False):
-    """The restoring flags that staging takes too, as the run's defaults. A hook that is text is a shell command."""
+class RefreshOptions(WatchOptions, total=False):
+    """The flags of `copyback refresh`."""
 
-    branch: str | None
-    message: str | None
+    fresh: bool
+    force: bool
+    env: Env | None
+
+
+class PolicyOptions(WatchOptions, total=False):
+    """The restoring flags that suit any run. A hook that is text is a shell command."""
+
     on_conflict: Literal["hold", "markers", "git", "host", "sandbox"] | None
     history: Literal["merge", "rebase", "squash"] | None
     on_failure: Literal["restore", "review"] | None
@@ -59,8 +66,22 @@ class LandingOptions(WatchOptions, total=False):
     idle_timeout: Duration | None
 
 
+class RecoverOptions(PolicyOptions, total=False):
+    """The flags of `copyback recover`."""
+
+    dry_run: bool
+
+
+class LandingOptions(PolicyOptions, total=False):
+    """The restoring flags that staging takes too, as the run's defaults."""
+
+    branch: str | None
+    message: str | None
+    profile: str | None
+
+
 class StageOptions(ReachOptions, LandingOptions, total=False):
-    """The flags of `copyback stage`."""
+    """The flags of `copyback stage`. `copyback.toml` is read only with `config` or `profile`."""
 
     id: str | None
     base: str | None
@@ -72,6 +93,14 @@ class StageOptions(ReachOptions, LandingOptions, total=False):
     depth: int | None
     no_git: bool
     no_recycle: bool
+    copy_in: str | Sequence[str] | None
+    copy_in_from: Paths | None
+    setup: str | None
+    env: Env | None
+    isolate: bool
+    writable: Paths | None
+    no_network: bool
+    config: bool
 
 
 class SourceOptions(TypedDict, total=False):
@@ -100,9 +129,10 @@ class RepairOptions(RestoreOptions, total=False):
 
 
 class ExecOptions(TypedDict, total=False):
-    """A command's time limit, and the files on the host that stand for its streams."""
+    """A command's time limit and variables, and the files on the host that stand for its streams."""
 
     timeout: Duration | None
+    env: Env | None
     stdin: StrPath | None
     stdout: StrPath | None
     stderr: StrPath | None
@@ -114,16 +144,15 @@ class RunOptions(ExecOptions, RestoreOptions, total=False):
     keep: bool
 
 
-class StageAndRunOptions(StageOptions, ExecOptions, total=False):
+class StageAndRunOptions(StageOptions, RunOptions, total=False):
     """The flags of `copyback run`."""
-
-    keep: bool
 
 
 HOOKS = ("collect", "before_apply", "after_apply")
+STREAMS = ("stdin", "stdout", "stderr")
 _DURATIONS = {"deadline", "retry_delays", "lock_timeout", "idle_timeout", "timeout", "older_than", "command_timeout"}
 # These are made absolute, because the server does not follow this process into another folder.
-_HOST_PATHS = {"workspace", "events", "archive", "bundle", "file", "exported", "to", "stdin", "stdout", "stderr"}
+_HOST_PATHS = {"workspace", "events", "archive", "bundle", "file", "exported", "to", "writable", *STREAMS}
 
 
 def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,6 +162,8 @@ def to_json(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _value(name: str, value: Any) -> Any:
+    if isinstance(value, Variables):
+        return value.by_name
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str):

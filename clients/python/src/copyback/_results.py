@@ -5,15 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ._record import Record
-from .reports import Code, Reason, Report
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorkspacePath(Record):
-    """A path below the workspace. One that is not UTF-8 has its exact bytes in `path_hex`."""
-
-    path: str
-    path_hex: str | None = None
+from .reports import Code, Reason, Report, WorkspacePath
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +95,14 @@ class Rescued(Record):
     expires_at: int | None = None
     files: list[WorkspacePath]
     refs: list[RescuedRef]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trusted(Record):
+    """`copyback.toml` and the files that it names. There are none if it is gone, and was forgotten."""
+
+    workspace: str
+    files: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,11 @@ from ._connection import Connection
 from ._error import Error
 from ._options import (
     HOOKS,
+    STREAMS,
     ExecOptions,
     Hook,
     OnEvent,
+    RefreshOptions,
     RepairOptions,
     RestoreOptions,
     RunOptions,
@@ -28,6 +30,7 @@ from ._options import (
 )
 from ._provider import NamedProvider
 from ._results import Diff, FileStat, Log, LoggedCommit
+from ._variables import Variables
 from .reports import Report
 
 if TYPE_CHECKING:
@@ -49,9 +52,9 @@ class Turn:
 class Options:
     """Keyword options, with the functions among them set apart."""
 
-    data: dict[str, Any]
-    hooks: dict[str, Hook]
-    on_event: OnEvent | None
+    data: dict[str, Any] = field(default_factory=dict, repr=False)
+    hooks: dict[str, Hook] = field(default_factory=dict)
+    on_event: OnEvent | None = None
 
     @classmethod
     def split(cls, given: Mapping[str, Any], default_hooks: Mapping[str, Hook] | None = None) -> Options:
@@ -73,6 +76,7 @@ class Run:
     """The report of staging, with its warnings. A run that was found has none."""
     _connection: Connection = field(repr=False)
     _provider: NamedProvider | None = field(repr=False)
+    _variables: Variables = field(repr=False)
     _hooks: Mapping[str, Hook] = field(default_factory=dict, repr=False)
     # The params that go with every call.
     _always: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -84,14 +88,14 @@ class Run:
     async def exec(self, command: Words, **options: Unpack[ExecOptions]) -> Report:
         """Runs a command in the sandbox. Its exit status is in `report.command`, and raises nothing."""
         given = Options.split(options)
-        streams = given.take("stdin", "stdout", "stderr")
-        params = {"command": {"command": command, **given.data}, **streams}
+        params = {**given.take(*STREAMS), "env": self._take_env(given)}
+        params["command"] = {"command": command, **given.data}
         return Report.from_json(await self._call("exec", params, given))
 
     async def run(self, command: Words, **options: Unpack[RunOptions]) -> Report:
         """Runs a command, restores its work, and cleans up the sandbox unless `keep` is set."""
         given = Options.split(options, self._hooks)
-        params = given.take("stdin", "stdout", "stderr")
+        params = {**given.take(*STREAMS), "env": self._take_env(given)}
         params["command"] = {"command": command, **given.take("timeout", "keep")}
         return Report.from_json(await self._call("run", {**params, "options": given.data}, given))
 
@@ -161,11 +165,11 @@ class Run:
         given = Options.split(options)
         return Report.from_json(await self._call("revise", {"options": given.data}, given))
 
-    async def refresh(self, *, fresh: bool = False, force: bool = False, **options: Unpack[WatchOptions]) -> Report:
+    async def refresh(self, **options: Unpack[RefreshOptions]) -> Report:
         """Brings the sandbox up to date with the workspace, for another turn."""
         given = Options.split(options)
-        params = {"fresh": fresh, "force": force, "options": given.data}
-        return Report.from_json(await self._call("refresh", params, given))
+        params = {**given.take("fresh", "force"), "env": self._take_env(given)}
+        return Report.from_json(await self._call("refresh", {**params, "options": given.data}, given))
 
     async def export(self, file: StrPath) -> Report:
         """Writes the run to one file, for `Engine.import_` elsewhere."""
@@ -178,6 +182,9 @@ class Run:
         """
         result = await self._call("discard", {"force": force, "exported": exported})
         return Report.from_json(result) if result else None
+
+    def _take_env(self, given: Options) -> Variables:
+        return self._variables.adding(given.data.pop("env", None))
 
     async def _end(self, turn: Turn, default_exit: int) -> None:
         # A cancellation that arrives just now must not cost the receipt.
@@ -202,6 +209,6 @@ class Run:
         given: Options | None = None,
         undo: Callable[[Any], Awaitable[object]] | None = None,
     ) -> Any:
-        given = given or Options.split({})
+        given = given or Options()
         params = {"run": self.id, "provider": self._provider and self._provider.terms, **self._always, **params}
         return await self._connection.call(method, params, given.hooks, given.on_event, undo)

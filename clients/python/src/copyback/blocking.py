@@ -21,6 +21,7 @@ from . import _engine, _run
 from ._error import Error, usage
 from ._options import ReachOptions, StageOptions, StrPath
 from ._provider import Provider
+from ._variables import Env
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -197,11 +198,14 @@ class Engine(_Blocking[_engine.Engine]):
         """Records the baseline and fills the sandbox. The restoring options become the run's defaults."""
         return Run(self, self._loop.wait(self._inner.stage(workspace, provider=provider, **options)))
 
-    def find(self, name: str, *, provider: Provider | None = None, **reach: Unpack[ReachOptions]) -> Run:
-        """A stored run, by its id or a unique prefix. A provider cannot be stored, so give it again."""
-        return Run(self, self._loop.wait(self._inner.find(name, provider=provider, **reach)))
+    def find(
+        self, name: str, *, provider: Provider | None = None, env: Env | None = None, **reach: Unpack[ReachOptions]
+    ) -> Run:
+        """A stored run, by its id or a unique prefix. A provider and the values of `env` are not stored."""
+        return Run(self, self._loop.wait(self._inner.find(name, provider=provider, env=env, **reach)))
 
     run = _blocking(_engine.Engine.run)
+    trust = _blocking(_engine.Engine.trust)
     status = _blocking(_engine.Engine.status)
     recover = _blocking(_engine.Engine.recover)
     gc = _blocking(_engine.Engine.gc)

@@ -179,6 +179,10 @@ Reason: TypeAlias = Literal[
     "unproved_workspace",
     "damaged_sandbox",
     "deadline_passed",
+    "setup_failed",
+    "isolation_unavailable",
+    "untrusted_config",
+    "copy_committed",
 ] | str
 """The cause of a failure. Each reason refines one `Code`."""
 
@@ -284,6 +288,13 @@ WarningKind: TypeAlias = Literal[
     "history_incomplete",
     "commits_hold_more",
     "left_behind",
+    "dangling_link",
+    "uses_host_files",
+    "not_one_way",
+    "copy_committed",
+    "variable_missing",
+    "config_ignored",
+    "rules_unreadable",
 ] | str
 """A kind of trouble that does not fail the call."""
 
@@ -406,6 +417,17 @@ class Skipped(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Staging(Record):
+    """What a staging or a refresh did."""
+    changes: list[FileChange]
+    """The files that a refresh added, replaced or removed. A copied-in folder stands for all that is in it."""
+    commits: int
+    """How many commits were sent."""
+    stayed_home: list[WorkspacePath]
+    """The ignored folders that a new sandbox did not get."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stats(Record):
     """What one call cost, over all its attempts. It is never stored, so a later `status` shows zeros."""
     bytes_received: int
@@ -443,6 +465,15 @@ class Warning(Record):
     """What kind."""
     message: str
     """In words, with the next step if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkspacePath(Record):
+    """A path below the workspace. It displays with control characters escaped."""
+    path: str
+    """The path, with U+FFFD for bytes that are not UTF-8."""
+    path_hex: str | None = None
+    """The exact bytes in hexadecimal, only if they are not UTF-8."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -496,6 +527,8 @@ class Report(Record):
     """The version of this layout. Fields and names are added without changing it."""
     skipped: list[Skipped]
     """What was left out on purpose."""
+    staging: Staging | None = None
+    """What the sandbox was sent, until its next turn begins."""
     state: State
     """Where the run stands."""
     stats: Stats
@@ -618,6 +651,12 @@ class StagingStartedEvent(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SetupStartedEvent(Event):
+    """The sandbox is filled, and its `--setup` command begins."""
+    event: Literal["setup_started"]
+
+
+@dataclass(frozen=True, kw_only=True)
 class StagingFinishedEvent(Event):
     """The staging or refresh is over."""
     code: Code | None = None
@@ -627,7 +666,7 @@ class StagingFinishedEvent(Event):
     """The cause of its failure."""
 
 
-EVENTS: dict[str, type[Event]] = {
+_EVENTS: dict[str, type[Event]] = {
     "attempt_started": AttemptStartedEvent,
     "retry_scheduled": RetryScheduledEvent,
     "waiting_for_lock": WaitingForLockEvent,
@@ -637,5 +676,6 @@ EVENTS: dict[str, type[Event]] = {
     "notice": NoticeEvent,
     "finished": FinishedEvent,
     "staging_started": StagingStartedEvent,
+    "setup_started": SetupStartedEvent,
     "staging_finished": StagingFinishedEvent,
 }
