@@ -22,7 +22,8 @@ pub(super) fn perform(folder: &TxnFolder, prepared: &Prepared) -> Result<()> {
 
 fn change(folder: &TxnFolder, step: &FileStep, owner: Owner) -> io::Result<()> {
     // Opened anew for each step, so that a folder that was moved away meanwhile is not written to.
-    let (parent, name) = (folder.root.dir(&step.path.parent())?, step.path.name());
+    let parent = folder.root.dir(&step.path.parent())?;
+    let name = step.path.name();
     let displace = || parent.rename(name, &folder.dir, &step.slot.aside());
     let place = || folder.dir.rename_new(&step.slot.main(), &parent, name);
     match step.action {

@@ -48,7 +48,8 @@ pub(super) struct TxnFolder<'a> {
 impl<'a> TxnFolder<'a> {
     pub(super) fn create(root: &'a Root) -> Result<Self> {
         let create = || {
-            let (top, parent) = (root.dir(&RelPath::ROOT)?, root.dir(&RelPath::ROOT)?);
+            let top = root.dir(&RelPath::ROOT)?;
+            let parent = root.dir(&RelPath::ROOT)?;
             let name = TXN_FOLDER.as_bytes().to_vec();
             top.make_dir(&name, 0o700)?;
             let dir = top.dir(&name).inspect_err(|_| drop(top.remove_dir(&name)))?;
@@ -61,7 +62,8 @@ impl<'a> TxnFolder<'a> {
     pub(super) fn open_all(root: &'a Root) -> Result<Vec<Self>> {
         let top = root.dir(&RelPath::ROOT).doing("open", root.path())?;
         let has_signpost = || place::signpost(&top).map(|found| found.is_some()).doing("open", TXN_FOLDER);
-        let (path, had_signpost) = (root.path().join(TXN_FOLDER), has_signpost()?);
+        let path = root.path().join(TXN_FOLDER);
+        let had_signpost = has_signpost()?;
         let mut folders = Vec::new();
         for path in (!had_signpost).then(|| path.clone()).into_iter().chain(place::sheltered(root)) {
             folders.extend(Self::open(root, &path)?);
@@ -137,12 +139,14 @@ impl<'a> TxnFolder<'a> {
         let Some(path) = shelter else { return Ok(()) };
         let Ok((parent, name)) = self.root.disk().locate(&path) else { return Ok(()) };
         match self.parent.rename(&self.name, &parent, name) {
-            Ok(()) => (self.parent, self.name) = (parent, name.to_vec()),
+            Ok(()) => {}
             Err(error) if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
                 return Err(taken(self.root));
             }
             Err(_) => return Ok(()),
         }
+        self.parent = parent;
+        self.name = name.to_vec();
         self.dir = self.parent.dir(name).doing("open", &path)?;
         unless_taken(self.root, place::put_up_signpost(&self.top), &self.root.path().join(TXN_FOLDER))
     }

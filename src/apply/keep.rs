@@ -13,7 +13,8 @@ use crate::tree::{Blob, Blobs, Digest, FileType};
 
 /// Moves a committed transaction folder to the state folder.
 pub(super) fn keep(folder: TxnFolder, journal: &Journal) -> Result<()> {
-    let (disk, keep_in) = (folder.root.disk(), &journal.keep_in);
+    let disk = folder.root.disk();
+    let keep_in = &journal.keep_in;
     let rename = || {
         disk.create_dir_all(keep_in.parent().unwrap_or(keep_in))?;
         let (parent, name) = disk.locate(keep_in)?;
@@ -50,7 +51,8 @@ fn copy_displaced(folder: &TxnFolder, journal: &Journal) -> io::Result<()> {
 }
 
 pub(super) fn write_receipt(disk: &Disk, journal: &Journal) -> Result<()> {
-    let (bytes, keep_in) = (journal.encode()?, &journal.keep_in);
+    let bytes = journal.encode()?;
+    let keep_in = &journal.keep_in;
     disk.create_dir_all(keep_in)
         .and_then(|()| disk.replace(&keep_in.join(RECEIPT), &bytes))
         // The folder may be the work of a process that died before it could sync.

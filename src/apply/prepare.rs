@@ -49,10 +49,12 @@ fn order(root: &Root, changes: &[Change]) -> Result<Vec<Prepared>> {
     let mut changes: Vec<_> = changes.iter().filter(|change| on_disk(change.old) != on_disk(change.new)).collect();
     changes.sort_unstable_by_key(|change| &change.path);
     let stats = root.disk().map_files(&changes, |change| stat_as_planned(root, change))?;
-    let (mut removals, mut arrivals) = (Vec::new(), Vec::new());
+    let mut removals = Vec::new();
+    let mut arrivals = Vec::new();
     let mut heirs = HashMap::new();
     for (change, stat) in changes.into_iter().zip(stats) {
-        let (old, new) = (on_disk(change.old), on_disk(change.new));
+        let old = on_disk(change.old);
+        let new = on_disk(change.new);
         let step = |action, owner, kept_mode| {
             let step = FileStep { slot: Slot(0), path: change.path.clone(), action };
             Prepared { step, owner, kept_mode, written: None }
@@ -75,7 +77,9 @@ fn order(root: &Root, changes: &[Change]) -> Result<Vec<Prepared>> {
         }
     }
     let mut steps: Vec<_> = removals.into_iter().rev().chain(arrivals).collect();
-    steps.iter_mut().enumerate().for_each(|(number, it)| it.step.slot = Slot(number));
+    for (number, it) in steps.iter_mut().enumerate() {
+        it.step.slot = Slot(number);
+    }
     Ok(steps)
 }
 

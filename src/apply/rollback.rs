@@ -24,7 +24,8 @@ pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[FileStep]) -> Result<
         withdraw(folder, step).doing("take back", step.path.as_path())?;
     }
 
-    let (mut returning, mut folders) = (Vec::new(), Vec::from_iter(touched_folders(steps)));
+    let mut returning = Vec::new();
+    let mut folders = Vec::from_iter(touched_folders(steps));
     for step in steps.iter().rev() {
         let mut find_way = || {
             if let FileAction::RemoveDir(permissions) = step.action {
@@ -54,7 +55,8 @@ pub(super) fn roll_back_files(folder: &TxnFolder, steps: &[FileStep]) -> Result<
 fn withdraw(folder: &TxnFolder, step: &FileStep) -> io::Result<()> {
     let Some(stat) = folder.root.stat(&step.path)? else { return Ok(()) };
     let Some(parent) = if_present(folder.root.dir(&step.path.parent()))? else { return Ok(()) };
-    let (name, slot) = (step.path.name(), step.slot.main());
+    let name = step.path.name();
+    let slot = step.slot.main();
     let in_slot = stat_after_half_move(&folder.dir, &slot, (&parent, name, &stat))?;
     stat_after_half_move(&folder.dir, &step.slot.aside(), (&parent, name, &stat))?;
     match (step.action, in_slot) {
@@ -127,7 +129,8 @@ fn make_way(root: &Root, path: &RelPath) -> io::Result<RelPath> {
     if if_present(root.dir(path))?.is_some() {
         return Ok(path.clone());
     }
-    let (mut reached, mut dir) = (RelPath::ROOT, root.dir(&RelPath::ROOT)?);
+    let mut reached = RelPath::ROOT;
+    let mut dir = root.dir(&RelPath::ROOT)?;
     for wanted in path.names() {
         let name = first_usable(wanted, |name| match dir.stat(name)? {
             Some(stat) => Ok(stat.is_dir()),
@@ -136,7 +139,8 @@ fn make_way(root: &Root, path: &RelPath) -> io::Result<RelPath> {
                 dir.dir(name)?.set_access(Permissions::of(&dir.own_stat()?).heir(), None).map(|()| true)
             }
         })?;
-        (reached, dir) = (reached.join(&name), dir.dir(&name)?);
+        reached = reached.join(&name);
+        dir = dir.dir(&name)?;
     }
     Ok(reached)
 }

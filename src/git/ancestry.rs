@@ -97,20 +97,4 @@ impl Repo {
             first_parent: Digest::from_hex(field(b"parent ")).filter(|parent| self.has(*parent)),
         })
     }
-
-    /// Tells the merge, rebase or the like that is under way from any other. It holds through all of its steps.
-    pub(crate) fn operation(&self) -> Option<Digest> {
-        if !self.is_busy() {
-            return None;
-        }
-        let marks = ["rebase-merge", "rebase-apply", "sequencer", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
-        let Some(mark) = marks.iter().map(|mark| self.git_dir().join(mark)).find(|mark| mark.exists()) else {
-            return self.picked_in_reftable().map(|commit| Digest::of(commit.as_bytes()));
-        };
-        let mut facts = crate::disk::identity(&mark).unwrap_or_default().into_bytes();
-        for file in [mark.join("orig-head"), mark.join("onto"), mark.join("head"), mark] {
-            facts.extend(super::outside::read_small(&file));
-        }
-        Some(Digest::of(&facts))
-    }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::pack_index::ids_in_packs;
 use super::partial::{Absent, mark_packs};
-use super::quarantine::ids_in_packs;
 use super::{Inspection, RefName, Repo, has_promises};
 use crate::error::{IoContext, Reason, Result};
 use crate::tree::{Digest, ObjectFormat};
@@ -81,7 +81,8 @@ impl Repo {
 
     /// Fails unless the new objects are safe to check out, and all that they build on is here.
     pub(crate) fn check_borrowed(&self, borrowed: &Borrowed) -> Result<()> {
-        let (mut found, mut absent) = (Inspection::default(), Absent::default());
+        let mut found = Inspection::default();
+        let mut absent = Absent::default();
         borrowed.new.iter().try_for_each(|id| self.inspect(*id, &BTreeSet::new(), &mut found, &mut absent))
     }
 

@@ -69,7 +69,8 @@ impl Repo {
         let mut grown = Vec::new();
         for folder in missing.into_iter().rev() {
             let (parent, name) = folder.parent().zip(folder.file_name()).ok_or(ErrorKind::InvalidInput)?;
-            let (above, name) = (open(parent)?, name.as_encoded_bytes());
+            let above = open(parent)?;
+            let name = name.as_encoded_bytes();
             match above.dir.make_dir(name, above.mode & 0o777) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 made => made.and_then(|()| above.dir.dir(name)?.set_access(above.owner, Some(above.mode)))?,
@@ -100,6 +101,12 @@ impl Repo {
             drafts.iter().try_for_each(|(draft, name)| folder.dir.rename(draft, &folder.dir, name))?;
             folder.dir.sync()
         };
-        add().inspect_err(|_| drafts.iter().for_each(|(draft, _)| drop(folder.dir.remove_file(draft))))
+        let added = add();
+        if added.is_err() {
+            for (draft, _) in &drafts {
+                let _ = folder.dir.remove_file(draft);
+            }
+        }
+        added
     }
 }

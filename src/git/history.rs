@@ -24,11 +24,13 @@ pub(super) struct Selection {
 }
 
 impl Selection {
+    /// Gives whether `id` is new.
     pub(super) fn add(&mut self, id: Digest) -> bool {
-        self.seen.insert(id) && {
+        let is_new = self.seen.insert(id);
+        if is_new {
             self.ids.push(id);
-            true
         }
+        is_new
     }
 }
 
@@ -73,7 +75,7 @@ impl Repo {
 
     /// Selects each tree, less what the trees beside it have at the same paths.
     fn select_trees(&self, mut next: Vec<(Digest, Vec<Digest>)>, into: &mut Selection) -> Result<()> {
-        // A tree is walked once for each set of neighbours: after a revert, two walks would else rely on each other.
+        // A tree is walked once for each set of neighbours: after a revert, two walks would otherwise rely on each other.
         let mut walked = HashSet::new();
         while let Some((id, others)) = next.pop() {
             if others.contains(&id) || !walked.insert((id, others.clone())) {
@@ -96,7 +98,9 @@ impl Repo {
                     Entry::Submodule(_) => {}
                     _ if beside.any(|other| other.entry.content() == Some(node.id)) => {}
                     _ if self.is_left_out(node.id) => into.has_gaps = true,
-                    _ => _ = into.add(node.id),
+                    _ => {
+                        into.add(node.id);
+                    }
                 }
             }
         }
@@ -109,13 +113,18 @@ impl Repo {
         tips: impl IntoIterator<Item = Digest>,
         known: impl Fn(Digest) -> bool,
     ) -> Result<Selection> {
-        let (mut selection, mut commits) = (Selection::default(), Vec::new());
+        let mut selection = Selection::default();
+        let mut commits = Vec::new();
         for tip in tips.into_iter().filter(|tip| !known(*tip)) {
             let (tags, target) = self.peel(tip)?;
-            tags.into_iter().for_each(|tag| _ = selection.add(tag));
+            for tag in tags {
+                selection.add(tag);
+            }
             match self.header(target) {
                 Some((_, ObjectType::Tree)) => self.select_trees(vec![(target, Vec::new())], &mut selection)?,
-                Some((_, ObjectType::Blob)) => _ = selection.add(target),
+                Some((_, ObjectType::Blob)) => {
+                    selection.add(target);
+                }
                 _ => commits.push(target),
             }
         }

@@ -53,7 +53,8 @@ impl Repo {
 
     /// Stores content that [`Pointer::names`].
     pub(crate) fn add_lfs_file(&self, pointer: &Pointer, content: &mut dyn Read) -> Result<()> {
-        let (path, name) = (self.lfs_file(pointer), hex::encode(pointer.hash));
+        let path = self.lfs_file(pointer);
+        let name = hex::encode(pointer.hash);
         self.add_object_files(path.parent().unwrap_or(&path), vec![(name.as_bytes(), content)]).doing("write", &path)
     }
 }

@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod backend;
+mod baseline;
 mod carry;
 mod checkout;
 mod descent;
@@ -11,13 +12,18 @@ mod files;
 mod format;
 mod history;
 pub(crate) mod index;
+mod layout;
 pub(crate) mod lfs;
 mod log;
 mod loose;
+mod new_repo;
 mod objects;
+mod operation;
 mod outside;
 mod own_refs;
 mod pack_blobs;
+mod pack_index;
+pub(crate) mod packed_refs;
 mod partial;
 mod patch;
 mod plain_pack;
@@ -38,11 +44,13 @@ mod user_refs;
 
 pub(crate) use ancestry::Authorship;
 pub(crate) use backend::RefFormat;
+pub(crate) use baseline::{Arrival, RepoBaseline};
 pub(crate) use carry::{Borrowed, check_saved_objects, packs_in};
 pub(crate) use checkout::{Recipe, Recipes};
 pub(crate) use descent::Descent;
 pub(crate) use export::{Export, Found, LocalSandbox, Staged, Wanted, Worktree, clones_with_work, export};
 pub(crate) use format::is_too_old_for_sha256;
+pub(crate) use layout::{GitFile, GitFileContent};
 pub(crate) use objects::timestamp;
 pub(crate) use outside::{git as host_git, tracked_by_git};
 pub(crate) use own_refs::RefSearch;
@@ -53,13 +61,12 @@ pub(crate) use quarantine::Inspection;
 pub(crate) use ref_lookup::RefLookup;
 pub(crate) use reflogs::NewReflogs;
 pub(crate) use repo::Repo;
-pub(crate) use seed::{
-    Arrival, Depth, GitFile, GitFileContent, HOST_CONFIG, IndexRecipe, Join, Joined, RepoBaseline, Seed, SeedPack,
-};
+pub(crate) use seed::{Depth, HOST_CONFIG, IndexRecipe, Join, Joined, Seed, SeedPack};
 pub(crate) use settings::Settings;
 pub(crate) use signing::Signed;
 pub(crate) use state::{Head, RefName, RepoState, is_obstructed};
 pub(crate) use submodules::add_origin;
+pub(crate) use symbolic::LONGEST_CHAIN;
 pub(crate) use trees::{Node, Tree};
 
 use crate::error::{Error, Reason, Result};

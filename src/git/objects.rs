@@ -159,7 +159,9 @@ impl Repo {
         shallow: &BTreeSet<Digest>,
         known: impl Fn(Digest) -> bool,
     ) -> Result<Vec<Digest>> {
-        let (mut next, mut seen, mut found) = (Vec::from_iter(tips), HashSet::new(), Vec::new());
+        let mut next = Vec::from_iter(tips);
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
         while let Some(id) = next.pop() {
             if seen.insert(id) && !known(id) {
                 found.push(id);

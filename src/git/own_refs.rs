@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 
 use super::backend::Program;
 use super::user_refs::is_crowded;
-use super::{RefFormat, RefLookup, RefName, Repo};
+use super::{RefFormat, RefLookup, RefName, Repo, packed_refs};
 use crate::disk::{Dir, DiskFile, Owner, SyncRound, if_present};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::Digest;
@@ -153,7 +153,8 @@ impl Repo {
     fn delete_packed(&self, goes: impl Fn(&[u8]) -> bool) -> Result<()> {
         let path = self.common_dir().join("packed-refs");
         let (packed, _) = if_present(self.disk.read(&path)).doing("read", &path)?.unwrap_or_default();
-        if !packed.lines().filter_map(packed_name).any(&goes) {
+        let unwanted = |line: &[u8]| line.split_once_str(" ").is_some_and(|(_, name)| goes(name.trim_ascii_end()));
+        if !packed.lines().any(unwanted) {
             return Ok(());
         }
         let dir = self.disk.dir(self.common_dir()).doing("open", self.common_dir())?;
@@ -161,7 +162,7 @@ impl Repo {
         let mut replace = || {
             let (packed, stat) = self.disk.read(&path)?;
             lock.set_access(Owner { user: Some(stat.uid), group: Some(stat.gid) }, Some(stat.mode & 0o666))?;
-            lock.write_all(&without(&packed, &goes))?;
+            lock.write_all(&packed_refs::without(&packed, unwanted))?;
             lock.sync()?;
             dir.rename(PACKED_LOCK, &dir, PACKED)
         };
@@ -219,7 +220,8 @@ fn drop_if_empty(dir: &Dir, name: &[u8]) -> io::Result<()> {
 }
 
 fn lock_packed(dir: &Dir) -> Result<DiskFile> {
-    let (path, start) = (dir.path().join("packed-refs.lock"), Instant::now());
+    let path = dir.path().join("packed-refs.lock");
+    let start = Instant::now();
     loop {
         match dir.create(PACKED_LOCK, 0o666) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -231,22 +233,4 @@ fn lock_packed(dir: &Dir) -> Result<DiskFile> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-}
-
-fn packed_name(line: &[u8]) -> Option<&[u8]> {
-    Some(line.split_once_str(" ")?.1.trim_ascii_end())
-}
-
-fn without(packed: &[u8], goes: impl Fn(&[u8]) -> bool) -> Vec<u8> {
-    let (mut kept, mut dropping) = (Vec::with_capacity(packed.len()), false);
-    for line in packed.lines_with_terminator() {
-        // A `^` line gives the commit of the tag above it, and shares its fate.
-        if !line.starts_with(b"^") {
-            dropping = packed_name(line).is_some_and(&goes);
-        }
-        if !dropping {
-            kept.extend(line);
-        }
-    }
-    kept
 }

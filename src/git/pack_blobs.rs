@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::ZlibDecoder;
 
-use super::history::pack_files;
+use super::pack_index::{PackIndex, index_files};
 use crate::tree::{Blob, Digest, ObjectFormat};
 
-/// A header of 8 bytes and 256 running counts open a pack's index. The last count is that of all objects.
-const LAST_COUNT: usize = 8 + 255 * 4;
-/// Marks an offset that is the number of a row in the table of long offsets.
-const IS_LONG: u32 = 1 << 31;
+/// The number by which a pack names that kind of object.
 const BLOB: u8 = 3;
 
 /// The one pack in a quarantine.
@@ -25,9 +22,9 @@ pub(crate) struct ReceivedPack {
 
 impl ReceivedPack {
     pub(crate) fn open(quarantine: &Path, format: ObjectFormat) -> Option<Self> {
-        let files = pack_files(&quarantine.join("pack")).ok()?;
-        let index = files.iter().find(|file| file.extension().is_some_and(|ending| ending == "idx"))?;
-        Some(Self { path: index.with_extension("pack"), offsets: parse_index(&fs::read(index).ok()?, format)? })
+        let index = index_files(&quarantine.join("pack")).ok()?.into_iter().next()?;
+        let offsets = PackIndex::parse(&fs::read(&index).ok()?, format)?.offsets()?;
+        Some(Self { path: index.with_extension("pack"), offsets })
     }
 
     /// The ids of its objects, of any kind.
@@ -41,7 +38,8 @@ impl ReceivedPack {
         let mut input = BufReader::new(File::open(&self.path).ok()?);
         input.seek(SeekFrom::Start(offset)).ok()?;
         let mut byte = next_byte(&mut input).filter(|first| (first >> 4) & 7 == BLOB)?;
-        let (mut size, mut shift) = (u64::from(byte & 0x0f), 4);
+        let mut size = u64::from(byte & 0x0f);
+        let mut shift = 4;
         while byte >= 0x80 {
             byte = next_byte(&mut input)?;
             size |= u64::from(byte & 0x7f).checked_shl(shift)?;
@@ -54,16 +52,4 @@ impl ReceivedPack {
 fn next_byte(input: &mut impl Read) -> Option<u8> {
     let mut byte = [0];
     input.read_exact(&mut byte).ok().map(|()| byte[0])
-}
-
-/// Reads version 2, which has a table each of ids, checksums, offsets and long offsets.
-fn parse_index(index: &[u8], format: ObjectFormat) -> Option<BTreeMap<Digest, u64>> {
-    let (count, mut rest) = index.get(LAST_COUNT..)?.split_first_chunk()?;
-    let ids: Vec<_> = (0..u32::from_be_bytes(*count)).map(|_| format.take_id(&mut rest)).collect::<Option<_>>()?;
-    let (short, long) = rest.get(4 * ids.len()..)?.split_at_checked(4 * ids.len())?;
-    let offset = |row: &[u8; 4]| match u32::from_be_bytes(*row) {
-        offset @ ..IS_LONG => Some(offset.into()),
-        marked => long.as_chunks().0.get((marked - IS_LONG) as usize).map(|row| u64::from_be_bytes(*row)),
-    };
-    ids.into_iter().zip(short.as_chunks().0).map(|(id, row)| Some((id, offset(row)?))).collect()
 }

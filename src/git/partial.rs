@@ -123,7 +123,9 @@ impl Repo {
             for node in self.tree(Some(id))?.into_values() {
                 match node.entry {
                     Entry::Dir => waiting.push(node.id),
-                    Entry::File(..) | Entry::Link(_) => _ = absent.blobs.remove(&node.id),
+                    Entry::File(..) | Entry::Link(_) => {
+                        absent.blobs.remove(&node.id);
+                    }
                     Entry::Submodule(_) => {}
                 }
             }

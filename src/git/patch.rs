@@ -24,13 +24,15 @@ pub(crate) fn write_patch(
 ) -> Result<Option<(usize, usize)>> {
     let is_link = |version: &Version| matches!(version.entry, Entry::Link(_));
     if old.zip(new).is_some_and(|(old, new)| is_link(old) != is_link(new)) {
-        let (removed, added) = (write_patch(out, path, old, None)?, write_patch(out, path, None, new)?);
+        let removed = write_patch(out, path, old, None)?;
+        let added = write_patch(out, path, None, new)?;
         return Ok(added.zip(removed).map(|(added, removed)| (added.0, removed.1)));
     }
     let absent = (0, old.or(new).and_then(|side| side.entry.format()).unwrap_or_default().zero());
     let [(old_mode, old_id), (new_mode, new_id)] =
         [old, new].map(|side| side.map_or(absent, |side| side.entry.to_git()));
-    let (a, b) = (quoted("a/", path), quoted("b/", path));
+    let a = quoted("a/", path);
+    let b = quoted("b/", path);
     let _ = writeln!(out, "diff --git {a} {b}");
     let _ = match (old, new) {
         (None, _) => writeln!(out, "new file mode {new_mode:o}"),
@@ -43,7 +45,8 @@ pub(crate) fn write_patch(
     }
     let mode = if old_mode == new_mode { format!(" {old_mode:o}") } else { String::new() };
     let _ = writeln!(out, "index {old_id}..{new_id}{mode}");
-    let (a, b) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
+    let a = old.map_or("/dev/null", |_| &a);
+    let b = new.map_or("/dev/null", |_| &b);
     let [Some(before), Some(after)] = [old, new].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref()))
     else {
         let _ = writeln!(out, "Binary files {a} and {b} differ");

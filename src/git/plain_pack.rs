@@ -31,10 +31,13 @@ pub(super) fn plain_pack(objects: &dyn Backend, ids: &[Digest], emit: Emit) -> R
 
 /// The kind and the size's low four bits, then seven more bits to a byte. A set top bit says that more follow.
 fn header(kind: u8, size: usize) -> Vec<u8> {
-    let (mut bytes, mut last, mut rest) = (Vec::new(), kind << 4 | (size & 0x0f) as u8, size >> 4);
+    let mut bytes = Vec::new();
+    let mut last = kind << 4 | (size & 0x0f) as u8;
+    let mut rest = size >> 4;
     while rest > 0 {
         bytes.push(last | 0x80);
-        (last, rest) = ((rest & 0x7f) as u8, rest >> 7);
+        last = (rest & 0x7f) as u8;
+        rest >>= 7;
     }
     bytes.push(last);
     bytes

@@ -10,10 +10,11 @@ use git2::ObjectType;
 use super::history::{Selection, pack_files};
 use super::lfs::Pointer;
 use super::objects::{Commit, tag_target};
+use super::pack_index::ids_in_packs;
 use super::partial::{Absent, Promised, has_promises, mark_packs};
 use super::{Repo, RepoState, trees};
 use crate::error::{Error, IoContext, Reason, Result};
-use crate::tree::{Digest, Entry, ObjectFormat, is_git_alias, printable};
+use crate::tree::{Digest, Entry, is_git_alias, printable};
 
 /// What a checked pack holds and needs.
 #[derive(Clone, Debug, Default)]
@@ -95,56 +96,68 @@ impl Repo {
         absent: &mut Absent,
     ) -> Result<()> {
         self.check()?;
-        let damaged = || Error::new(Reason::BadBundle, format!("the sandbox's object {id} is malformed"));
-        match self.header(id).ok_or_else(damaged)? {
-            (_, ObjectType::Commit) => {
-                let commit = Commit::parse(&self.read(id)?).ok_or_else(damaged)?;
-                if self.is_left_out(commit.tree) {
-                    absent.add(commit.tree, ObjectType::Tree);
-                } else if self.header(commit.tree).is_none_or(|(_, kind)| kind != ObjectType::Tree) {
-                    self.require(commit.tree)?;
-                    return Err(damaged());
-                }
-                found.commits.insert(id);
-                for parent in commit.parents {
-                    if shallow.contains(&id) && !self.has(parent) {
-                        found.cut.insert(id);
-                    } else if self.require(parent).map(|()| self.is_commit(parent))? {
-                        found.prerequisites.insert(parent);
-                    } else {
-                        return Err(damaged());
-                    }
-                }
-            }
-            (_, ObjectType::Tree) => {
-                for (name, node) in trees::parse(&self.read(id)?, id.format())
-                    .ok_or_else(|| unsafe_tree("a repeated or malformed entry"))?
-                {
-                    let escapes = matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/');
-                    let linked_modules =
-                        matches!(node.entry, Entry::Link(_)) && name.eq_ignore_ascii_case(b".gitmodules");
-                    if escapes || linked_modules || is_git_alias(&name) {
-                        return Err(unsafe_tree(&format!("the name `{}`", printable(&name))));
-                    }
-                    // A blob that passed for a tree would escape these checks.
-                    let expected = match node.entry {
-                        Entry::Submodule(_) => continue,
-                        Entry::Dir => ObjectType::Tree,
-                        Entry::File(..) | Entry::Link(_) => ObjectType::Blob,
-                    };
-                    if self.is_left_out(node.id) {
-                        absent.add(node.id, expected);
-                    } else if self.header(node.id).is_none_or(|(_, kind)| kind != expected) {
-                        self.require(node.id)?;
-                        return Err(unsafe_tree(&format!("`{}` as the wrong kind of object", printable(&name))));
-                    }
-                }
-            }
-            (_, ObjectType::Tag) => self.require(tag_target(&self.read(id)?).ok_or_else(damaged)?)?,
+        match self.header(id).ok_or_else(|| damaged(id))? {
+            (_, ObjectType::Commit) => self.inspect_commit(id, shallow.contains(&id), found, absent)?,
+            (_, ObjectType::Tree) => self.inspect_tree(id, absent)?,
+            (_, ObjectType::Tag) => self.require(tag_target(&self.read(id)?).ok_or_else(|| damaged(id))?)?,
             (size, _) if Pointer::SIZES.contains(&size) => found.lfs.extend(Pointer::parse(&self.read(id)?)),
             _ => {}
         }
         Ok(())
+    }
+
+    fn inspect_commit(&self, id: Digest, is_shallow: bool, found: &mut Inspection, absent: &mut Absent) -> Result<()> {
+        let commit = Commit::parse(&self.read(id)?).ok_or_else(|| damaged(id))?;
+        if !self.check_link(commit.tree, ObjectType::Tree, absent)? {
+            return Err(damaged(id));
+        }
+        found.commits.insert(id);
+        for parent in commit.parents {
+            if is_shallow && !self.has(parent) {
+                found.cut.insert(id);
+                continue;
+            }
+            self.require(parent)?;
+            if !self.is_commit(parent) {
+                return Err(damaged(id));
+            }
+            found.prerequisites.insert(parent);
+        }
+        Ok(())
+    }
+
+    fn inspect_tree(&self, id: Digest, absent: &mut Absent) -> Result<()> {
+        let tree = trees::parse(&self.read(id)?, id.format());
+        for (name, node) in tree.ok_or_else(|| unsafe_tree("a repeated or malformed entry"))? {
+            let escapes = matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/');
+            let linked_modules = matches!(node.entry, Entry::Link(_)) && name.eq_ignore_ascii_case(b".gitmodules");
+            if escapes || linked_modules || is_git_alias(&name) {
+                return Err(unsafe_tree(&format!("the name `{}`", printable(&name))));
+            }
+            // A blob that passed for a tree would escape these checks.
+            let expected = match node.entry {
+                Entry::Submodule(_) => continue,
+                Entry::Dir => ObjectType::Tree,
+                Entry::File(..) | Entry::Link(_) => ObjectType::Blob,
+            };
+            if !self.check_link(node.id, expected, absent)? {
+                return Err(unsafe_tree(&format!("`{}` as the wrong kind of object", printable(&name))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `false` if `id` is not of the `expected` kind, and fails if it is missing.
+    ///
+    /// One that a partial clone lacks passes, and is noted in `absent`.
+    fn check_link(&self, id: Digest, expected: ObjectType, absent: &mut Absent) -> Result<bool> {
+        if self.is_left_out(id) {
+            absent.add(id, expected);
+        } else if self.header(id).is_none_or(|(_, kind)| kind != expected) {
+            self.require(id)?;
+            return Ok(false);
+        }
+        Ok(true)
     }
 
     pub(crate) fn require(&self, id: Digest) -> Result<()> {
@@ -219,22 +232,10 @@ impl Repo {
     }
 }
 
-fn unsafe_tree(what: &str) -> Error {
-    Error::new(Reason::UnsafeCommit, format!("a commit from the sandbox holds {what}, which is not safe to check out"))
+fn damaged(id: Digest) -> Error {
+    Error::new(Reason::BadBundle, format!("the sandbox's object {id} is malformed"))
 }
 
-/// The objects that the pack indexes in `folder` list. Both back ends write version 2.
-pub(super) fn ids_in_packs(folder: &Path, format: ObjectFormat) -> Result<Vec<Digest>> {
-    // A header of 8 bytes and 256 running counts come before the ids. The last count is that of all.
-    const LAST_COUNT: usize = 8 + 255 * 4;
-    let parse = |index: &[u8]| {
-        let (count, mut rest) = index.get(LAST_COUNT..)?.split_first_chunk()?;
-        (0..u32::from_be_bytes(*count)).map(|_| format.take_id(&mut rest)).collect::<Option<Vec<_>>>()
-    };
-    let mut ids = Vec::new();
-    for file in pack_files(folder)?.iter().filter(|file| file.extension().is_some_and(|ending| ending == "idx")) {
-        let listed = parse(&fs::read(file).doing("read", file)?);
-        ids.extend(listed.ok_or_else(|| Error::new(Reason::Git, format!("{} is cut off", file.display())))?);
-    }
-    Ok(ids)
+fn unsafe_tree(what: &str) -> Error {
+    Error::new(Reason::UnsafeCommit, format!("a commit from the sandbox holds {what}, which is not safe to check out"))
 }

@@ -21,11 +21,6 @@ pub(super) fn message(text: &[u8]) -> &[u8] {
 }
 
 impl Repo {
-    /// Where the host stood before its last merge, rebase or reset.
-    pub(crate) fn orig_head(&self) -> Result<Option<Digest>> {
-        self.backend.resolve("ORIG_HEAD")
-    }
-
     pub(crate) fn parents(&self, commit: Digest) -> Result<Vec<Digest>> {
         Ok(self.commit(commit)?.parents)
     }

@@ -14,9 +14,6 @@ use crate::disk::{Disk, Root};
 use crate::error::{Error, IoContext, Reason, Result};
 use crate::tree::{Digest, ObjectFormat, RelPath};
 
-/// The refs that exist while a commit is being picked or reverted. A reftable holds them as it does any other.
-const OPERATION_REFS: [&str; 2] = ["CHERRY_PICK_HEAD", "REVERT_HEAD"];
-
 /// One repository. Objects written through it stay in memory until [`Repo::persist`].
 pub(crate) struct Repo {
     pub(super) backend: Box<dyn Backend>,
@@ -222,20 +219,6 @@ impl Repo {
 
     pub(crate) fn shallow(&self) -> BTreeSet<Digest> {
         RepoState::parse_shallow(&outside::read_small(&self.common_dir().join("shallow")))
-    }
-
-    /// Whether a merge, rebase or the like is under way.
-    pub(crate) fn is_busy(&self) -> bool {
-        let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-        marks.iter().any(|mark| self.git_dir().join(mark).exists()) || self.picked_in_reftable().is_some()
-    }
-
-    /// The commit that is being picked or reverted, where no file says so.
-    pub(super) fn picked_in_reftable(&self) -> Option<Digest> {
-        if self.ref_format() != RefFormat::Reftable {
-            return None;
-        }
-        OPERATION_REFS.iter().find_map(|name| self.backend.resolve(name).ok()?)
     }
 
     /// The branches that other worktrees have checked out, or are rebasing.

@@ -250,6 +250,14 @@ impl Repo {
         self.settings.text(key)
     }
 
+    /// The folder in which Git looks for hooks.
+    pub(crate) fn hooks(&self) -> PathBuf {
+        match self.settings().path("core.hooksPath") {
+            Some(path) => self.work_dir.join(path),
+            None => self.common_dir().join("hooks"),
+        }
+    }
+
     /// The committer's name and address.
     pub(super) fn user(&self) -> (String, String) {
         self.settings.person(Role::Committer)

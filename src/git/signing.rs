@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ pub(crate) enum Signed {
 }
 
 /// The host's `git`, with the repository's settings and an object store of its own in `folder`.
-struct Session<'a> {
+struct SigningGit<'a> {
     repo: &'a Repo,
     folder: &'a Path,
     control: &'a Control,
@@ -41,22 +41,14 @@ impl Repo {
         self.settings().flag("commit.gpgSign") == Some(true)
     }
 
-    /// The folder in which Git looks for hooks.
-    pub(crate) fn hooks(&self) -> PathBuf {
-        match self.settings().path("core.hooksPath") {
-            Some(path) => self.work_dir.join(path),
-            None => self.common_dir().join("hooks"),
-        }
-    }
-
     /// Writes a signed commit with the tree, parents, author and message of `commit`. Fails only if the call is cancelled.
     pub(crate) fn sign(&self, commit: Digest, scratch: &Path, control: &Control) -> Result<Signed> {
         if !self.settings().are_trusted() {
             return Ok(Signed::Not("there is no `git` here that accepts the repository's owner".into()));
         }
         let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
-        let session = Session { repo: self, folder: folder.path(), control, deadline: Instant::now() + PATIENCE };
-        let signed = session.sign(commit);
+        let git = SigningGit { repo: self, folder: folder.path(), control, deadline: Instant::now() + PATIENCE };
+        let signed = git.sign(commit);
         control.check()?;
         match signed {
             Ok(bytes) => self.write(ObjectType::Commit, &bytes).map(Signed::As),
@@ -77,7 +69,7 @@ fn author_variables(text: &[u8]) -> Option<[(&'static str, OsString); 3]> {
     Some([("GIT_AUTHOR_NAME", value(name)), ("GIT_AUTHOR_EMAIL", value(email)), ("GIT_AUTHOR_DATE", time)])
 }
 
-impl Session<'_> {
+impl SigningGit<'_> {
     fn sign(&self, commit: Digest) -> Outcome<Vec<u8>> {
         let links = self.repo.commit(commit)?;
         let text = self.repo.read(commit)?;
@@ -95,7 +87,7 @@ impl Session<'_> {
         self.run(self.git().args(["cat-file", "commit", str::from_utf8(&signed)?.trim()]), b"")
     }
 
-    /// Copies one object into the session's store, and gives its name.
+    /// Copies one object into the store in `folder`, and gives its name.
     fn copy(&self, kind: &str, id: Digest) -> Outcome<String> {
         self.run(self.git().args(["hash-object", "-w", "--literally", "--stdin", "-t", kind]), &self.repo.read(id)?)?;
         Ok(id.to_string())

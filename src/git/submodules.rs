@@ -1,6 +1,7 @@
 //! Where the host's own files say that a submodule comes from.
 
-use super::{GitFile, GitFileContent, Repo, outside, seed};
+use super::layout::quoted;
+use super::{GitFile, GitFileContent, Repo, outside};
 use crate::tree::RelPath;
 
 impl Repo {
@@ -56,7 +57,7 @@ impl Repo {
 
 /// Adds the remote `origin` to the `files` of a new repository.
 pub(crate) fn add_origin(files: &mut [GitFile], url: &str) {
-    let url = seed::quoted(url);
+    let url = quoted(url);
     let section = format!("[remote \"origin\"]\n\turl = {url}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n");
     for (path, content) in files {
         if let (b"config", GitFileContent::Bytes(config)) = (path.as_bytes(), content) {

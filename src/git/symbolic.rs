@@ -3,20 +3,18 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::backend::Program;
 use super::{RefFormat, RefName, Repo, outside};
 use crate::error::Result;
 
 /// How many symbolic refs Git follows.
-pub(super) const LONGEST_CHAIN: usize = 5;
+pub(crate) const LONGEST_CHAIN: usize = 5;
 
 impl Repo {
     pub(crate) fn is_symbolic(&self, name: &RefName) -> Result<bool> {
         if self.ref_format() == RefFormat::Files {
             return Ok(self.follow_files(name.as_str().into()) != name.as_str().as_bytes());
         }
-        let git = Program::new(self.git_dir(), self.control.as_ref());
-        Ok(git.ask_whether("read a ref", &["symbolic-ref", "-q", name.as_str()])?.is_some())
+        Ok(self.program().ask_whether("read a ref", &["symbolic-ref", "-q", name.as_str()])?.is_some())
     }
 
     /// The ref at which the way from `name` ends. Among files, a symbolic ref is never packed.

@@ -1,6 +1,6 @@
 //! Reading, comparing and editing trees. Work follows the differences, never the whole tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use git2::ObjectType;
 
@@ -50,21 +50,25 @@ impl Repo {
 
     /// Every path that differs between two trees, folders included, sorted.
     pub(crate) fn diff(&self, old: Option<Digest>, new: Option<Digest>, limits: &Limits) -> Result<Vec<Change>> {
-        let (mut changes, mut next) = (Vec::new(), vec![(RelPath::ROOT, old, new)]);
+        let mut changes = Vec::new();
+        let mut next = vec![(RelPath::ROOT, old, new)];
         while let Some((folder, old, new)) = next.pop() {
             if old == new {
                 continue;
             }
-            let (old, new) = (self.tree(old)?, self.tree(new)?);
+            let old = self.tree(old)?;
+            let new = self.tree(new)?;
             for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
-                let (old, new) = (old.get(name), new.get(name));
+                let old = old.get(name);
+                let new = new.get(name);
                 if old == new {
                     continue;
                 }
                 let path = folder.join(name);
                 limits.check_path(&path)?;
                 next.push((path.clone(), old.and_then(Node::subtree), new.and_then(Node::subtree)));
-                let (old, new) = (old.map(|node| node.entry), new.map(|node| node.entry));
+                let old = old.map(|node| node.entry);
+                let new = new.map(|node| node.entry);
                 if old != new {
                     changes.push(Change { path, old, new });
                     limits.check(Limit::Entries, changes.len() as u64)?;
@@ -73,6 +77,16 @@ impl Repo {
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(changes)
+    }
+
+    /// As [`Self::diff`], between the trees of two commits.
+    pub(crate) fn diff_commits(
+        &self,
+        old: Option<Digest>,
+        new: Option<Digest>,
+        limits: &Limits,
+    ) -> Result<Vec<Change>> {
+        self.diff(self.tree_of(old)?, self.tree_of(new)?, limits)
     }
 
     /// The files that `commit` has and its first parent lacks.
@@ -142,8 +156,8 @@ impl Repo {
         });
         let mut bytes = Vec::new();
         for (name, node) in entries {
-            bytes
-                .extend([format!("{:o} ", node.entry.to_git().0).as_bytes(), name, b"\0", node.id.as_bytes()].concat());
+            let mode = format!("{:o} ", node.entry.to_git().0);
+            bytes.extend([mode.as_bytes(), name, b"\0", node.id.as_bytes()].concat());
         }
         self.write(ObjectType::Tree, &bytes)
     }
@@ -169,11 +183,18 @@ impl Repo {
             return Ok(staged);
         }
         // The index remembers the tree of each folder in which nothing is staged.
-        let (mut clean, mut committed) = (std::collections::HashSet::new(), BTreeMap::new());
-        self.visit(tree, |path, node| match node.subtree() {
-            Some(id) if index.tree(path) == Some(id) => !clean.insert(path.clone()),
-            Some(_) => true,
-            None => committed.insert(path.clone(), node.entry).is_some(),
+        let mut clean = HashSet::new();
+        let mut committed = BTreeMap::new();
+        self.visit(tree, |path, node| {
+            let Some(id) = node.subtree() else {
+                committed.insert(path.clone(), node.entry);
+                return false;
+            };
+            let is_clean = index.tree(path) == Some(id);
+            if is_clean {
+                clean.insert(path.clone());
+            }
+            !is_clean
         })?;
         for item in index.iter() {
             if memchr::memchr_iter(b'/', item.path).any(|slash| clean.contains(&item.path[..slash])) {

@@ -36,6 +36,13 @@ fn shelve_result(record: &mut RunRecord) {
     record.result = None;
 }
 
+/// Notes that the baseline has moved on since every apply so far, so that `undo` does not go back to an older one.
+fn note_refresh(record: &mut RunRecord) {
+    for apply in &mut record.applies {
+        apply.refreshed_since = true;
+    }
+}
+
 /// Forgets the options that were given for one result only.
 fn forget_result_settings(record: &mut RunRecord) {
     if let Some(settings) = record.settings_before_replay.take() {
@@ -59,35 +66,30 @@ pub(crate) fn begin_filling(record: &mut RunRecord, permit: &Permit) {
 
 /// The sandbox now equals the baseline with this number.
 pub(crate) fn finish_filling(record: &mut RunRecord, baseline: u64, how: HistoryKind, left_out: Vec<Skipped>) {
-    record.set_state(State::Staged);
+    return_to_staged(record, baseline);
     if how == HistoryKind::Reset {
         record.generation += 1;
     }
     record.sandbox.is_unconfirmed = false;
     record.is_half_revised = false;
-    record.baseline = Some(baseline);
-    record.invocation = None;
-    record.collected = None;
-    record.outcome = Outcome::default();
     record.outcome.summary.skipped = left_out;
-    forget_result_settings(record);
-    for apply in &mut record.applies {
-        apply.refreshed_since = true;
-    }
     record.log(how);
 }
 
 /// Gives up a refresh that did not finish, because the sandbox holds work. Against `baseline`, only that work differs.
 pub(crate) fn abandon_filling(record: &mut RunRecord, baseline: u64) {
+    return_to_staged(record, baseline);
+}
+
+/// Ends a filling, finished or not: the last turn is forgotten, and work is measured from `baseline`.
+fn return_to_staged(record: &mut RunRecord, baseline: u64) {
     record.set_state(State::Staged);
     record.baseline = Some(baseline);
     record.invocation = None;
     record.collected = None;
     record.outcome = Outcome::default();
     forget_result_settings(record);
-    for apply in &mut record.applies {
-        apply.refreshed_since = true;
-    }
+    note_refresh(record);
 }
 
 /// Notes whether the sandbox may hold part of what a `revise` is writing.
@@ -101,9 +103,7 @@ pub(crate) fn revise(record: &mut RunRecord, permit: &Permit, baseline: u64, sum
     shelve_result(record);
     advance(record, permit.next);
     if record.baseline != Some(baseline) {
-        for apply in &mut record.applies {
-            apply.refreshed_since = true;
-        }
+        note_refresh(record);
     }
     // The sandbox now answers to this destination, so a plain restore must go there too.
     record.revised_for = record.settings.branch.clone();
@@ -255,7 +255,7 @@ fn state_after_failure(record: &RunRecord, error: &Error) -> State {
     if streak < STREAK {
         return State::Held;
     }
-    // An `flock` dies with its process, so one that is held has a live holder.
+    // An `flock` ends with its process, so the holder is alive and the lock will come free without a person.
     if error.reason() == Reason::WorkspaceLocked { State::Waiting } else { State::Escalated }
 }
 

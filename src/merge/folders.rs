@@ -39,7 +39,8 @@ impl Vacated {
     fn votes(&self, renames: &Renames) -> BTreeMap<RelPath, BTreeMap<RelPath, usize>> {
         let mut votes: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
         for (path, (to, _)) in renames {
-            let (mut from, mut to) = (path.parent(), to.parent());
+            let mut from = path.parent();
+            let mut to = to.parent();
             while self.folders.contains(&from) || self.holds(&from) {
                 if from == path.parent() || self.folders.contains(&from) {
                     *votes.entry(from.clone()).or_default().entry(to.clone()).or_default() += 1;
@@ -48,7 +49,8 @@ impl Vacated {
                 if from.name() != to.name() {
                     break;
                 }
-                (from, to) = (from.parent(), to.parent());
+                from = from.parent();
+                to = to.parent();
             }
         }
         votes
@@ -106,7 +108,8 @@ impl Planner<'_> {
         if folder.is_root() || self.sides.base(folder)? != Some(Entry::Dir) {
             return Ok(false);
         }
-        let (mut folders, mut had_files) = (vec![folder.clone()], false);
+        let mut folders = vec![folder.clone()];
+        let mut had_files = false;
         while let Some(folder) = folders.pop() {
             for (path, entry) in self.sides.base_children(&folder)? {
                 match entry {

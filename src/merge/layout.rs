@@ -19,6 +19,13 @@ struct Layout {
     spellings: HashMap<Vec<u8>, RelPath>,
 }
 
+/// A new folder with something in it is made on the way to that, and not at all if that went elsewhere.
+fn new_empty_folders(changes: &[Change]) -> Vec<RelPath> {
+    let added: BTreeMap<_, _> = changes.iter().filter(|c| c.new.is_some()).map(|c| (c.path.clone(), c)).collect();
+    let folders = added.values().filter(|change| change.new == Some(Entry::Dir) && change.old != change.new);
+    folders.map(|change| change.path.clone()).filter(|path| beneath(&added, path).next().is_none()).collect()
+}
+
 impl Planner<'_> {
     pub(super) fn lay_out(&mut self, changes: &[Change]) -> Result<()> {
         let mut layout = Layout::default();
@@ -26,6 +33,30 @@ impl Planner<'_> {
             std::mem::take(&mut self.files).into_iter().partition(|(_, entry)| entry.is_none());
         layout.planned = gone;
 
+        self.remove_folders(&mut layout, changes)?;
+        arriving.extend(new_empty_folders(changes).into_iter().map(|path| (path, Some(Entry::Dir))));
+        for (path, entry) in arriving.into_iter().filter_map(|(path, entry)| Some((path, entry?))) {
+            if let Some(folder) = self.folder_for(&mut layout, &path)? {
+                self.place(&mut layout, folder.join(path.name()), entry)?;
+            }
+        }
+        for (path, entry) in std::mem::take(&mut self.beside) {
+            if let Some(folder) = self.folder_for(&mut layout, &path)? {
+                self.place_beside(&mut layout, &folder.join(path.name()), entry)?;
+            }
+        }
+
+        for (path, new) in layout.planned {
+            let old = self.sides.host(&path)?;
+            if old != new {
+                self.plan.changes.push(Change { path, old, new });
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the folders that the sandbox did, from the inside out, but for those in which the host keeps something.
+    fn remove_folders(&mut self, layout: &mut Layout, changes: &[Change]) -> Result<()> {
         let mut removed: Vec<_> = changes.iter().filter(|c| c.old == Some(Entry::Dir) && c.new != c.old).collect();
         removed.sort_by(|a, b| b.path.cmp(&a.path));
         for Change { path, new, .. } in &removed {
@@ -42,31 +73,6 @@ impl Planner<'_> {
                         self.plan.spared.push(child);
                     }
                 }
-            }
-        }
-
-        // A new folder with something in it is made on the way to that, and not at all if that went elsewhere.
-        let added: BTreeMap<_, _> = changes.iter().filter(|c| c.new.is_some()).map(|c| (c.path.clone(), c)).collect();
-        for (path, change) in &added {
-            if change.new == Some(Entry::Dir) && change.old != change.new && beneath(&added, path).next().is_none() {
-                arriving.insert(path.clone(), change.new);
-            }
-        }
-        for (path, entry) in arriving.into_iter().filter_map(|(path, entry)| Some((path, entry?))) {
-            if let Some(folder) = self.folder_for(&mut layout, &path)? {
-                self.place(&mut layout, folder.join(path.name()), entry)?;
-            }
-        }
-        for (path, entry) in std::mem::take(&mut self.beside) {
-            if let Some(folder) = self.folder_for(&mut layout, &path)? {
-                self.place_beside(&mut layout, &folder.join(path.name()), entry)?;
-            }
-        }
-
-        for (path, new) in layout.planned {
-            let old = self.sides.host(&path)?;
-            if old != new {
-                self.plan.changes.push(Change { path, old, new });
             }
         }
         Ok(())
@@ -167,7 +173,8 @@ impl Planner<'_> {
 
     /// Plans to remove all that the host has at `path`, unless that includes something `undo` could not give back.
     fn clear(&self, layout: &mut Layout, path: &RelPath) -> Result<bool> {
-        let (mut doomed, mut next) = (Vec::new(), vec![path.clone()]);
+        let mut deletions = Vec::new();
+        let mut next = vec![path.clone()];
         while let Some(path) = next.pop() {
             let entry = self.sides.host(&path)?;
             if entry.is_none() || is_reserved(path.name()) {
@@ -176,9 +183,9 @@ impl Planner<'_> {
             if file(entry).is_none() {
                 next.extend(self.sides.host_children(&path)?);
             }
-            doomed.push((path, None));
+            deletions.push((path, None));
         }
-        layout.planned.extend(doomed);
+        layout.planned.extend(deletions);
         Ok(true)
     }
 }

@@ -18,12 +18,12 @@ pub(crate) fn escaping_links(changes: &[Change], sides: &dyn Sides, root: &[u8])
     }
     let arriving = changes.iter().map(|change| (change.path.clone(), change.new)).collect();
     let spellings = links.iter().filter_map(|link| Some((sides.folded(&link.path)?, link.path.clone()))).collect();
-    let mut tree = Tree { sides, root, arriving, spellings };
+    let mut overlay = Overlay { sides, root, arriving, spellings };
     // Leaving a link out uncovers what the host has there, which can send another link outside.
     loop {
         let mut found = Vec::new();
         for link in links.iter().filter(|link| !escaping.contains(&link.path)) {
-            if tree.escapes(&link.path)? {
+            if overlay.escapes(&link.path)? {
                 found.push(link.path.clone());
             }
         }
@@ -31,21 +31,21 @@ pub(crate) fn escaping_links(changes: &[Change], sides: &dyn Sides, root: &[u8])
             return Ok(escaping);
         }
         for path in found {
-            tree.arriving.remove(&path);
+            overlay.arriving.remove(&path);
             escaping.insert(path);
         }
     }
 }
 
 /// The host with the sandbox's changes laid over it.
-struct Tree<'a> {
+struct Overlay<'a> {
     sides: &'a dyn Sides,
     root: &'a [u8],
     arriving: BTreeMap<RelPath, Option<Entry>>,
     spellings: BTreeMap<Vec<u8>, RelPath>,
 }
 
-impl Tree<'_> {
+impl Overlay<'_> {
     fn escapes(&self, link: &RelPath) -> Result<bool> {
         let mut here = link.parent();
         let mut ahead = vec![link.name().to_vec()];
@@ -67,10 +67,9 @@ impl Tree<'_> {
                     }
                     let mut rest = &target[..];
                     if target.starts_with(b"/") {
-                        match target.strip_prefix(self.root) {
-                            Some(inside @ ([] | [b'/', ..])) => (here, rest) = (RelPath::ROOT, inside),
-                            _ => return Ok(true),
-                        }
+                        let Some(inside @ ([] | [b'/', ..])) = target.strip_prefix(self.root) else { return Ok(true) };
+                        here = RelPath::ROOT;
+                        rest = inside;
                     }
                     ahead.extend(rest.rsplit(|&b| b == b'/').map(<[u8]>::to_vec));
                 }

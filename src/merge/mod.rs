@@ -150,8 +150,14 @@ struct Planner<'a> {
 
 /// Merges the sandbox's `changes` to the base into the host. Only those paths, and the folders above them, are read.
 pub(crate) fn plan(changes: &[Change], sides: &dyn Sides, choices: &Choices) -> Result<Plan> {
-    let (open, files) = (BTreeMap::new(), BTreeMap::new());
-    let mut planner = Planner { sides, choices, open, files, beside: Vec::new(), plan: Plan::default() };
+    let mut planner = Planner {
+        sides,
+        choices,
+        open: BTreeMap::new(),
+        files: BTreeMap::new(),
+        beside: Vec::new(),
+        plan: Plan::default(),
+    };
     for change in changes.iter().filter(|change| file(change.old) != file(change.new)) {
         let host = file(sides.host(&change.path)?);
         planner.open.insert(change.path.clone(), Versions { base: file(change.old), host, sandbox: file(change.new) });
@@ -173,7 +179,7 @@ pub(crate) fn file(entry: Option<Entry>) -> Option<Entry> {
 }
 
 impl Planner<'_> {
-    /// Leaves the versions of the conflicts under [`Policy::Git`]. Those that no rename has moved are at their own path.
+    /// Keeps in the plan the three versions of each conflict that is left to Git, and of no other path.
     fn note_versions(&mut self, changes: &[Change]) -> Result<()> {
         let mut decided = std::mem::take(&mut self.plan.versions);
         for PathConflict { path, .. } in self.plan.conflicts.iter().filter(|conflict| conflict.policy == Policy::Git) {

@@ -26,7 +26,8 @@ pub(crate) fn find_renames(
         let one_sided = changes.iter().filter(|change| file(lacks(change)).is_none());
         one_sided.filter_map(|c| Some((&c.path, has(c)?, has(c)?.content()?))).collect()
     };
-    let (removed, added) = (only(|c| c.old, |c| c.new), only(|c| c.new, |c| c.old));
+    let removed = only(|c| c.old, |c| c.new);
+    let added = only(|c| c.new, |c| c.old);
     if added.is_empty() || !removed.iter().any(|(path, ..)| relevant(path)) {
         return Ok(Renames::new());
     }
@@ -51,7 +52,8 @@ pub(crate) fn find_renames(
 impl Planner<'_> {
     /// Rewrites the open paths so that a plain three-way decision respects renames.
     pub(super) fn follow_renames(&mut self, changes: &[Change]) -> Result<()> {
-        let (mut left_by_host, left_by_sandbox) = (self.vacated_by_host(changes)?, self.vacated_by_sandbox()?);
+        let mut left_by_host = self.vacated_by_host(changes)?;
+        let left_by_sandbox = self.vacated_by_sandbox()?;
         let mut ours = Renames::new();
         if !left_by_host.is_empty() || self.open.values().any(|v| v.base.is_some() && v.host.is_none()) {
             let changes = self.sides.host_changes(&RelPath::ROOT)?;
@@ -132,7 +134,9 @@ impl Planner<'_> {
     }
 
     fn edit(&mut self, path: &RelPath, change: impl FnOnce(&mut Versions)) {
-        self.open.get_mut(path).map(change);
+        if let Some(versions) = self.open.get_mut(path) {
+            change(versions);
+        }
     }
 
     /// Replaces a file that the host moved to `path`. If the sandbox also added that path, the two are still to decide.

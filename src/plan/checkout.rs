@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::integrate::Integration;
-use super::trees::TreeReader;
 use crate::apply::RepoEdit;
 use crate::error::Result;
 use crate::merge::{Policy, Sides, file};
@@ -31,8 +30,7 @@ pub(super) fn unlink_submodules(edit: &RepoEdit, sides: &dyn Sides, changes: &mu
 impl Integration<'_> {
     /// Takes this repository's committed changes out of `changes`. Gives the paths of the uncommitted ones.
     pub(super) fn keep_uncommitted(&self, changes: &mut Vec<Change>) -> Result<Vec<RelPath>> {
-        let tip = self.sandbox_head().commit.filter(|tip| self.repo.has(*tip));
-        let tip_tree = TreeReader::new(self.repo, self.repo.tree_of(tip)?);
+        let tip_tree = self.tree(self.sandbox_head().commit)?;
         let inner_repos = self.inner_repos();
         let mut uncommitted = Vec::new();
         for change in std::mem::take(changes) {
@@ -72,7 +70,7 @@ impl Integration<'_> {
     /// Measures `changes` from the commit `base` in place of `staged`, the one that the baseline has checked out.
     ///
     /// `tree` is the baseline's, and is changed to match.
-    pub(super) fn measure_from(
+    pub(super) fn measure_from_commit(
         &self,
         staged: Digest,
         base: Digest,
@@ -80,9 +78,7 @@ impl Integration<'_> {
         changes: &mut Vec<Change>,
     ) -> Result<()> {
         let mut by_path: BTreeMap<_, _> = changes.drain(..).map(|change| (change.path.clone(), change)).collect();
-        let base_tree = self.repo.tree_of(Some(base))?;
-        let staged_tree = self.repo.tree_of(Some(staged))?;
-        for committed in self.repo.diff(base_tree, staged_tree, self.limits())? {
+        for committed in self.repo.diff_commits(Some(base), Some(staged), self.limits())? {
             let path = self.result.path.join(&committed.path);
             let Some(change) = self.remeasure(&path, &committed, by_path.get(&path))? else { continue };
             let record = change.old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
@@ -110,13 +106,12 @@ impl Integration<'_> {
             Some(_) if self.conversion.is_checkout(path, committed.old, on_host) => on_host,
             Some(entry) => Some(self.contents.as_working(entry)),
         };
-        // The result holds no bytes for a file that is as in the baseline, so the apply needs them from elsewhere.
         if new == in_baseline
             && new != on_host
             && let Some(content) = new.and_then(Entry::content)
+            && !self.contents.keep_found(path, content)?
         {
-            let Some(bytes) = self.contents.read(path, content, u64::MAX)? else { return Ok(None) };
-            self.contents.keep(bytes);
+            return Ok(None);
         }
         Ok(Some(Change { path: path.clone(), old, new }))
     }

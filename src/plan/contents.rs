@@ -106,6 +106,15 @@ impl<'a> Contents<'a> {
         Ok(digest)
     }
 
+    /// As [`Self::keep`], for content that [`Self::read`] can find. Gives `false` if it is nowhere.
+    ///
+    /// A result holds no bytes for a file that is as in its baseline, so an apply that writes one needs this.
+    pub(super) fn keep_found(&self, path: &RelPath, digest: Digest) -> Result<bool> {
+        let Some(bytes) = self.read(path, digest, u64::MAX)? else { return Ok(false) };
+        self.keep(bytes);
+        Ok(true)
+    }
+
     /// Stores the merged content that `changes` write, which `undo` needs as its base.
     pub(crate) fn save_merged(&self, changes: &[Change], path: PathBuf) -> Result<()> {
         let generated = self.arriving.generated();
@@ -159,6 +168,15 @@ impl<'a> Contents<'a> {
         }
         let on_host = self.read_on_host(path, cap).doing("read", self.root.path().join(path.as_path()))?;
         Ok(on_host.filter(|bytes| Digest::of(bytes) == digest))
+    }
+
+    /// Opens content of any size. `None` if it is nowhere, not even in the host's file at `path`.
+    pub(crate) fn open(&self, path: &RelPath, digest: Digest) -> Result<Option<Blob<'_>>> {
+        if let Some(blob) = self.stored(digest)? {
+            return Ok(Some(blob));
+        }
+        let bytes = self.read(path, digest, u64::MAX)?;
+        Ok(bytes.map(|bytes| Blob { size: bytes.len() as u64, bytes: Box::new(Cursor::new(bytes)) }))
     }
 
     /// The bytes of the host's file, or the target of its link.

@@ -60,8 +60,8 @@ impl<'a> Conversion<'a> {
         if let (Entry::File(..), Some(attributes)) = (entry, self.attributes().first()) {
             let mut steps = self.steps(attributes, path);
             // Where Git guesses what is text, it leaves a file alone that was committed with CRLF.
-            if steps.line_ends == LineEnds::PlainInText && self.has_crlf(committed)? {
-                steps.line_ends = LineEnds::Kept;
+            if steps.line_ends == CrlfRule::PlainInText && self.has_crlf(committed)? {
+                steps.line_ends = CrlfRule::Kept;
             }
             match steps.apply(bytes).filter(|_| !steps.has_filter) {
                 Some(converted) => bytes = converted,
@@ -105,7 +105,7 @@ impl<'a> Conversion<'a> {
         let is_converted_to_blob = |attributes| {
             let steps = self.steps(attributes, path);
             if steps.has_filter {
-                return self.does_index_vouch(path, blob, content);
+                return self.is_cached_in_index(path, blob, content);
             }
             let converted = || steps.apply(self.read(path, content)?);
             steps.change_anything() && converted().is_some_and(|bytes| self.blob_id(&bytes) == blob)
@@ -135,15 +135,15 @@ impl<'a> Conversion<'a> {
     }
 
     /// Whether the host's file holds `content`, and has not changed since Git's filter found it to be `blob`.
-    fn does_index_vouch(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
+    fn is_cached_in_index(&self, path: &RelPath, blob: Digest, content: Digest) -> bool {
         let root = self.planning.root;
-        let vouched = || {
+        let is_cached = || {
             let index = self.index.get_or_init(|| self.repo.index().ok()).as_ref()?;
             let stat = root.stat(path).ok()??;
             let entry = index.entry_with_stat(&path.strip_prefix(self.folder)?, &stat)?;
             Some(entry.content()? == blob && root.entry(path, &stat).ok()??.content()? == content)
         };
-        vouched().unwrap_or(false)
+        is_cached().unwrap_or(false)
     }
 
     fn attributes(&self) -> &[Attributes<'a>] {
@@ -162,7 +162,7 @@ impl<'a> Conversion<'a> {
         })
     }
 
-    fn steps(&self, attributes: &Attributes, path: &RelPath) -> Steps {
+    fn steps(&self, attributes: &Attributes, path: &RelPath) -> AddSteps {
         let state = |name| attributes.state(path, name);
         let value = |name| match state(name) {
             State::Value(value) => Some(value.as_ref().as_bstr().to_string()),
@@ -175,14 +175,14 @@ impl<'a> Conversion<'a> {
         let has_autocrlf =
             || settings.flag("core.autocrlf").unwrap_or_else(|| settings.text("core.autocrlf").is_some());
         let line_ends = match [state("text"), state("crlf")].into_iter().find(|state| *state != State::Unspecified) {
-            Some(State::Unset) => LineEnds::Kept,
-            Some(State::Value(value)) if value.as_ref().as_bstr() == "auto" => LineEnds::PlainInText,
-            Some(_) => LineEnds::Plain,
-            None if value("eol").is_some() => LineEnds::Plain,
-            None if has_autocrlf() => LineEnds::PlainInText,
-            None => LineEnds::Kept,
+            Some(State::Unset) => CrlfRule::Kept,
+            Some(State::Value(value)) if value.as_ref().as_bstr() == "auto" => CrlfRule::PlainInText,
+            Some(_) => CrlfRule::Plain,
+            None if value("eol").is_some() => CrlfRule::Plain,
+            None if has_autocrlf() => CrlfRule::PlainInText,
+            None => CrlfRule::Kept,
         };
-        Steps {
+        AddSteps {
             has_filter: value("filter").is_some_and(is_defined),
             encoding: value("working-tree-encoding"),
             line_ends,
@@ -202,23 +202,23 @@ fn is_text_to_git(bytes: &[u8]) -> bool {
 
 /// What becomes of CRLF on the way into Git.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum LineEnds {
+enum CrlfRule {
     Kept,
     Plain,
     PlainInText,
 }
 
 /// What Git does to one file on the way in, in this order.
-struct Steps {
+struct AddSteps {
     has_filter: bool,
     encoding: Option<String>,
-    line_ends: LineEnds,
+    line_ends: CrlfRule,
     has_ident: bool,
 }
 
-impl Steps {
+impl AddSteps {
     fn change_anything(&self) -> bool {
-        self.encoding.is_some() || self.line_ends != LineEnds::Kept || self.has_ident
+        self.encoding.is_some() || self.line_ends != CrlfRule::Kept || self.has_ident
     }
 
     /// `None` if the bytes are not in the file's encoding.
@@ -229,7 +229,7 @@ impl Steps {
                 .ok()?;
             bytes = decoded;
         }
-        if self.line_ends == LineEnds::Plain || (self.line_ends == LineEnds::PlainInText && is_text_to_git(&bytes)) {
+        if self.line_ends == CrlfRule::Plain || (self.line_ends == CrlfRule::PlainInText && is_text_to_git(&bytes)) {
             bytes = bytes.replace("\r\n", "\n");
         }
         let mut collapsed = Vec::new();

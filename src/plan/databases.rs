@@ -182,9 +182,7 @@ impl Databases<'_> {
         if self.contents.arriving.open(digest).doing("read", member.path.as_path())?.is_some() {
             return Ok(true);
         }
-        let Some(bytes) = self.contents.read(&member.path, digest, u64::MAX)? else { return Ok(false) };
-        self.contents.keep(bytes);
-        Ok(true)
+        self.contents.keep_found(&member.path, digest)
     }
 
     /// A name beside `main` under which no file of a database exists.

@@ -28,7 +28,7 @@ impl Planning<'_> {
         Ok(paths.into_iter().collect())
     }
 
-    /// Names those files whatever else a review is about, and once more when they land.
+    /// Names those files in every report, since a review may give another reason, and an acceptance gives none.
     pub(super) fn unfiltered_warning(&self, contents: &Contents) -> Result<Option<Warning>> {
         let paths = self.unfiltered_paths(contents)?;
         let message = || {
@@ -72,7 +72,7 @@ impl<'a> FilterCheck<'a> {
 
     /// A commit's own attributes can ask for a filter on more paths than the host's did.
     fn filters_in(&self, commit: Digest, changes: &[&Change]) -> Result<Filters> {
-        let tree = TreeReader::new(self.repo, self.repo.tree_of(Some(commit))?);
+        let tree = TreeReader::of_commit(self.repo, Some(commit))?;
         let folders: BTreeSet<_> = changes.iter().flat_map(|change| change.path.ancestors()).collect();
         let mut texts = FilterTexts { folders: Default::default(), ..self.baseline.filters.clone() };
         texts.global.clear();

@@ -6,6 +6,7 @@ use super::integrate::{CheckoutChanges, InnerPlans, Integration, RepoPlan};
 use super::join::Ends;
 use super::trees::{GitSides, HostSide, TreeReader};
 use crate::error::Result;
+use crate::git::Repo;
 use crate::git::index::{Index, State};
 use crate::merge::{self, Choices, ConflictKind, PathConflict, Policy, Versions, file};
 use crate::tree::{Change, Digest, RelPath};
@@ -16,6 +17,17 @@ pub(super) struct Trees {
     pub(super) base: Option<Digest>,
     pub(super) host: Option<Digest>,
     pub(super) sandbox: Option<Digest>,
+}
+
+impl Trees {
+    pub(super) fn of_commits(repo: &Repo, base: Option<Digest>, host: Option<Digest>, sandbox: Digest) -> Result<Self> {
+        Ok(Self { base: repo.tree_of(base)?, host: repo.tree_of(host)?, sandbox: repo.tree_of(Some(sandbox))? })
+    }
+
+    /// Whether a rebase drops the commit whose replay gave the tree `merged`: it changed something, and no longer does.
+    pub(super) fn has_become_empty(&self, merged: Digest) -> bool {
+        Some(merged) == self.host && self.base != self.sandbox
+    }
 }
 
 pub(super) struct MergedTree {
@@ -34,12 +46,11 @@ pub(super) struct IndexChanges {
 impl Integration<'_> {
     /// Merges all that the sandbox's commits changed into the tree of the host's tip.
     pub(super) fn merge_commits(&self, ends: &Ends, inner: &InnerPlans) -> Result<MergedTree> {
-        let tree = |commit| self.repo.tree_of(commit);
-        let trees = Trees { base: tree(ends.base)?, host: tree(ends.onto)?, sandbox: tree(Some(ends.tip))? };
+        let trees = Trees::of_commits(self.repo, ends.base, ends.onto, ends.tip)?;
         self.merge_trees(trees, ends, inner)
     }
 
-    /// Makes one merge of the join of `ends`.
+    /// Merges `trees`, as all or as one step of the join of `ends`.
     pub(super) fn merge_trees(&self, trees: Trees, ends: &Ends, inner: &InnerPlans) -> Result<MergedTree> {
         self.merge_trees_by(&self.choices.inside(&self.result.path), trees, ends, inner)
     }

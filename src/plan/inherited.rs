@@ -10,7 +10,7 @@ use crate::merge::{Driver, file};
 use crate::tree::{Change, Entry, RelPath};
 
 /// What a commit or an index holds at one path.
-type Version = Option<Entry>;
+pub(super) type Version = Option<Entry>;
 
 impl Integration<'_> {
     /// The version to measure the sandbox's `committed` change from, when it is merged into the host's version `host`.
@@ -59,7 +59,8 @@ impl Integration<'_> {
 
     /// The paths that the host had staged and that the sandbox's commits change. A later turn starts from those commits.
     pub(super) fn committed_staged(&self) -> Result<Vec<RelPath>> {
-        let (before, after) = (self.tree(self.baseline.state.head.commit)?, self.tree(self.sandbox_head().commit)?);
+        let before = self.tree(self.baseline.state.head.commit)?;
+        let after = self.tree(self.sandbox_head().commit)?;
         let mut paths = Vec::new();
         for path in self.baseline.staged.keys() {
             if before.entry(path)? != after.entry(path)? {
@@ -80,7 +81,8 @@ impl Integration<'_> {
     /// The base with as much of the host's uncommitted work as the sandbox committed. `None` if there was no such work.
     fn inherited(&self, committed: &Change, host: Version) -> Result<Option<Version>> {
         let path = self.result.path.join(&committed.path);
-        let (base, sandbox) = (file(committed.old), file(committed.new));
+        let base = file(committed.old);
+        let sandbox = file(committed.new);
         let staged = self.baseline.staged.get(&committed.path).copied();
         if staged == Some(sandbox) {
             return Ok(Some(sandbox));

@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::conversion::Conversion;
-use super::join::{Ends, Joined, Method};
+use super::join::{Ends, JoinOutcome, Method};
 use super::landing::Landing;
 use super::refs::RefPlanner;
-use super::safeguards::Signer;
+use super::signer::Signer;
 use super::trees::TreeReader;
 use super::{Contents, Planning};
 use crate::apply::RepoEdit;
@@ -185,11 +185,8 @@ impl Integration<'_> {
                 let conflict = self.conflict(&RelPath::ROOT, ConflictKind::HostBusy);
                 // A rebase cannot be left for a person to finish.
                 let is_rebase = self.history_style() == HistoryStyle::Rebase;
-                plan.conflicts.push(if is_rebase {
-                    PathConflict { policy: Policy::Hold, ..conflict }
-                } else {
-                    conflict
-                });
+                let policy = if is_rebase { Policy::Hold } else { conflict.policy };
+                plan.conflicts.push(PathConflict { policy, ..conflict });
                 self.leave_unfinished(&self.checkout_ends(base, tip), None, inner, refs, plan)?;
             }
             Landing::OtherBranch => {
@@ -203,7 +200,7 @@ impl Integration<'_> {
     /// Moves the host's checkout to the outcome of a join, or else keeps the sandbox's tip for a person to merge.
     fn land_joined(
         &self,
-        joined: Joined,
+        joined: JoinOutcome,
         ends: &Ends,
         inner: &InnerPlans,
         refs: &mut RefPlanner,
@@ -228,7 +225,7 @@ impl Integration<'_> {
 
     /// The tree of `commit`, which is empty if the repository lacks that.
     pub(super) fn tree(&self, commit: Option<Digest>) -> Result<TreeReader<'_>> {
-        Ok(TreeReader::new(self.repo, self.repo.tree_of(commit.filter(|commit| self.repo.has(*commit)))?))
+        TreeReader::of_commit(self.repo, commit.filter(|commit| self.repo.has(*commit)))
     }
 
     /// The host's index, which is read once.

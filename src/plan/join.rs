@@ -27,6 +27,7 @@ pub(super) struct Ends {
 pub(super) enum Method {
     /// The host has the commits already.
     Stay,
+    /// A fast-forward.
     Follow,
     Merge,
     Rebase,
@@ -34,7 +35,7 @@ pub(super) enum Method {
 }
 
 /// What came of a join.
-pub(super) struct Joined {
+pub(super) struct JoinOutcome {
     pub(super) method: Method,
     /// The host's tip afterwards. It is the old one if nothing is new, or if [`Self::is_unfinished`].
     pub(super) tip: Option<Digest>,
@@ -45,7 +46,7 @@ pub(super) struct Joined {
     pub(super) merged: Option<MergedTree>,
 }
 
-impl Joined {
+impl JoinOutcome {
     pub(super) fn at(method: Method, tip: Option<Digest>) -> Self {
         Self { method, tip, conflicts: Vec::new(), departures: Vec::new(), merged: None }
     }
@@ -69,7 +70,7 @@ impl Joined {
         matches!(self.method, Method::Rebase | Method::Squash)
     }
 
-    /// Whether a policy dropped some of the sandbox's work, which no original commit brings along either.
+    /// Whether a policy dropped some of the sandbox's work, and the commits that hold it do not arrive either.
     pub(super) fn drops_work(&self) -> bool {
         self.rewrites() && self.conflicts.iter().any(|conflict| conflict.policy == Policy::Host)
     }
@@ -87,8 +88,8 @@ pub(super) fn is_left_to_user(conflict: &PathConflict) -> bool {
 impl Integration<'_> {
     /// Fast-forwards, merges, rebases or squashes. It writes objects to memory, and plans no change of a ref.
     ///
-    /// If the outcome [rewrites](Joined::rewrites), the next baseline must have [`Arrival::Rewritten`].
-    pub(super) fn join(&self, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
+    /// If the outcome [rewrites](JoinOutcome::rewrites), the next baseline must have [`Arrival::Rewritten`].
+    pub(super) fn join(&self, ends: &Ends, inner: &InnerPlans) -> Result<JoinOutcome> {
         let joined = self.join_by(self.choose_method(ends)?, ends, inner)?;
         // Only a rebase that was asked for holds the run. One that stands in for a merge gives way to a single commit.
         if joined.method == Method::Rebase && joined.is_unfinished() && self.history_style() != HistoryStyle::Rebase {
@@ -97,10 +98,10 @@ impl Integration<'_> {
         Ok(joined)
     }
 
-    pub(super) fn join_by(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
+    pub(super) fn join_by(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<JoinOutcome> {
         match method {
-            Method::Stay => Ok(Joined::at(method, ends.onto)),
-            Method::Follow => Ok(Joined::at(method, Some(ends.tip))),
+            Method::Stay => Ok(JoinOutcome::at(method, ends.onto)),
+            Method::Follow => Ok(JoinOutcome::at(method, Some(ends.tip))),
             Method::Rebase => self.rebase(ends, inner),
             Method::Merge | Method::Squash => self.join_in_one_commit(method, ends, inner),
         }
@@ -144,14 +145,14 @@ impl Integration<'_> {
         }
     }
 
-    fn join_in_one_commit(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
+    fn join_in_one_commit(&self, method: Method, ends: &Ends, inner: &InnerPlans) -> Result<JoinOutcome> {
         let merged = self.merge_commits(&self.measured(ends), inner)?;
-        let mut joined = Joined { conflicts: merged.conflicts.clone(), ..Joined::at(method, ends.onto) };
+        let mut joined = JoinOutcome { conflicts: merged.conflicts.clone(), ..JoinOutcome::at(method, ends.onto) };
         let adds_nothing = method == Method::Squash && self.repo.tree_of(ends.onto)? == Some(merged.tree);
         if !joined.is_unfinished() && !adds_nothing {
             joined.tip = Some(self.signed(self.write_join(method, merged.tree, ends)?)?);
         }
-        Ok(Joined { merged: Some(merged), ..joined })
+        Ok(JoinOutcome { merged: Some(merged), ..joined })
     }
 
     /// `ends` for a merge of trees. What the sandbox has taken in from the host's tip is no part of its own work.

@@ -88,7 +88,8 @@ impl Integration<'_> {
 
     /// The join of the sandbox's tip to the host's branch of the same name or, for a new branch, to where it starts.
     pub(super) fn other_branch_ends(&self) -> Result<Option<Ends>> {
-        let (head, staged) = (self.sandbox_head(), &self.baseline.state);
+        let head = self.sandbox_head();
+        let staged = &self.baseline.state;
         let Some(tip) = head.commit else { return Ok(None) };
         let resolve = |branch: &Option<RefName>| branch.as_ref().map_or(Ok(None), |branch| self.repo.resolve(branch));
         let fork = |commit: Option<Digest>| self.repo.merge_base(commit?, tip);

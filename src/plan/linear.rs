@@ -7,34 +7,39 @@ use crate::error::Result;
 use crate::merge::{Choices, Policy};
 use crate::tree::Digest;
 
-/// A commit, after the one that its change is measured from.
-type Step = (Option<Digest>, Digest);
+/// A commit to replay.
+#[derive(Clone, Copy)]
+pub(super) struct Pick {
+    /// The commit that its change is measured from.
+    pub(super) parent: Option<Digest>,
+    pub(super) commit: Digest,
+}
 
 /// The sandbox's commits, oldest first.
 #[derive(Default)]
-pub(super) struct Line {
-    pub(super) steps: Vec<Step>,
-    /// The merges that no step stands for.
+pub(super) struct RebaseList {
+    pub(super) picks: Vec<Pick>,
+    /// The merges that no pick stands for.
     pub(super) merges: Vec<Digest>,
 }
 
 impl Integration<'_> {
-    pub(super) fn line_up(&self, ends: &Ends, inner: &InnerPlans) -> Result<Line> {
-        let mut line = Line::default();
+    pub(super) fn line_up(&self, ends: &Ends, inner: &InnerPlans) -> Result<RebaseList> {
+        let mut list = RebaseList::default();
         let commits = self.own_commits(ends)?;
         for (at, &commit) in commits.iter().enumerate() {
             let holds_all_earlier = || commits[..at].iter().all(|earlier| self.repo.contains(commit, *earlier));
             if let Some(host) = self.merged_host_commit(commit, ends)?.filter(|_| holds_all_earlier()) {
-                line = Line { steps: self.flatten(&line.steps, commit, host, ends, inner)?, merges: Vec::new() };
+                list = RebaseList { picks: self.flatten(&list.picks, commit, host, ends, inner)?, merges: Vec::new() };
                 continue;
             }
             match self.repo.parents(commit)?[..] {
-                [] => line.steps.push((None, commit)),
-                [parent] => line.steps.push((Some(parent), commit)),
-                _ => line.merges.push(commit),
+                [] => list.picks.push(Pick { parent: None, commit }),
+                [parent] => list.picks.push(Pick { parent: Some(parent), commit }),
+                _ => list.merges.push(commit),
             }
         }
-        Ok(line)
+        Ok(list)
     }
 
     /// Whether the sandbox has merged the host's commits into its own, as `revise` has it do.
@@ -55,35 +60,31 @@ impl Integration<'_> {
         Ok((builds_on_base && is_on_host(merged) && !is_on_host(own)).then_some(merged))
     }
 
-    /// Replays `steps` on `host`, where they win each conflict, and ends with the tree and the message of `merge`.
+    /// Replays `picks` on `host`, where they win each conflict, and ends with the tree and the message of `merge`.
     fn flatten(
         &self,
-        steps: &[Step],
+        picks: &[Pick],
         merge: Digest,
         host: Digest,
         ends: &Ends,
         inner: &InnerPlans,
-    ) -> Result<Vec<Step>> {
+    ) -> Result<Vec<Pick>> {
         let repo = self.repo;
         let choices =
             Choices { policy: Policy::Sandbox, by_path: Default::default(), beside: self.choices.beside.clone() };
         let mut flat = Vec::new();
         let mut tip = host;
-        for &(parent, commit) in steps {
-            let trees = Trees {
-                base: repo.tree_of(parent)?,
-                host: repo.tree_of(Some(tip))?,
-                sandbox: repo.tree_of(Some(commit))?,
-            };
+        for &Pick { parent, commit } in picks {
+            let trees = Trees::of_commits(repo, parent, Some(tip), commit)?;
             let merged = self.merge_trees_by(&choices, trees, ends, inner)?;
-            if Some(merged.tree) != trees.host || trees.base == trees.sandbox {
+            if !trees.has_become_empty(merged.tree) {
                 let replayed = repo.rewrite_commit(commit, merged.tree, Some(tip))?;
-                flat.push((Some(tip), replayed));
+                flat.push(Pick { parent: Some(tip), commit: replayed });
                 tip = replayed;
             }
         }
         if repo.tree_of(Some(tip))? != repo.tree_of(Some(merge))? {
-            flat.push((Some(tip), merge));
+            flat.push(Pick { parent: Some(tip), commit: merge });
         }
         Ok(flat)
     }

@@ -1,12 +1,13 @@
 //! From a saved result and the host as it is now to one transaction.
 //!
-//! [`Planning::plan`] names the steps. Nothing here changes the host's files, refs or index.
+//! [`Planning::plan_for_working_files`] names the steps. Nothing here changes the host's files, refs or index.
 
 mod admit;
 mod blob_ids;
 mod branch;
 mod busy;
 mod checkout;
+mod commit_hooks;
 mod contents;
 mod conversion;
 mod databases;
@@ -29,7 +30,7 @@ mod repos;
 mod rescue;
 mod result_commit;
 mod revision;
-mod safeguards;
+mod signer;
 mod summary;
 mod swept;
 mod trees;
@@ -43,12 +44,12 @@ use std::path::Path;
 use crate::apply::RepoEdit;
 use crate::control::Control;
 use crate::disk::Root;
-use crate::error::{Error, Reason, Result, Step};
+use crate::error::{AtStep, Error, Reason, Result, Step};
 use crate::git::Repo;
 use crate::intake::RESULT_BLOBS;
 use crate::merge::{self, ConflictKind, PathConflict, Plan, Policy};
 use crate::store::{Baseline, RepoResult, RunDir, RunRecord, Saved, Summary};
-use crate::tree::{Change, RelPath, SkipReason, Snapshot};
+use crate::tree::{Change, Entry, RelPath, SkipReason, Snapshot};
 pub(crate) use admit::covers;
 use branch::BranchPlan;
 pub(crate) use branch::needs_git;
@@ -60,7 +61,7 @@ use integrate::RepoPlan;
 pub(crate) use partial::are_commits_left_out;
 use rescue::Rescue;
 pub(crate) use revision::{HostCommits, Measured, SandboxMerge, unstamped};
-use safeguards::Signer;
+use signer::Signer;
 pub(crate) use summary::{describe, file_changes};
 
 /// Paths that keep their old baseline entry, and why.
@@ -125,24 +126,22 @@ impl<'a> Planning<'a> {
 
     fn plan_with(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
         if let Some(name) = &self.record.settings.branch {
-            return self.plan_for_branch(name, contents, signer).map_err(|error| error.at(Step::GitIntegration));
+            return self.plan_for_branch(name, contents, signer).at(Step::GitIntegration);
         }
         let Some(earlier) = &self.baseline.details.turns.in_working_files else {
             return self.plan_for_working_files(contents, signer);
         };
-        let (baseline, saved) = self.measured_from(earlier, contents)?;
-        Planning { baseline: &baseline, saved: &saved, ..*self }.plan_for_working_files(contents, signer)
+        self.measured_from(earlier, contents)?.within(self).plan_for_working_files(contents, signer)
     }
 
     fn plan_for_working_files(&self, contents: &Contents, signer: Option<&Signer>) -> Result<Planned> {
         let choices = self.record.settings.choices(&self.record.id)?;
         let mut sides = self.working_files(&self.baseline.tree, contents);
-        let (changes, withheld) = self.admissible(&sides).map_err(|error| error.at(Step::DirectoryMerge))?;
+        let (changes, withheld) = self.admissible(&sides).at(Step::DirectoryMerge)?;
         let mut draft = Draft { changes, withheld, ..Draft::default() };
-        self.leave_out_commits(contents, &mut draft.withheld).map_err(|error| error.at(Step::GitIntegration))?;
+        self.leave_out_commits(contents, &mut draft.withheld).at(Step::GitIntegration)?;
 
-        self.plan_repos(&mut draft, &choices, &sides, contents, signer)
-            .map_err(|error| error.at(Step::GitIntegration))?;
+        self.plan_repos(&mut draft, &choices, &sides, contents, signer).at(Step::GitIntegration)?;
         let other_base = draft.base.take();
         if let Some(base) = &other_base {
             sides = self.working_files(base, contents);
@@ -150,19 +149,16 @@ impl<'a> Planning<'a> {
         sides.read_ahead(&draft.changes);
         let busy = self.busy_repos(&draft.changes, &choices, contents);
         let databases = Databases { root: self.root, sides: &sides, contents, choices: &choices };
-        let mut files = draft.merge_files(&databases).map_err(|error| error.at(Step::DirectoryMerge))?;
+        let mut files = draft.merge_files(&databases).at(Step::DirectoryMerge)?;
         files.conflicts.splice(0..0, busy);
         // Commits and the host's renames can lead to paths that the result's own changes do not name.
-        admit::withhold_git_settings(&mut files.changes, &sides, &mut draft.withheld)
-            .map_err(|error| error.at(Step::DirectoryMerge))?;
+        admit::withhold_git_settings(&mut files.changes, &sides, &mut draft.withheld).at(Step::DirectoryMerge)?;
         self.withhold_missing_lfs(contents, &mut draft.withheld);
-        self.show_files_to_git(&files, &mut draft.repos, &sides, contents)
-            .map_err(|error| error.at(Step::GitIntegration))?;
+        self.show_files_to_git(&files, &mut draft.repos, &sides, contents).at(Step::GitIntegration)?;
 
         let overrode = draft.repos.values().any(|plan| plan.overrides)
             || files.conflicts.iter().any(|conflict| self.drops_uncommitted(conflict, &sides, contents));
-        let rescue = self.find_rescue(&files, &draft.repos, &sides, contents);
-        let rescue = rescue.map_err(|error| error.at(Step::DirectoryMerge))?;
+        let rescue = self.find_rescue(&files, &draft.repos, &sides, contents).at(Step::DirectoryMerge)?;
         let summary = self.summarize(&files, &draft, &rescue, contents, signer)?;
         Ok(Planned { files, repos: draft.repos, withheld: draft.withheld, summary, overrode, rescue, branch: None })
     }
@@ -213,6 +209,11 @@ impl<'a> Planning<'a> {
         Ok(repos)
     }
 
+    /// What the sandbox holds at `path`.
+    fn in_sandbox(&self, path: &RelPath) -> Option<Entry> {
+        self.saved.change_at(path).map_or_else(|| self.baseline.tree.entry(path), |change| change.new)
+    }
+
     fn working_files<'b>(&'b self, base: &'b Snapshot, contents: &'b Contents) -> WorkingFiles<'b> {
         WorkingFiles::new(self.root, base, &self.baseline.details.rules, contents)
     }
@@ -252,8 +253,8 @@ impl Planned {
     /// Fails if a conflict is open.
     pub(crate) fn check(&self) -> Result<()> {
         if let Some(branch) = &self.branch {
-            return branch
-                .check(self.repos.values().flat_map(|plan| &plan.conflicts).chain(self.files.conflicts.iter()));
+            let in_repos = self.repos.values().flat_map(|plan| &plan.conflicts);
+            return branch.check(in_repos.chain(&self.files.conflicts));
         }
         refuse_open_conflicts(&self.files.conflicts, Step::DirectoryMerge)?;
         for plan in self.repos.values() {

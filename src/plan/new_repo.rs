@@ -56,13 +56,9 @@ impl Planning<'_> {
         if let Some(quarantine) = &quarantine {
             repo.borrow_objects(quarantine)?;
         }
-        let is_checked_out = |path: &RelPath| self.is_in_sandbox(&result.path.join(path));
+        let is_checked_out = |path: &RelPath| self.in_sandbox(&result.path.join(path)).is_some();
         let limits = &self.record.settings.limits;
         repo.new_repository_files(&result.state, quarantine.as_deref(), result.sparse.as_ref(), is_checked_out, limits)
-    }
-
-    fn is_in_sandbox(&self, path: &RelPath) -> bool {
-        self.saved.change_at(path).map_or_else(|| self.baseline.tree.entry(path), |change| change.new).is_some()
     }
 }
 

@@ -23,20 +23,13 @@ impl Planning<'_> {
     }
 
     fn is_committed_in_sandbox(&self, path: &RelPath, contents: &Contents) -> bool {
-        let Some(content) = self.changed_content(path) else { return false };
+        let Some(content) = self.saved.change_at(path).and_then(|change| change.new?.content()) else { return false };
         self.saved.repos.iter().any(|result| {
             let Some(repo) = contents.repos.get(&result.path) else { return false };
             let blob = committed_content(repo, &result.path, result.state.head.commit, path);
             let conversion = Conversion::new(self, contents, &result.path, repo);
             blob.is_some_and(|blob| conversion.has_content_of(path, blob, content))
         })
-    }
-
-    /// The content that the sandbox wrote at `path`.
-    fn changed_content(&self, path: &RelPath) -> Option<Digest> {
-        let changes = &self.saved.changes;
-        let at = changes.binary_search_by(|change| change.path.cmp(path)).ok()?;
-        changes[at].new?.content()
     }
 
     fn is_committed_on_host(&self, path: &RelPath, sides: &dyn Sides, contents: &Contents) -> bool {
@@ -54,7 +47,5 @@ impl Planning<'_> {
 /// What `commit` of the repository at `folder` holds at the workspace's `path`. `None` also if it cannot be read.
 fn committed_content(repo: &Repo, folder: &RelPath, commit: Option<Digest>, path: &RelPath) -> Option<Digest> {
     let path = path.strip_prefix(folder)?;
-    let tree = repo.tree_of(commit).ok()?;
-    let entry = TreeReader::new(repo, tree).entry(&path).ok()?;
-    entry?.content()
+    TreeReader::of_commit(repo, commit).ok()?.entry(&path).ok()??.content()
 }

@@ -104,7 +104,7 @@ impl Planning<'_> {
             }
             let [old, new] = [staged, result.state.head.commit].map(|commit| commit.filter(|id| repo.has(*id)));
             if old.is_some() && new.is_some() {
-                changes.extend(repo.diff(repo.tree_of(old)?, repo.tree_of(new)?, limits)?);
+                changes.extend(repo.diff_commits(old, new, limits)?);
             }
             Ok(changes)
         })?;

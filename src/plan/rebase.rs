@@ -4,37 +4,34 @@ use std::collections::BTreeSet;
 
 use super::git_merge::Trees;
 use super::integrate::{InnerPlans, Integration};
-use super::join::{Ends, Joined, Method, is_left_to_user};
-use super::linear::Line;
+use super::join::{Ends, JoinOutcome, Method, is_left_to_user};
+use super::linear::{Pick, RebaseList};
+use super::unstamped;
 use crate::error::Result;
 use crate::merge::{PathConflict, Policy, file};
-use crate::tree::{Change, Digest, Entry, Record, RelPath, Snapshot, Stamp};
+use crate::tree::{Change, Digest, Entry, RelPath, Snapshot};
 
 impl Integration<'_> {
     /// As `git rebase`, it drops merges and the commits that become empty, and keeps those that were empty before.
-    pub(super) fn rebase(&self, ends: &Ends, inner: &InnerPlans) -> Result<Joined> {
+    pub(super) fn rebase(&self, ends: &Ends, inner: &InnerPlans) -> Result<JoinOutcome> {
         let repo = self.repo;
-        let Line { mut steps, merges } = self.line_up(ends, inner)?;
+        let RebaseList { mut picks, merges } = self.line_up(ends, inner)?;
         // If the sandbox amended or dropped commits that the host has, its first commit also takes those back.
         if ends.base.is_some_and(|base| !repo.contains(ends.tip, base)) {
-            let Some(first) = steps.first_mut() else { return self.join_by(Method::Squash, ends, inner) };
-            first.0 = ends.base;
+            let Some(first) = picks.first_mut() else { return self.join_by(Method::Squash, ends, inner) };
+            first.parent = ends.base;
         }
 
-        let mut joined = Joined::at(Method::Rebase, ends.onto);
-        for (parent, commit) in steps {
-            let trees = Trees {
-                base: repo.tree_of(parent)?,
-                host: repo.tree_of(joined.tip)?,
-                sandbox: repo.tree_of(Some(commit))?,
-            };
+        let mut joined = JoinOutcome::at(Method::Rebase, ends.onto);
+        for Pick { parent, commit } in picks {
+            let trees = Trees::of_commits(repo, parent, joined.tip, commit)?;
             let merged = self.merge_trees(trees, ends, inner)?;
             if merged.conflicts.iter().any(is_left_to_user) {
                 let conflicts = merged.conflicts.into_iter().map(held).collect();
-                return Ok(Joined { conflicts, ..Joined::at(Method::Rebase, ends.onto) });
+                return Ok(JoinOutcome { conflicts, ..JoinOutcome::at(Method::Rebase, ends.onto) });
             }
             joined.conflicts.extend(merged.conflicts);
-            if Some(merged.tree) != trees.host || trees.base == trees.sandbox {
+            if !trees.has_become_empty(merged.tree) {
                 joined.tip = Some(self.signed(repo.rewrite_commit(commit, merged.tree, joined.tip)?)?);
             }
         }
@@ -50,7 +47,7 @@ impl Integration<'_> {
         Ok(joined)
     }
 
-    /// The paths at which the `rebased` commit differs from a merge, each with its way from the host's old commit.
+    /// The paths at which the `rebased` commit differs from a merge, each as a change from the host's old commit.
     ///
     /// What only one of the dropped `merges` holds is left out, so that it arrives uncommitted and is not lost.
     fn departures(
@@ -63,19 +60,15 @@ impl Integration<'_> {
         let merged = self.merge_commits(&self.measured(ends), inner)?;
         let differences = self.repo.diff(Some(merged.tree), self.repo.tree_of(rebased)?, self.limits())?;
         let mut paths: BTreeSet<_> = differences.into_iter().map(|change| change.path).collect();
-        paths.extend(
-            merged
-                .conflicts
-                .iter()
-                .filter(|conflict| is_left_to_user(conflict))
-                .filter_map(|conflict| conflict.path.strip_prefix(&self.result.path)),
-        );
+        let open = merged.conflicts.iter().filter(|conflict| is_left_to_user(conflict));
+        paths.extend(open.filter_map(|conflict| conflict.path.strip_prefix(&self.result.path)));
         for merge in merges {
             for change in self.repo.changed_by(*merge, self.limits())? {
                 paths.remove(&change.path);
             }
         }
-        let (before, after) = (self.tree(ends.onto)?, self.tree(rebased)?);
+        let before = self.tree(ends.onto)?;
+        let after = self.tree(rebased)?;
         paths.into_iter().map(|path| Ok(Change { old: before.entry(&path)?, new: after.entry(&path)?, path })).collect()
     }
 
@@ -100,9 +93,9 @@ impl Integration<'_> {
             if !are_files || !self.conversion.is_checkout(&path, in_tip.entry(&departure.path)?, in_sandbox) {
                 continue;
             }
-            let (old, new) = (self.working_form(&path, departure.old)?, self.working_form(&path, departure.new)?);
-            let record = old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
-            tree.set(path.clone(), record);
+            let old = self.working_form(&path, departure.old)?;
+            let new = self.working_form(&path, departure.new)?;
+            tree.set(path.clone(), old.map(unstamped));
             changes.retain(|change| change.path != path);
             if old != new {
                 changes.push(Change { path, old, new });

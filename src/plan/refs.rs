@@ -55,7 +55,9 @@ fn moved_refs<'a>(staged: &RepoState, sandbox: &'a RepoState) -> impl Iterator<I
 
 impl<'a, 'b> RefPlanner<'a, 'b> {
     pub(super) fn new(integration: &'a Integration<'b>) -> Result<Self> {
-        let (repo, result, staged) = (integration.repo, integration.result, &integration.baseline.state);
+        let repo = integration.repo;
+        let result = integration.result;
+        let staged = &integration.baseline.state;
         let deleted = staged.refs.keys().filter(|name| !result.state.refs.contains_key(*name));
         let names: Vec<_> = moved_refs(staged, &result.state).map(|(name, _)| name).chain(deleted).collect();
         let mut planner = Self {
@@ -120,7 +122,8 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
 
     /// Sets `ORIG_HEAD` to the host's commit, which must stay as it is.
     pub(super) fn note_merge_start(&mut self) -> Result<()> {
-        let (host, commit) = (self.host, self.host.commit.map(RefTarget::Commit));
+        let host = self.host;
+        let commit = self.host.commit.map(RefTarget::Commit);
         self.require_unchanged(HEAD, head_target(host));
         self.require_unchanged(checked_out_ref(host), commit.clone());
         self.add_edit("ORIG_HEAD", self.repo.orig_head()?.map(RefTarget::Commit), commit);
@@ -170,7 +173,7 @@ impl<'a, 'b> RefPlanner<'a, 'b> {
         self.keep_aside(checked_out_ref(head), tip)
     }
 
-    /// Keeps the history that a squashed commit stands for, if all of it is here. If not, no work is missing.
+    /// Keeps the history behind a squashed commit. A gap in it is no loss to report, as that commit has the work.
     pub(super) fn keep_squashed(&mut self) -> Result<()> {
         let was_incomplete = self.is_incomplete;
         self.keep_head()?;

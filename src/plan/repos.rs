@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::checkout::unlink_submodules;
 use super::conversion::Conversion;
 use super::integrate::{CheckoutChanges, Integration};
-use super::safeguards::Signer;
+use super::signer::Signer;
 use super::{Contents, Draft, Planning, covers};
 use crate::error::Result;
 use crate::git::RepoBaseline;
@@ -88,7 +88,7 @@ impl Draft<'_> {
             }
             CheckoutChanges::Since { staged, base } => {
                 let tree = self.base.get_or_insert_with(|| integration.planning.baseline.tree.clone());
-                integration.measure_from(staged, base, tree, &mut self.changes)?;
+                integration.measure_from_commit(staged, base, tree, &mut self.changes)?;
             }
         }
         if !plan.departures.is_empty() {

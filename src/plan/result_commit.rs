@@ -15,13 +15,13 @@ use crate::store::RepoResult;
 use crate::tree::{Change, Digest, Entry, RelPath, SkipReason};
 
 /// What a tree is to hold at some paths, which are the repository's. `None` is absence.
-pub(super) type Versions = BTreeMap<RelPath, Option<Entry>>;
+pub(super) type WantedEntries = BTreeMap<RelPath, Option<Entry>>;
 
 /// The sandbox's files as `git add -A` would store them.
 #[derive(Default)]
 pub(super) struct StoredFiles {
     /// At every path that the sandbox has changed since it was filled, in a commit or in its files.
-    pub(super) versions: Versions,
+    pub(super) versions: WantedEntries,
     /// The result's changes that no commit may hold.
     pub(super) withheld: Withheld,
     /// The ignored files that the sandbox has committed all the same.
@@ -50,7 +50,7 @@ impl Planning<'_> {
         &self,
         repo: &Repo,
         parent: Option<Digest>,
-        versions: &Versions,
+        versions: &WantedEntries,
     ) -> Result<Option<Digest>> {
         let Some(tree) = edited_tree(repo, repo.tree_of(parent)?, versions)? else { return Ok(parent) };
         let default = || format!("Add the work of run {}", self.record.id);
@@ -155,7 +155,7 @@ impl Planning<'_> {
 }
 
 /// The tree `root` with `versions` in it. `None` if it has them already.
-pub(super) fn edited_tree(repo: &Repo, root: Option<Digest>, versions: &Versions) -> Result<Option<Digest>> {
+pub(super) fn edited_tree(repo: &Repo, root: Option<Digest>, versions: &WantedEntries) -> Result<Option<Digest>> {
     let tree = TreeReader::new(repo, root);
     let mut changes = Vec::new();
     for (path, &new) in versions {

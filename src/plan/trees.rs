@@ -23,6 +23,11 @@ impl<'a> TreeReader<'a> {
         Self { repo, root, folders: RefCell::default() }
     }
 
+    /// `None` stands for no commit, whose tree is empty.
+    pub(super) fn of_commit(repo: &'a Repo, commit: Option<Digest>) -> Result<Self> {
+        Ok(Self::new(repo, repo.tree_of(commit)?))
+    }
+
     /// Empty if `path` is no folder.
     fn folder(&self, path: &RelPath) -> Result<Rc<Tree>> {
         if let Some(tree) = self.folders.borrow().get(path) {

@@ -6,13 +6,14 @@ use super::git_merge::MergedTree;
 use super::integrate::{InnerPlans, Integration, RepoPlan};
 use super::join::{Ends, Method, is_left_to_user};
 use super::refs::RefPlanner;
+use super::trees::TreeReader;
 use crate::choices::HistoryStyle;
 use crate::error::Result;
 use crate::git::{Arrival, RefName};
 use crate::merge::Policy;
 use crate::report::{Warning, WarningKind};
 use crate::store::own_refs::draft_ref;
-use crate::tree::{Digest, Entry, RelPath, printable};
+use crate::tree::{Entry, RelPath, printable};
 
 impl Integration<'_> {
     /// Keeps the sandbox's tip and all that merges cleanly, and says how to finish. The branch stays.
@@ -41,14 +42,7 @@ impl Integration<'_> {
         let message = if !self.repo.is_busy() && plan.conflicts.iter().any(|conflict| conflict.policy == Policy::Git) {
             self.begin_git_merge(method, &merged, ends, refs, plan)?
         } else {
-            let in_draft = super::trees::TreeReader::new(self.repo, Some(merged.tree));
-            let mut paths = Vec::new();
-            for conflict in merged.conflicts.iter().filter(|conflict| is_left_to_user(conflict)) {
-                let Some(path) = conflict.path.strip_prefix(&self.result.path) else { continue };
-                if in_draft.entry(&path)? != Some(Entry::Dir) {
-                    paths.push(path);
-                }
-            }
+            let paths = self.files_left_to_user(&merged)?;
             let second_parent = (method == Method::Merge).then_some(kept.as_str());
             let finish = finish_command(&self.shell_folder(), &draft, second_parent, &paths);
             format!("The branch did not move. Once the files are as you want them, finish the merge with: {finish}")
@@ -57,14 +51,28 @@ impl Integration<'_> {
         Ok(())
     }
 
-    /// Whether the host has committed the squash that an earlier restore left to it. No parent shows that.
+    /// The files of `merged` whose conflicts a person must settle, by their paths in the repository.
+    fn files_left_to_user(&self, merged: &MergedTree) -> Result<Vec<RelPath>> {
+        let in_draft = TreeReader::new(self.repo, Some(merged.tree));
+        let mut paths = Vec::new();
+        for conflict in merged.conflicts.iter().filter(|conflict| is_left_to_user(conflict)) {
+            let Some(path) = conflict.path.strip_prefix(&self.result.path) else { continue };
+            if in_draft.entry(&path)? != Some(Entry::Dir) {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Whether the host has committed the squash that an earlier restore left to it.
+    ///
+    /// A squash has no second parent that would show this, so it counts as done once one of its paths has changed.
     pub(super) fn has_finished_squash(&self) -> Result<bool> {
         let name = RefName::new(draft_ref(&self.planning.record.id).as_bytes());
         let Some(draft) = name.map(|name| self.repo.resolve(&name)).transpose()?.flatten() else { return Ok(false) };
         let [onto] = self.repo.parents(draft)?[..] else { return Ok(false) };
-        let tree = |commit: Digest| self.repo.tree_of(Some(commit));
         let on_host = self.tree(self.host.commit)?;
-        for change in self.repo.diff(tree(onto)?, tree(draft)?, self.limits())? {
+        for change in self.repo.diff_commits(Some(onto), Some(draft), self.limits())? {
             if on_host.entry(&change.path)? != change.old {
                 return Ok(true);
             }

@@ -7,6 +7,7 @@ use super::git_merge::MergedTree;
 use super::integrate::{Integration, RepoPlan};
 use super::join::{Ends, Method};
 use super::refs::RefPlanner;
+use super::trees::TreeReader;
 use super::{Contents, Planning, innermost};
 use crate::apply::{MergeFile, MergeFileEdit, StagesEdit};
 use crate::error::Result;
@@ -72,11 +73,12 @@ impl Integration<'_> {
         let index = self.index()?;
         let mut staged = self.repo.staged(index, self.repo.tree_of(self.host.commit)?)?;
         staged.retain(|path, _| index.find(path).is_none_or(|item| item.state != State::IntentToAdd));
-        let in_merge = super::trees::TreeReader::new(self.repo, Some(merged.tree));
+        let in_merge = TreeReader::new(self.repo, Some(merged.tree));
         let paths: BTreeSet<_> = merged_paths.iter().chain(staged.keys()).collect();
         let mut unstaged = 0;
         for path in paths.into_iter().filter(|path| !merged.versions.contains_key(*path)) {
-            let (old, new) = (index.get(path), file(in_merge.entry(path)?));
+            let old = index.get(path);
+            let new = file(in_merge.entry(path)?);
             if old != new {
                 unstaged += u64::from(staged.contains_key(path));
                 plan.edit.index.push(Change { path: path.clone(), old, new });
@@ -88,11 +90,7 @@ impl Integration<'_> {
     /// Whether either side's working file at `path`, or the host's staged one, differs from what that side committed.
     fn has_uncommitted_content(&self, path: &RelPath) -> Result<bool> {
         let working = self.result.path.join(path);
-        let changes = &self.planning.saved.changes;
-        let in_sandbox = match changes.binary_search_by(|change| change.path.cmp(&working)) {
-            Ok(at) => changes[at].new,
-            Err(_) => self.sides.base(&working)?,
-        };
+        let in_sandbox = self.planning.in_sandbox(&working);
         let on_host = file(self.tree(self.host.commit)?.entry(path)?);
         let in_tip = file(self.tree(self.sandbox_head().commit)?.entry(path)?);
         let differs =
@@ -140,11 +138,14 @@ impl Planning<'_> {
         self.mark_unmerged_files(files, repos, contents)?;
         for (folder, plan) in repos.iter_mut().filter(|(_, plan)| !plan.staged_from_files.is_empty()) {
             let Some(repo) = contents.repos.get(folder) else { continue };
-            let (index, conversion) = (repo.index()?, Conversion::new(self, contents, folder, repo));
+            let index = repo.index()?;
+            let conversion = Conversion::new(self, contents, folder, repo);
             let edit = &mut plan.edit;
             // Git refuses to abort a merge while one of its staged files has further edits.
-            for within in plan.staged_from_files.iter().filter(|path| !edit.unmerged.iter().any(|it| it.path == **path))
-            {
+            for within in &plan.staged_from_files {
+                if edit.unmerged.iter().any(|unmerged| unmerged.path == *within) {
+                    continue;
+                }
                 let path = folder.join(within);
                 let planned = files.changes.iter().find(|change| change.path == path);
                 let Some(working) = planned.map_or_else(|| sides.host(&path), |change| Ok(change.new))? else {
@@ -175,7 +176,8 @@ impl Planning<'_> {
         for (folder, conflicts) in by_repo {
             let repo = &contents.repos[folder];
             let Some(plan) = repos.get_mut(folder).filter(|_| !repo.is_busy()) else { continue };
-            let (index, rules) = (repo.index()?, self.staged_git_rules());
+            let index = repo.index()?;
+            let rules = self.staged_git_rules();
             let conversion = Conversion::new(self, contents, folder, repo);
             for (path, versions) in conflicts {
                 let Some(within) = path.strip_prefix(folder) else { continue };

@@ -41,7 +41,7 @@ struct Steps<'a> {
 }
 
 /// The sandbox's work, checked but not yet safe from a crash, or else taken from the state folder.
-enum Work {
+enum Incoming {
     Exported(Box<Saved>, PathBuf),
     Replayed(ResultRef),
 }
@@ -116,9 +116,9 @@ impl Steps<'_> {
         Ok(baseline)
     }
 
-    fn export_and_check(&mut self, root: &Root, baseline: &Baseline) -> Result<Work> {
+    fn export_and_check(&mut self, root: &Root, baseline: &Baseline) -> Result<Incoming> {
         if let Some(result) = &self.restoration.replay {
-            return Ok(Work::Replayed(result.clone()));
+            return Ok(Incoming::Replayed(result.clone()));
         }
         let mut exporter = Exporter::new(self.job, self.record, root, baseline, self.scratch);
         exporter.attempt = self.terms.number;
@@ -128,7 +128,7 @@ impl Steps<'_> {
         let (saved, folder) = exported?;
         let is_from_sandbox = self.record.settings.download.archive.is_none();
         self.restoration.has_seen_sandbox |= is_from_sandbox && saved.proof == Proof::Proved;
-        Ok(Work::Exported(Box::new(saved), folder))
+        Ok(Incoming::Exported(Box::new(saved), folder))
     }
 
     /// Keeps the run ours for the rest of the attempt, whatever becomes of the task that started it.
@@ -136,10 +136,12 @@ impl Steps<'_> {
         self.terms.owner.upgrade().ok_or_else(cancelled)
     }
 
-    fn save(&mut self, work: Work, baseline: &Baseline) -> Result<(Saved, ResultRef)> {
+    fn save(&mut self, work: Incoming, baseline: &Baseline) -> Result<(Saved, ResultRef)> {
         let (saved, folder) = match work {
-            Work::Replayed(result) => return Ok((self.job.dir.result(&result.name)?.less_landed(baseline), result)),
-            Work::Exported(saved, folder) => (*saved, folder),
+            Incoming::Replayed(result) => {
+                return Ok((self.job.dir.result(&result.name)?.less_landed(baseline), result));
+            }
+            Incoming::Exported(saved, folder) => (*saved, folder),
         };
         let _span = debug_span!("save_result").entered();
         let _timing = self.job.control.timing(Step::SaveResult);

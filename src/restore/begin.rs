@@ -35,14 +35,14 @@ pub(super) fn begin(job: &Job, owner: Option<Arc<Owner>>, kind: RestoreKind, req
     if replay.is_none() && record.has_nothing_to_export() {
         return Ok(Begun::NothingLeft(Box::new(record.report_with(Outcome::default()))));
     }
-    // Without the fence, each new restore is the caller's word for a new stop, which `collect` has not seen.
+    // If the caller ran the command itself, each new restore may follow new work, so `collect` runs again.
     if kind == RestoreKind::Restore && record.invocation.is_none() && record.state().is_finished() {
         record.collected = None;
     }
     super::destination::check(&job.dir, &record, &request)?;
     hooks::check_supplied(&record, &request)?;
     if replay.is_none() && record.settings.download.archive.is_none() {
-        // A runtime's transport that was not supplied again is the call's fault, and no reason to hold the run.
+        // This fails if the call lacks the run's transport. Failing now leaves the run as it is, and does not hold it.
         job.shell(&record, 0)?;
     }
     let job = with_event_log(job, &record, &request)?;

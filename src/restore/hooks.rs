@@ -35,10 +35,10 @@ pub struct HookContext {
     pub workspace: PathBuf,
 }
 
-type Running = Pin<Box<dyn Future<Output = Result<(), HookError>> + Send>>;
+type HookFuture = Pin<Box<dyn Future<Output = Result<(), HookError>> + Send>>;
 
 #[derive(Clone)]
-pub(crate) struct Function(Arc<dyn Fn(HookContext) -> Running + Send + Sync>);
+pub(crate) struct Function(Arc<dyn Fn(HookContext) -> HookFuture + Send + Sync>);
 
 impl Function {
     pub(crate) fn new<F>(function: impl Fn(HookContext) -> F + Send + Sync + 'static) -> Self
@@ -60,13 +60,13 @@ pub(crate) fn check_supplied(record: &RunRecord, request: &Request) -> Result<()
     let is_due = |kind: &HookKind| *kind != HookKind::Collect || record.collected.is_none();
     let mut functions =
         record.settings.hooks.iter().filter(|(_, hook)| **hook == StoredHook::Function).map(|(kind, _)| kind);
-    functions.find(|kind| is_due(kind) && !request.functions.contains_key(kind)).map_or(Ok(()), |kind| {
-        let flag = kind.to_string().replace('_', "-");
-        let message = format!(
-            "the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD"
-        );
-        Err(Error::new(Reason::HookMissing, message))
-    })
+    let Some(kind) = functions.find(|kind| is_due(kind) && !request.functions.contains_key(kind)) else {
+        return Ok(());
+    };
+    let flag = kind.to_string().replace('_', "-");
+    let message =
+        format!("the restore was asked for with a {kind} function; supply it again, or replace it with --{flag} CMD");
+    Err(Error::new(Reason::HookMissing, message))
 }
 
 /// Runs a hook, if there is one.

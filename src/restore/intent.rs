@@ -13,8 +13,7 @@ use crate::store::{
     Applied, ApplyRef, Baseline, Intent, Mark, Packs, ResultRef, RunDir, RunRecord, Superseded, ensure_room, now,
     own_refs,
 };
-use crate::tree::RelPath;
-use crate::tree::SkipReason;
+use crate::tree::{RelPath, SkipReason};
 
 /// Checks that the host can take the plan, and stores what will count once its journal commits.
 pub(super) fn prepare(
@@ -55,8 +54,8 @@ fn store_objects(edits: &[RepoEdit], contents: &Contents, scratch: &Path) -> Res
             }
         }
         objects.extend(edit.index.iter().filter_map(|change| change.new?.content()));
-        objects
-            .extend(edit.unmerged.iter().flat_map(|edit| edit.new.entries()).filter_map(|(_, entry)| entry.content()));
+        let stages = edit.unmerged.iter().flat_map(|edit| edit.new.entries());
+        objects.extend(stages.filter_map(|(_, entry)| entry.content()));
         repo.persist(&objects, scratch)?;
     }
     Ok(())

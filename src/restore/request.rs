@@ -49,7 +49,7 @@ impl Request {
     /// The paths of this call that must match some of the result's work.
     pub(super) fn named_paths(&self, kind: RestoreKind) -> Result<PathChoice> {
         let mut named = self.settings.path_choice()?;
-        // A repair may skip a path in case, and the paths of a `run` were named before there was any work.
+        // A repair may skip a path as a precaution, and the paths of a `run` were named before there was any work.
         if matches!(kind, RestoreKind::Repair | RestoreKind::Recover) || self.is_part_of_run {
             named.skip.clear();
         }

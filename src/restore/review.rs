@@ -65,7 +65,7 @@ fn find_cause(planning: &Planning, in_commits: Option<Cause>) -> Option<Cause> {
     None
 }
 
-/// A command without a receipt is not known to have succeeded. One that left nothing leaves nothing to review.
+/// Whether there is work, and its command is not known to have succeeded. One without a receipt is not.
 fn is_work_of_failed_command(Planning { record, baseline, saved, .. }: &Planning) -> bool {
     let Some(invocation) = &record.invocation else { return false };
     let succeeded = |receipt: &CommandOutcome| receipt.ending == CommandEnding::Exited && receipt.exit == Some(0);

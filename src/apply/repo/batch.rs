@@ -15,12 +15,12 @@ pub(super) struct Batch<'a> {
     pub(super) token: &'a str,
     /// Each temporary file, and the file that it replaces.
     staged: Vec<(PathBuf, PathBuf)>,
-    doomed: Vec<PathBuf>,
+    deletions: Vec<PathBuf>,
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn new(layout: &'a GitFolders<'a>, token: &'a str) -> Self {
-        Self { layout, token, staged: Vec::new(), doomed: Vec::new() }
+        Self { layout, token, staged: Vec::new(), deletions: Vec::new() }
     }
 
     /// The new file keeps the permissions of the one it replaces, or else takes after the Git folder.
@@ -45,7 +45,7 @@ impl<'a> Batch<'a> {
     }
 
     pub(super) fn delete(&mut self, path: PathBuf) {
-        self.doomed.push(path);
+        self.deletions.push(path);
     }
 
     /// Syncs the new files along with `first`, and puts them in place. The caller syncs their folders.
@@ -60,15 +60,16 @@ impl<'a> Batch<'a> {
                 other => other.doing("write", path)?,
             }
         }
-        if !self.doomed.is_empty() {
+        if !self.deletions.is_empty() {
             // If a loose ref went before its packed twin, a power cut could uncover the twin's older value.
             disk.sync_path(common_dir).doing("sync", common_dir)?;
         }
-        self.doomed.iter().try_for_each(|path| self.layout.remove(path))
+        self.deletions.iter().try_for_each(|path| self.layout.remove(path))
     }
 
     fn replace(&self, draft: &Path, path: &Path) -> io::Result<()> {
-        let ((from, draft), (to, name)) = (self.layout.disk.locate(draft)?, self.layout.make_parent(path)?);
+        let (from, draft) = self.layout.disk.locate(draft)?;
+        let (to, name) = self.layout.make_parent(path)?;
         match from.rename(draft, &to, name) {
             // Git leaves the folders of deleted refs behind.
             Err(error) if error.kind() == ErrorKind::IsADirectory => {

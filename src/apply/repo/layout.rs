@@ -19,7 +19,8 @@ pub(super) struct GitFolders<'a> {
 
 impl<'a> GitFolders<'a> {
     pub(super) fn new(root: &'a Root, edit: &RepoEdit) -> Self {
-        let (git_dir, common_dir) = (root.path().join(&edit.git_dir), root.path().join(&edit.common_dir));
+        let git_dir = root.path().join(&edit.git_dir);
+        let common_dir = root.path().join(&edit.common_dir);
         Self { disk: root.disk(), git_dir, common_dir }
     }
 

@@ -142,7 +142,8 @@ impl<'a> RepoUpdate<'a> {
     /// Takes back each ref, reflog line and index entry that is still as the apply left it. It needs a
     /// [`Self::sweep`] first.
     pub(super) fn roll_back(&self) -> Result<()> {
-        let (layout, edit) = (&self.layout, &self.record.edit);
+        let layout = &self.layout;
+        let edit = &self.record.edit;
         if if_present(layout.disk.dir(&layout.git_dir)).doing("open", &layout.git_dir)?.is_none() {
             return Ok(());
         }

@@ -13,6 +13,7 @@ use super::store::{RefStore, Refs, obstructs};
 use crate::apply::journal::{RepoRecord, is_ref_name};
 use crate::apply::{RefEdit, RefTarget};
 use crate::error::{Error, Reason, Result};
+use crate::git::packed_refs;
 use crate::tree::{Digest, printable};
 
 pub(super) struct FileStore<'a> {
@@ -104,7 +105,8 @@ impl<'a> RefFiles<'a> {
             }
         }
         if deleted.iter().any(|name| self.packed().contains_key(*name)) {
-            batch.put(self.layout.packed_refs(), &without(&self.packed_file, &deleted))?;
+            let is_deleted = |line: &[u8]| packed_line(line).is_some_and(|(name, _)| deleted.contains(name));
+            batch.put(self.layout.packed_refs(), &packed_refs::without(&self.packed_file, is_deleted))?;
         }
         Ok(())
     }
@@ -130,18 +132,4 @@ impl Refs for RefFiles<'_> {
 fn packed_line(line: &[u8]) -> Option<(&[u8], Digest)> {
     let (id, name) = line.split_once_str(" ")?;
     Some((name.trim_ascii_end(), Digest::from_hex(id)?))
-}
-
-fn without(packed: &[u8], names: &BTreeSet<&[u8]>) -> Vec<u8> {
-    let (mut kept, mut dropping) = (Vec::with_capacity(packed.len()), false);
-    for line in packed.lines_with_terminator() {
-        // A `^` line gives the commit of the tag above it, and shares its fate.
-        if !line.starts_with(b"^") {
-            dropping = packed_line(line).is_some_and(|(name, _)| names.contains(name));
-        }
-        if !dropping {
-            kept.extend(line);
-        }
-    }
-    kept
 }

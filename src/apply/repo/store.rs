@@ -10,10 +10,8 @@ use super::reftable::{self, TableStore};
 use crate::apply::journal::{RepoRecord, is_ref_name};
 use crate::apply::{RefEdit, RefTarget};
 use crate::error::Result;
+use crate::git::LONGEST_CHAIN;
 use crate::tree::Digest;
-
-/// How many symbolic refs Git follows.
-const SYMBOLIC_DEPTH: usize = 5;
 
 pub(super) fn open<'a>(layout: &'a GitFolders<'a>) -> Box<dyn RefStore + 'a> {
     if reftable::is_used(layout) { Box::new(TableStore { layout }) } else { Box::new(FileStore { layout }) }
@@ -52,7 +50,7 @@ pub(super) trait Refs {
     /// `name`, and each ref that it leads to in turn.
     fn chain(&self, name: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut chain = vec![name.to_vec()];
-        while chain.len() <= SYMBOLIC_DEPTH
+        while chain.len() <= LONGEST_CHAIN
             && let Some(RefTarget::Branch(next)) = self.get(&chain[chain.len() - 1])?
             && is_ref_name(&next)
         {
@@ -69,7 +67,7 @@ pub(super) trait Refs {
         side: fn(&RefEdit) -> &Option<RefTarget>,
     ) -> Result<Option<Digest>> {
         let mut target = target.cloned();
-        for _ in 0..SYMBOLIC_DEPTH {
+        for _ in 0..LONGEST_CHAIN {
             target = match target {
                 Some(RefTarget::Commit(id)) => return Ok(Some(id)),
                 Some(RefTarget::Branch(name)) if is_ref_name(&name) => edits

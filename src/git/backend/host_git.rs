@@ -42,7 +42,8 @@ impl HostGit {
     /// Fails as an unsupported repository, with only the cause as its message, if Git cannot read it either.
     pub(super) fn open(git_dir: &Path) -> Result<Self> {
         let [git_dir, common_dir] = Repo::folders(git_dir).map(|folder| folder.canonicalize().doing("open", &folder));
-        let (git_dir, common_dir) = (git_dir?, common_dir?);
+        let git_dir = git_dir?;
+        let common_dir = common_dir?;
         let program = Program::new(&git_dir, None);
         // A Git from before reftables repeats the option that it does not know.
         let probe = program.command(&["rev-parse", "--show-object-format", "--show-ref-format"]);
@@ -82,7 +83,9 @@ impl HostGit {
 
     fn split(&self, tips: &[Digest]) -> Tips {
         let memory = self.memory.borrow();
-        let (mut waiting, mut seen, mut split) = (tips.to_vec(), HashSet::new(), Tips::default());
+        let mut waiting = tips.to_vec();
+        let mut seen = HashSet::new();
+        let mut split = Tips::default();
         while let Some(id) = waiting.pop() {
             if !seen.insert(id) {
                 continue;
@@ -206,7 +209,8 @@ impl Backend for HostGit {
     }
 
     fn merge_base(&self, one: Digest, other: Digest) -> Option<Digest> {
-        let (one, other) = (self.split(&[one]), self.split(&[other]));
+        let one = self.split(&[one]);
+        let other = self.split(&[other]);
         if let Some(shared) = one.in_memory.iter().find(|id| other.in_memory.contains(id)) {
             return Some(*shared);
         }
@@ -224,7 +228,8 @@ impl Backend for HostGit {
     }
 
     fn commits_beyond(&self, tips: &[Digest], others: &[Digest]) -> Result<Vec<Digest>> {
-        let (tips, others) = (self.split(tips), self.split(others));
+        let tips = self.split(tips);
+        let others = self.split(others);
         let mut commits = tips.in_memory;
         commits.retain(|id| !others.in_memory.contains(id));
         if !tips.on_disk.is_empty() {

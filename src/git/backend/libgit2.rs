@@ -113,7 +113,8 @@ impl Backend for Libgit2 {
     }
 
     fn index_pack(&self, pack: &mut dyn Read, quarantine: &Path) -> Result<()> {
-        let (odb, folder) = (self.odb()?, quarantine.join("pack"));
+        let odb = self.odb()?;
+        let folder = quarantine.join("pack");
         // The caller checks the links, where a shallow boundary can be allowed for.
         let mut indexer = git2::Indexer::new(Some(&odb), &folder, 0, false).git("start to index a pack")?;
         indexer.progress(|_| may_go_on(self.control.as_ref()));

@@ -135,11 +135,12 @@ impl Program {
             // It is dropped before the scope waits for the readers, and so ends them too.
             let mut git = start(&mut command)?;
             let (alive, ended) = mpsc::channel::<()>();
-            let (stdout, stderr) = (git.0.stdout.take(), git.0.stderr.take());
+            let stdout = git.0.stdout.take();
+            let stderr = git.0.stderr.take();
             let unstarted = |error| Error::io("start a thread", error);
             let also_alive = alive.clone();
-            let read_stdout = move || (read_all(stdout), drop(alive)).0;
-            let read_stderr = move || (read_all(stderr), drop(also_alive)).0;
+            let read_stdout = move || read_all(stdout, alive);
+            let read_stderr = move || read_all(stderr, also_alive);
             let stdout = thread::Builder::new().spawn_scoped(scope, read_stdout).map_err(unstarted)?;
             let stderr = thread::Builder::new().spawn_scoped(scope, read_stderr).map_err(unstarted)?;
             let fed = git.0.stdin.take().map_or(Ok(()), |pipe| {
@@ -188,7 +189,8 @@ pub(super) fn start(command: &mut Command) -> Result<Running> {
     })
 }
 
-fn read_all(pipe: Option<impl Read>) -> Vec<u8> {
+/// The sender is dropped at the end, which tells its receiver that the pipe is read.
+fn read_all(pipe: Option<impl Read>, _alive: mpsc::Sender<()>) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Some(mut pipe) = pipe {
         // A pipe fails only with its writer, whose status then tells.

@@ -166,7 +166,7 @@ fn export_git_folder(
     write_bundle(&repo, &state, wanted, bundle, found)
 }
 
-/// Adds the commits that no ref leads to to `state`, and gives all else that is to be known of the repository.
+/// Adds to `state` the commits that no ref leads to, and describes the rest of the repository.
 fn look_beyond_refs(worktrees: &Worktrees, state: &mut RepoState) -> io::Result<Found> {
     let Worktrees { sandbox, work_dir, stored, refs, repo } = *worktrees;
     let git_dir = stored.git_dir;
@@ -209,7 +209,9 @@ fn write_bundle(repo: &Repo, state: &RepoState, wanted: &Wanted, bundle: &Path, 
     let mut out = BufWriter::new(File::create(bundle).doing("create", bundle)?);
     let mut written = writeln!(out, "{}{}", super::format::bundle_opening(repo.object_format()), state.ref_lines());
     let mut emit = |bytes: &[u8]| {
-        written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(bytes));
+        if written.is_ok() {
+            written = out.write_all(bytes);
+        }
         written.is_ok() && repo.check().is_ok()
     };
     let packed = match ids.len() {

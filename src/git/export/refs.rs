@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 
 use super::folder::{Folder, LocalSandbox, Stored};
 use super::reftable;
-use crate::git::{Head, RefFormat, RefName, Repo, RepoState};
+use crate::git::{Head, LONGEST_CHAIN, RefFormat, RefName, Repo, RepoState};
 use crate::tree::Digest;
 
 /// One of these exists while a rebase, `am`, merge, cherry-pick, revert or bisect is under way.
@@ -25,8 +25,6 @@ const OPERATION_COMMITS: [&str; 10] = [
     "sequencer/todo",
     "BISECT_START",
 ];
-/// As in Git, a longer chain of symbolic refs is an error.
-const LONGEST_CHAIN: usize = 5;
 
 /// A repository's refs, under the names that they have in the sandbox.
 #[derive(Default)]

@@ -17,7 +17,8 @@ const OPERATION_REFS: [&str; 3] = ["CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUT
 
 /// Copies the tables in `git_dir` into the Git folder `into`.
 pub(super) fn copy_tables(git_dir: &Folder, into: &Path) -> io::Result<()> {
-    let (tables, into) = (git_dir.child("reftable"), into.join("reftable"));
+    let tables = git_dir.child("reftable");
+    let into = into.join("reftable");
     let list = tables.read("tables.list")?;
     fs::create_dir_all(&into)?;
     for name in list.lines() {

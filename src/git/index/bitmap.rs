@@ -12,7 +12,8 @@ pub(super) fn take(rest: &mut &[u8], limit: usize) -> Option<Vec<usize>> {
     let (words, _) = rest.split_off(..count.checked_mul(8)?)?.as_chunks();
     let _last_marker = take_number(rest)?;
     let mut words = words.iter().map(|word| u64::from_be_bytes(*word));
-    let (mut places, mut at) = (Vec::new(), 0usize);
+    let mut places = Vec::new();
+    let mut at = 0usize;
     while let Some(marker) = words.next() {
         let run_end = at.checked_add(((marker >> 1) as u32 as usize).checked_mul(WORD)?)?;
         if marker & 1 == 1 {
@@ -20,7 +21,8 @@ pub(super) fn take(rest: &mut &[u8], limit: usize) -> Option<Vec<usize>> {
         }
         at = run_end;
         for _ in 0..marker >> LITERALS_SHIFT {
-            let (word, start) = (words.next()?, at);
+            let word = words.next()?;
+            let start = at;
             at = at.checked_add(WORD)?;
             places.extend((0..WORD).filter(|bit| word >> bit & 1 == 1).map(|bit| start + bit));
         }

@@ -93,16 +93,20 @@ impl Index {
 
     pub(super) fn check_records(&self) -> Result<(), IndexError> {
         // No path is empty, and only a conflict has several stages.
-        let (mut last_path, mut last_stage): (&[u8], u16) = (b"", 0);
+        let mut last_path: &[u8] = b"";
+        let mut last_stage = 0;
         for slot in &self.slots {
-            let (path, fixed) = (self.path(slot), self.fixed(slot));
+            let path = self.path(slot);
+            let fixed = self.fixed(slot);
             let in_order = last_path < path || (last_path == path && (1..fixed.stage()).contains(&last_stage));
             match fixed.entry() {
                 Some(Entry::Dir) => return Err(Sparse),
                 Some(_) if fixed.has_unknown_flags() => return Err(Unsupported),
-                Some(_) if in_order => (last_path, last_stage) = (path, fixed.stage()),
+                Some(_) if in_order => {}
                 _ => return Err(Damaged),
             }
+            last_path = path;
+            last_stage = fixed.stage();
         }
         Ok(())
     }

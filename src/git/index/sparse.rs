@@ -66,7 +66,8 @@ impl Repo {
         let mut trees = sparse.cache_tree.take().map(|tree| tree.ids()).unwrap_or_default();
         let mut records = BTreeMap::new();
         for slot in &sparse.slots {
-            let (path, fixed) = (sparse.path(slot), sparse.fixed(slot));
+            let path = sparse.path(slot);
+            let fixed = sparse.fixed(slot);
             let folder = path.strip_suffix(b"/").and_then(|folder| RelPath::new(folder).ok());
             let Some(folder) = folder.filter(|_| fixed.entry() == Some(Entry::Dir)) else {
                 records.insert((path.to_vec(), fixed.stage()), fixed);

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
-use super::quoted;
 use crate::git::format::base_config;
 use crate::git::index::Index;
+use crate::git::layout::quoted;
 use crate::git::outside::read_small;
 use crate::git::partial::PROMISED_BY_ORIGIN;
 use crate::git::settings::{Role, without_byte_order_mark};
@@ -72,7 +72,7 @@ impl Repo {
             config.set_in("remote", "origin", "url", &url);
             config.set_in("remote", "origin", "fetch", "+refs/heads/*:refs/remotes/origin/*");
         }
-        // Git bears with absent objects only where a remote has promised them, be it one that stays behind.
+        // Git accepts absent objects only if a remote has promised them, even one that the sandbox has no URL for.
         if self.is_partial() && self.origin_url().is_some() {
             config.set_in("remote", "origin", "promisor", "true");
         } else if self.is_partial() {

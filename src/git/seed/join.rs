@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use super::{GitFile, GitFileContent, RepoBaseline, bytes};
 use crate::error::Result;
 use crate::git::history::Selection;
 use crate::git::index::{Index, IndexEntry, State};
-use crate::git::{Repo, RepoState};
+use crate::git::layout::git_file;
+use crate::git::{GitFile, GitFileContent, Repo, RepoBaseline, RepoState};
 use crate::limits::{Limit, Limits};
 use crate::merge::file;
 use crate::merge::text::{self, Overlap};
@@ -45,14 +45,19 @@ impl Repo {
 
         let mut files = self.seed_pack(&objects.ids, scratch)?;
         if shallow != join.sandbox.shallow {
-            files.push(bytes("shallow", RepoState { shallow: shallow.clone(), ..RepoState::default() }.shallow_file()));
+            files.push(git_file(
+                "shallow",
+                RepoState { shallow: shallow.clone(), ..RepoState::default() }.shallow_file(),
+            ));
         }
-        files.push(bytes("index", index));
+        files.push(git_file("index", index));
         let tip = format!("{}\n", join.host);
         match (own_tip, &join.sandbox.head.branch) {
-            (Some(_), _) => files.extend([bytes("MERGE_MSG", "Merge the host's commits\n"), bytes("MERGE_HEAD", tip)]),
-            (None, Some(branch)) => files.push(bytes(branch.as_str(), tip)),
-            (None, None) => files.push(bytes("HEAD", tip)),
+            (Some(_), _) => {
+                files.extend([git_file("MERGE_MSG", "Merge the host's commits\n"), git_file("MERGE_HEAD", tip)])
+            }
+            (None, Some(branch)) => files.push(git_file(branch.as_str(), tip)),
+            (None, None) => files.push(git_file("HEAD", tip)),
         }
         let folders: BTreeSet<_> = files.iter().flat_map(|(path, _)| path.ancestors()).collect();
         files.splice(0..0, folders.into_iter().map(|folder| (folder, GitFileContent::Folder)));
@@ -90,7 +95,7 @@ impl Repo {
             self.merge_entries(join, &mut entries, objects)?;
         }
         for (path, staged) in &join.baseline.staged {
-            if !entries.conflicts.contains_key(path) && staged.is_none_or(|entry| self.can_add(entry, objects)) {
+            if !entries.conflicts.contains_key(path) && staged.is_none_or(|entry| self.add_blob_of(entry, objects)) {
                 entries.set(path, *staged);
             }
         }
@@ -105,7 +110,7 @@ impl Repo {
     }
 
     /// Adds the blob of `entry` to `objects`, if it has one. Gives `false` if the blob is missing.
-    fn can_add(&self, entry: Entry, objects: &mut Selection) -> bool {
+    fn add_blob_of(&self, entry: Entry, objects: &mut Selection) -> bool {
         let Some(blob) = entry.content() else { return true };
         let is_here = self.has(blob);
         if is_here {
@@ -115,7 +120,7 @@ impl Repo {
     }
 
     fn merge_entries(&self, join: &Join, entries: &mut Entries, objects: &mut Selection) -> Result<()> {
-        for change in self.diff(self.tree_of(join.base)?, self.tree_of(Some(join.host))?, join.limits)? {
+        for change in self.diff_commits(join.base, Some(join.host), join.limits)? {
             let [base, ours, theirs] = [file(change.old), entries.settled.get(&change.path).copied(), file(change.new)];
             if base == theirs || ours == theirs {
                 continue;
@@ -123,7 +128,7 @@ impl Repo {
             if ours == base {
                 entries.set(&change.path, theirs);
             } else if let Some(merged) = self.merge_blobs([base, ours, theirs], join.limits)? {
-                self.can_add(merged, objects);
+                self.add_blob_of(merged, objects);
                 entries.set(&change.path, Some(merged));
             } else {
                 entries.settled.remove(&change.path);

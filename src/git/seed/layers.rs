@@ -6,17 +6,13 @@ use super::Seed;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::git::history::Selection;
-use crate::tree::{Digest, ObjectFormat};
+use crate::git::pack_index::PackIndex;
+use crate::tree::Digest;
 
 /// Fewer objects than this are quickly packed again.
 const FEWEST_TO_DIVIDE: usize = 500;
 /// How many of the newest commits may be amended or reset without harm to the lasting pack.
 const UNSETTLED_COMMITS: usize = 3;
-
-/// The signature and version of a pack's index.
-const INDEX_START: &[u8] = b"\xfftOc\0\0\0\x02";
-/// The counts of objects by their first byte, of which the last is the count of all.
-const FAN_OUT: usize = 256 * 4;
 
 impl Repo {
     /// Leaves out of `seed` the objects of each pack that holds nothing else. Gives, for each, whether it serves.
@@ -30,7 +26,8 @@ impl Repo {
         let mut lacking: HashSet<_> = seed.objects.iter().map(Digest::as_bytes).collect();
         let mut serves = Vec::new();
         for index in indexes {
-            let ids = ids_in(index, self.object_format()).filter(|ids| ids.clone().all(|id| lacking.contains(id)));
+            let ids = PackIndex::parse(index, self.object_format()).map(|index| index.ids());
+            let ids = ids.filter(|ids| ids.len() > 0 && ids.clone().all(|id| lacking.contains(id)));
             serves.push(ids.is_some());
             for id in ids.into_iter().flatten() {
                 lacking.remove(id);
@@ -56,15 +53,7 @@ impl Repo {
         let mut selection = Selection::default();
         self.select(&[settled], |_| false, None, &mut selection)?;
         let lasting: HashSet<_> = selection.ids.into_iter().filter(|id| *id != settled).collect();
-        (seed.lasting_objects, seed.objects) = seed.objects.iter().partition(|id| lasting.contains(id));
+        seed.lasting_objects = seed.objects.extract_if(.., |id| lasting.contains(id)).collect();
         Ok(())
     }
-}
-
-/// The ids that a pack's index lists. `None` if it is of another version or format.
-fn ids_in(index: &[u8], format: ObjectFormat) -> Option<impl Iterator<Item = &[u8]> + Clone> {
-    let (fan_out, rest) = index.strip_prefix(INDEX_START)?.split_at_checked(FAN_OUT)?;
-    let count = u32::from_be_bytes(*fan_out.last_chunk()?) as usize;
-    let ids = rest.get(..count.checked_mul(format.id_length())?).filter(|ids| !ids.is_empty())?;
-    Some(ids.chunks_exact(format.id_length()))
 }

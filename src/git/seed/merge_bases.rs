@@ -87,7 +87,9 @@ impl Repo {
         Ok(commits)
     }
 
-    /// A commit that lacks one parent shows none, so all come along. Gives the parents that are not among `commits`.
+    /// Adds `commits` and all their parents to `all`, since Git hides every parent of a commit that lacks one.
+    ///
+    /// Gives the parents that are not among `commits`.
     fn add_with_parents(&self, commits: Vec<Digest>, all: &mut BTreeSet<Digest>) -> Result<Vec<Digest>> {
         let shallow = self.shallow();
         let commits: HashSet<_> = commits.into_iter().collect();

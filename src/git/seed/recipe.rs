@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::RepoBaseline;
-use crate::git::Repo;
 use crate::git::format::base_config;
 use crate::git::index::{Index, State};
+use crate::git::{Repo, RepoBaseline};
 use crate::tree::Digest;
 
 /// An index, as its difference from a commit. Each list is of paths that a NUL closes.

@@ -19,7 +19,8 @@ pub(super) struct Hunk {
 impl Hunk {
     /// Drops the lines that both stretches start or end with.
     pub(super) fn trimmed(&self, old: &[Token], new: &[Token]) -> Self {
-        let (old, new) = (&old[self.old.clone()], &new[self.new.clone()]);
+        let old = &old[self.old.clone()];
+        let new = &new[self.new.clone()];
         let head = common_prefix(old, new);
         let tail = common_suffix(&old[head..], &new[head..]);
         Self { old: self.old.start + head..self.old.end - tail, new: self.new.start + head..self.new.end - tail }
@@ -64,18 +65,22 @@ impl Differ {
 
     /// The hunks in order, with at least one unchanged line between neighbours.
     pub(super) fn diff(&mut self, old: &[Token], new: &[Token]) -> Vec<Hunk> {
-        let (mut removed, mut added) = (vec![true; old.len()], vec![true; new.len()]);
+        let mut removed = vec![true; old.len()];
+        let mut added = vec![true; new.len()];
         let mut pending = vec![Hunk { old: 0..old.len(), new: 0..new.len() }];
         while let Some(part) = pending.pop() {
             if part.is_one_sided() {
                 continue;
             }
-            let (old, new) = (&old[part.old.clone()], &new[part.new.clone()]);
-            let (removed, added) = (&mut removed[part.old.clone()], &mut added[part.new.clone()]);
+            let old = &old[part.old.clone()];
+            let new = &new[part.new.clone()];
+            let removed = &mut removed[part.old.clone()];
+            let added = &mut added[part.new.clone()];
             match self.histogram.anchor(old, new, &mut self.anchoring) {
                 Ok(Anchor::NothingShared) => {}
                 Ok(Anchor::Run(run)) => {
-                    let (old_at, new_at) = (part.old.start, part.new.start);
+                    let old_at = part.old.start;
+                    let new_at = part.new.start;
                     pending.extend([
                         Hunk { old: old_at + run.old.end..part.old.end, new: new_at + run.new.end..part.new.end },
                         Hunk { old: old_at..old_at + run.old.start, new: new_at..new_at + run.new.start },
@@ -97,10 +102,12 @@ impl Differ {
 fn hunks(removed: &[bool], added: &[bool]) -> Vec<Hunk> {
     let run = |changed: &[bool], start: usize| start..start + changed[start..].iter().take_while(|&&is| is).count();
     let mut hunks = Vec::new();
-    let (mut old, mut new) = (0, 0);
+    let mut old = 0;
+    let mut new = 0;
     while old <= removed.len() && new <= added.len() {
         let hunk = Hunk { old: run(removed, old), new: run(added, new) };
-        (old, new) = (hunk.old.end + 1, hunk.new.end + 1);
+        old = hunk.old.end + 1;
+        new = hunk.new.end + 1;
         if !hunk.old.is_empty() || !hunk.new.is_empty() {
             hunks.push(hunk);
         }

@@ -74,7 +74,8 @@ impl Histogram {
                 let rarity = old[run.old.clone()].iter().map(|token| occurrences(token).count).fold(END, u32::min);
                 // Git lets a longer run win even when it is less rare.
                 if rarity < best_rarity || run.old.len() > best.old.len().max(1) {
-                    (best, best_rarity) = (run, rarity);
+                    best = run;
+                    best_rarity = rarity;
                 }
             }
             line = resume;

@@ -21,14 +21,14 @@ pub(super) enum Take {
 }
 
 /// Corresponding lines of the two sides, and whose belong in the result.
-pub(super) struct Step {
+pub(super) struct Segment {
     pub(super) take: Take,
     pub(super) host: Range<usize>,
     pub(super) sandbox: Range<usize>,
 }
 
-/// The steps in order. Between them the two sides agree.
-pub(super) fn plan(texts: &Texts) -> Vec<Step> {
+/// The segments in order. Between them the two sides agree.
+pub(super) fn plan(texts: &Texts) -> Vec<Segment> {
     let differ = |old: &[Token], new: &[Token]| {
         Differ::new(texts.lines.num_tokens() as usize, || Budget::for_lines(old.len() + new.len()))
     };
@@ -36,14 +36,15 @@ pub(super) fn plan(texts: &Texts) -> Vec<Step> {
     let [mut host, mut sandbox] =
         [&texts.host, &texts.sandbox].map(|side| Edits::new(differ(&texts.base, side).diff(&texts.base, side)));
     let mut refiner = differ(&texts.host, &texts.sandbox);
-    let mut steps = Vec::new();
+    let mut segments = Vec::new();
 
     while let Some(start) = host.next_start().into_iter().chain(sandbox.next_start()).min() {
         let starts = (host.locate(start), sandbox.locate(start));
         let same_place = host.next_place() == sandbox.next_place();
         // Edits that merely touch collide too: nothing says which goes first.
         let mut end = start;
-        let (mut by_host, mut by_sandbox) = (false, false);
+        let mut by_host = false;
+        let mut by_sandbox = false;
         loop {
             if host.take_touching(&mut end) {
                 by_host = true;
@@ -53,34 +54,37 @@ pub(super) fn plan(texts: &Texts) -> Vec<Step> {
                 break;
             }
         }
-        let (host, sandbox) = (starts.0..host.locate(end), starts.1..sandbox.locate(end));
+        let host = starts.0..host.locate(end);
+        let sandbox = starts.1..sandbox.locate(end);
         if !(by_host && by_sandbox) {
-            steps.push(Step { take: if by_host { Take::Host } else { Take::Sandbox }, host, sandbox });
+            segments.push(Segment { take: if by_host { Take::Host } else { Take::Sandbox }, host, sandbox });
             continue;
         }
-        let (ours, theirs) = (&texts.host[host.clone()], &texts.sandbox[sandbox.clone()]);
+        let ours = &texts.host[host.clone()];
+        let theirs = &texts.sandbox[sandbox.clone()];
         if ours != theirs {
             for Hunk { old, new } in refiner.diff(ours, theirs) {
-                push_overlap(&mut steps, shifted(old, host.start), shifted(new, sandbox.start));
+                push_overlap(&mut segments, shifted(old, host.start), shifted(new, sandbox.start));
             }
         } else if !same_place {
             // Different edits with one outcome are clean, but Git bridges no overlaps across them.
-            steps.push(Step { take: Take::Host, host, sandbox });
+            segments.push(Segment { take: Take::Host, host, sandbox });
         }
     }
-    steps
+    segments
 }
 
 fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
 }
 
-fn push_overlap(steps: &mut Vec<Step>, host: Range<usize>, sandbox: Range<usize>) {
-    match steps.last_mut() {
+fn push_overlap(segments: &mut Vec<Segment>, host: Range<usize>, sandbox: Range<usize>) {
+    match segments.last_mut() {
         Some(last) if last.take == Take::Overlap && host.start - last.host.end <= MAX_BRIDGED_LINES => {
-            (last.host.end, last.sandbox.end) = (host.end, sandbox.end);
+            last.host.end = host.end;
+            last.sandbox.end = sandbox.end;
         }
-        _ => steps.push(Step { take: Take::Overlap, host, sandbox }),
+        _ => segments.push(Segment { take: Take::Overlap, host, sandbox }),
     }
 }
 

@@ -2,25 +2,26 @@
 
 use imara_diff::Token;
 
-use super::plan::{Step, Take};
+use super::plan::{Segment, Take};
 use super::{Merged, Overlap, Texts};
 
-pub(super) fn render(texts: &Texts, steps: &[Step], overlap: Overlap) -> Merged {
+pub(super) fn render(texts: &Texts, segments: &[Segment], overlap: Overlap) -> Merged {
     let mut out = Output { texts, bytes: Vec::new() };
     let mut written = 0;
-    for step in steps {
-        out.lines(&texts.host[written..step.host.start]);
-        written = step.host.end;
-        let (host, sandbox) = (&texts.host[step.host.clone()], &texts.sandbox[step.sandbox.clone()]);
-        match (step.take, overlap) {
+    for segment in segments {
+        out.lines(&texts.host[written..segment.host.start]);
+        written = segment.host.end;
+        let host = &texts.host[segment.host.clone()];
+        let sandbox = &texts.sandbox[segment.sandbox.clone()];
+        match (segment.take, overlap) {
             (Take::Host, _) | (Take::Overlap, Overlap::Host) => out.lines(host),
             (Take::Sandbox, _) | (Take::Overlap, Overlap::Sandbox) => out.lines(sandbox),
             (Take::Overlap, Overlap::Union) => {
-                out.terminated_lines(host, line_ending(texts, step));
+                out.terminated_lines(host, line_ending(texts, segment));
                 out.lines(sandbox);
             }
             (Take::Overlap, Overlap::Mark) => {
-                let ending = line_ending(texts, step);
+                let ending = line_ending(texts, segment);
                 out.marker(b"<<<<<<< host", ending);
                 out.terminated_lines(host, ending);
                 out.marker(b"=======", ending);
@@ -30,16 +31,16 @@ pub(super) fn render(texts: &Texts, steps: &[Step], overlap: Overlap) -> Merged 
         }
     }
     out.lines(&texts.host[written..]);
-    Merged { bytes: out.bytes, overlaps: steps.iter().filter(|step| step.take == Take::Overlap).count() }
+    Merged { bytes: out.bytes, overlaps: segments.iter().filter(|segment| segment.take == Take::Overlap).count() }
 }
 
 /// CRLF when the base starts with it and neither side has a bare LF just above the overlap.
-fn line_ending(texts: &Texts, step: &Step) -> &'static [u8] {
+fn line_ending(texts: &Texts, segment: &Segment) -> &'static [u8] {
     let is_crlf = |version: &[Token], below: usize| {
         let line = texts.lines[*version.get(below.saturating_sub(1))?];
         line.ends_with(b"\n").then(|| line.ends_with(b"\r\n"))
     };
-    let sides = [is_crlf(&texts.host, step.host.start), is_crlf(&texts.sandbox, step.sandbox.start)];
+    let sides = [is_crlf(&texts.host, segment.host.start), is_crlf(&texts.sandbox, segment.sandbox.start)];
     if is_crlf(&texts.base, 0) == Some(true) && !sides.contains(&Some(false)) { b"\r\n" } else { b"\n" }
 }
 

@@ -51,7 +51,9 @@ impl Run<'_> {
     fn up(&mut self) -> bool {
         let movable = self.start > 0 && self.lines[self.start - 1] == self.lines[self.end - 1];
         if movable {
-            (self.start, self.end, self.gap) = (self.start - 1, self.end - 1, self.gap - 1);
+            self.start -= 1;
+            self.end -= 1;
+            self.gap -= 1;
             self.changed.swap(self.start, self.end);
             self.absorb_neighbours();
         }
@@ -62,7 +64,9 @@ impl Run<'_> {
         let movable = self.lines.get(self.end) == Some(&self.lines[self.start]);
         if movable {
             self.changed.swap(self.start, self.end);
-            (self.start, self.end, self.gap) = (self.start + 1, self.end + 1, self.gap + 1);
+            self.start += 1;
+            self.end += 1;
+            self.gap += 1;
             self.absorb_neighbours();
         }
         movable

@@ -8,13 +8,12 @@ use crate::error::Result;
 use crate::merge::text::{self, Overlap};
 use crate::merge::{self, ConflictKind, PathConflict, Policy, file};
 use crate::plan::conversion::Conversion;
+use crate::plan::inherited::Version;
 use crate::plan::integrate::Integration;
-use crate::plan::result_commit::Versions;
+use crate::plan::result_commit::WantedEntries;
 use crate::plan::trees::TreeReader;
 use crate::store::Earlier;
 use crate::tree::{Change, Entry, RelPath};
-
-type Version = Option<Entry>;
 
 pub(super) struct HostWork<'a, 'b> {
     integration: &'a Integration<'b>,
@@ -60,7 +59,7 @@ impl<'a, 'b> HostWork<'a, 'b> {
 
     fn find_renames(&self, changes: &[Change]) -> Result<BTreeMap<RelPath, RelPath>> {
         let baseline = self.integration.planning.baseline;
-        let mut now: Versions =
+        let mut now: WantedEntries =
             self.filled.files.keys().map(|path| (path.clone(), baseline.tree.entry(path))).collect();
         now.extend(changes.iter().map(|change| (change.path.clone(), change.new)));
         let since_filling = |(path, new)| Change { old: self.filled.entry(baseline, &path), new, path };
@@ -126,7 +125,7 @@ impl<'a, 'b> HostWork<'a, 'b> {
         let (Some(inherited), Some(committed), Some(sandbox)) = texts else { return Ok(None) };
         let overlap = if policy == Policy::Host { Overlap::Host } else { Overlap::Sandbox };
         let mut merged = text::merge(&inherited, &committed, &sandbox, overlap);
-        // The sandbox saw the host's lines, so an edit next to them is no rival of theirs.
+        // The sandbox saw the host's lines, so an edit right next to them is no conflict.
         if merged.overlaps > 0
             && let Some(bytes) = text::merge_touching(&inherited, &committed, &sandbox)
         {

@@ -14,7 +14,7 @@ use super::conversion::Conversion;
 use super::integrate::{InnerPlans, Integration, RepoPlan};
 use super::join::{Ends, Method};
 use super::refs::RefPlanner;
-use super::safeguards::Signer;
+use super::signer::Signer;
 use super::{Contents, Draft, Planned, Planning};
 use crate::apply::RepoEdit;
 use crate::error::{Error, Reason, Result, Step};
@@ -26,6 +26,9 @@ use crate::tree::{Digest, RelPath, SkipReason};
 use staged_files::StagedFiles;
 use work::Work;
 
+/// The workspace's own repository, for those who must borrow its path.
+static ROOT: RelPath = RelPath::ROOT;
+
 /// What a plan for a branch has beside its edits.
 pub(crate) struct BranchPlan {
     /// Why the branch cannot be moved now. The rest of the plan is then only for show.
@@ -34,10 +37,11 @@ pub(crate) struct BranchPlan {
     pub(crate) landing: Option<OnBranch>,
 }
 
-/// The branch, as it stands to the run.
+/// The branch to land on, and what the run has had to do with it so far.
 struct Destination<'a> {
     name: RefName,
     tip: Option<Digest>,
+    /// What the sandbox was filled with.
     filled: Earlier,
     /// Whether the sandbox was filled with the branch's tip of that time.
     was_staged: bool,
@@ -101,8 +105,8 @@ impl<'a> Planning<'a> {
         let work = integration.gather_work(&destination, &draft.changes, &mut draft.withheld)?;
         let (mut plan, files) = integration.land_work(&destination, &work)?;
         if refusal.is_some() {
-            plan.conflicts
-                .insert(0, PathConflict { path: ROOT.clone(), kind: ConflictKind::Destination, policy: Policy::Hold });
+            let conflict = PathConflict { path: RelPath::ROOT, kind: ConflictKind::Destination, policy: Policy::Hold };
+            plan.conflicts.insert(0, conflict);
         }
         if plan.is_incomplete {
             draft.withheld.insert(ROOT.join(".git"), SkipReason::CommitsNotRestored);
@@ -163,8 +167,6 @@ impl<'a> Planning<'a> {
     }
 }
 
-static ROOT: RelPath = RelPath::ROOT;
-
 impl Integration<'_> {
     /// Plans the refs, and gives the changes to the branch's tree beside them.
     fn land_work(&self, destination: &Destination, work: &Work) -> Result<(RepoPlan, Plan)> {
@@ -215,7 +217,8 @@ impl Integration<'_> {
             if is_unrelated { self.join_by(Method::Squash, ends, &no_inner)? } else { self.join(ends, &no_inner)? };
         plan.conflicts.extend(joined.conflicts.iter().cloned());
         if joined.is_unfinished() {
-            return Ok(Some(self.merge_commits(ends, &no_inner)?.tree));
+            let merged = joined.merged.map_or_else(|| self.merge_commits(ends, &no_inner), Ok)?;
+            return Ok(Some(merged.tree));
         }
         let is_held = plan.conflicts.iter().any(|conflict| conflict.policy == Policy::Hold);
         if let Some(new) = joined.tip.filter(|new| Some(*new) != destination.tip && !is_held) {
@@ -293,8 +296,8 @@ impl BranchPlan {
             }
             _ => format!("the branch and the sandbox conflict at {path} ({kind}), and markers cannot be committed"),
         };
-        Err(Error::new(Reason::Conflict, format!("{cause}; choose with --on-conflict host or sandbox"))
-            .at(Step::GitIntegration))
+        let message = format!("{cause}; choose with --on-conflict host or sandbox");
+        Err(Error::new(Reason::Conflict, message).at(Step::GitIntegration))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::choices::HistoryStyle;
 use crate::error::Result;
 use crate::merge::{PathConflict, Policy, file};
 use crate::plan::integrate::Integration;
-use crate::plan::result_commit::{Versions, edited_tree};
+use crate::plan::result_commit::{WantedEntries, edited_tree};
 use crate::plan::{Withheld, covers};
 use crate::report::{Warning, WarningKind};
 use crate::store::PathChoice;
@@ -145,10 +145,9 @@ impl Integration<'_> {
         if new_parents == parents && host_work.is_none() {
             return Ok(Some(commit));
         }
-        let mut changes =
-            repo.diff(repo.tree_of(parents.first().copied())?, repo.tree_of(Some(commit))?, self.limits())?;
+        let mut changes = repo.diff_commits(parents.first().copied(), Some(commit), self.limits())?;
         changes.retain(|change| file(change.old) != file(change.new));
-        let versions: Versions = changes.into_iter().map(|change| (change.path, file(change.new))).collect();
+        let versions: WantedEntries = changes.into_iter().map(|change| (change.path, file(change.new))).collect();
         let own = own_versions(versions.clone(), host_work)?;
         if new_parents == parents && own == versions {
             return Ok(Some(commit));
@@ -163,13 +162,13 @@ impl Integration<'_> {
     }
 
     /// Commits what `parent` lacks of `versions`.
-    fn commit_last(&self, parent: Option<Digest>, versions: &Versions) -> Result<Option<Digest>> {
+    fn commit_last(&self, parent: Option<Digest>, versions: &WantedEntries) -> Result<Option<Digest>> {
         let last = self.planning.commit_versions(self.repo, parent, versions)?;
         if last == parent { Ok(parent) } else { last.map(|commit| self.signed(commit)).transpose() }
     }
 }
 
-fn own_versions(mut versions: Versions, host_work: Option<&HostWork>) -> Result<Versions> {
+fn own_versions(mut versions: WantedEntries, host_work: Option<&HostWork>) -> Result<WantedEntries> {
     if let Some(host_work) = host_work {
         for (path, version) in &mut versions {
             *version = host_work.take_out(path, *version)?;

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use crate::plan::{Contents, Planning};
-use crate::store::{Baseline, Earlier, Saved};
+use crate::plan::{Contents, Measured, Planning};
+use crate::store::Earlier;
 use crate::tree::{Change, Entry, Record, RelPath, Stamp};
 
 impl Planning<'_> {
     /// The baseline and the result as they would be had the baseline stayed at `earlier`.
-    pub(in crate::plan) fn measured_from(&self, earlier: &Earlier, contents: &Contents) -> Result<(Baseline, Saved)> {
+    pub(in crate::plan) fn measured_from(&self, earlier: &Earlier, contents: &Contents) -> Result<Measured> {
         let mut baseline = self.baseline.clone();
         let mut saved = self.saved.clone();
+        // There may be as many paths as files, and `Measured::measure_from` would shift the sorted changes for each.
         let mut changes: BTreeMap<_, _> = saved.changes.drain(..).map(|change| (change.path.clone(), change)).collect();
         for (path, &old) in &earlier.files {
             let landed = self.baseline.tree.entry(path);
@@ -19,12 +20,10 @@ impl Planning<'_> {
                 continue;
             }
             let new = changes.get(path).map_or(landed, |change| change.new);
-            // The result holds no bytes for a file that is as in the baseline, so the apply needs them from elsewhere.
             if new == landed
                 && let Some(content) = new.and_then(Entry::content)
-                && let Some(bytes) = contents.read(path, content, u64::MAX)?
             {
-                contents.keep(bytes);
+                contents.keep_found(path, content)?;
             }
             let record = old.map(|entry| Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
             baseline.tree.set(path.clone(), record);
@@ -42,6 +41,6 @@ impl Planning<'_> {
             result.inspection.commits.extend(since);
         }
         baseline.details.turns.in_working_files = None;
-        Ok((baseline, saved))
+        Ok(Measured { baseline, saved })
     }
 }

@@ -135,7 +135,7 @@ impl Rewrite<'_> {
 
     /// Whether `commit` has each path of `changes` as it was before them, and their content at no other path.
     fn is_undone(&self, changes: &[Change], commit: Digest, its_changes: &[Change]) -> Result<bool> {
-        let tree = TreeReader::new(self.repo, self.repo.tree_of(Some(commit))?);
+        let tree = TreeReader::of_commit(self.repo, Some(commit))?;
         for change in changes {
             let has_moved = change.new.is_some() && its_changes.iter().any(|other| other.new == change.new);
             if has_moved || file(tree.entry(&change.path)?) != file(change.old) {
@@ -169,8 +169,8 @@ impl Rewrite<'_> {
 
     /// What the old history itself took back later counts neither way.
     fn survival(&self, changes: &[Change], commit: Digest) -> Result<Survival> {
-        let old_tree = TreeReader::new(self.repo, self.repo.tree_of(Some(self.old_tip))?);
-        let new_tree = TreeReader::new(self.repo, self.repo.tree_of(Some(commit))?);
+        let old_tree = TreeReader::of_commit(self.repo, Some(self.old_tip))?;
+        let new_tree = TreeReader::of_commit(self.repo, Some(commit))?;
         let mut survival = Survival::default();
         for change in changes {
             let at_old_tip = file(old_tree.entry(&change.path)?);
@@ -205,7 +205,7 @@ fn note_lines(texts: [&[u8]; 4], survival: &mut Survival) {
         if after > before && at_old_tip > before {
             survival.note(now > before);
         } else if after < before && at_old_tip < before && now >= before {
-            // A line that stays removed shows no kinship: any other edit of that line removes it too.
+            // A line that is back counts as lost. One that stays removed is not counted, as any edit of it removes it.
             survival.note(false);
         }
     }

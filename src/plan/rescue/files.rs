@@ -33,21 +33,21 @@ pub(super) fn removed(
     let unstaged = unstaged_repos(planning, plan);
     let no_edit = RepoEdit::default();
     let earlier = OnceCell::new();
-    let mut judges = BTreeMap::new();
+    let mut checks = BTreeMap::new();
     for (folder, repo) in contents.repos.iter().chain(&unstaged) {
         let edit = plans.get(folder).map_or(&no_edit, |plan| &plan.edit);
-        judges.insert(folder.clone(), Judge::new(planning, contents, folder, repo, edit, &earlier));
+        checks.insert(folder.clone(), LossCheck::new(planning, contents, folder, repo, edit, &earlier));
     }
-    let mut removals = working_removals(plan, &judges, sides)?;
-    for judge in judges.values() {
-        removals.extend(judge.staged_removals(plan, sides)?);
+    let mut removals = working_removals(plan, &checks, sides)?;
+    for check in checks.values() {
+        removals.extend(check.staged_removals(plan, sides)?);
     }
     let mut files = Vec::new();
     for removal in removals {
-        if let Some((_, judge)) = innermost(&judges, &removal.path)
-            && judge.is_lost(&removal)?
+        if let Some((_, check)) = innermost(&checks, &removal.path)
+            && check.is_lost(&removal)?
         {
-            files.push(judge.describe(removal, sides)?);
+            files.push(check.describe(removal, sides)?);
         }
     }
     Ok(files)
@@ -71,7 +71,7 @@ struct Removal {
 }
 
 /// The working files that the plan displaces, but for those that are as committed or that only move.
-fn working_removals(plan: &Plan, judges: &BTreeMap<RelPath, Judge>, sides: &dyn Sides) -> Result<Vec<Removal>> {
+fn working_removals(plan: &Plan, checks: &BTreeMap<RelPath, LossCheck>, sides: &dyn Sides) -> Result<Vec<Removal>> {
     let arriving: HashSet<_> = plan.changes.iter().filter_map(|change| change.new?.content()).collect();
     // What a policy overrode is kept with its run, which only `--force` then drops.
     let overridden = plan.conflicts.iter().filter(|conflict| conflict.policy == Policy::Sandbox);
@@ -82,8 +82,8 @@ fn working_removals(plan: &Plan, judges: &BTreeMap<RelPath, Judge>, sides: &dyn 
             && let Some(content) = version.content()
             && !arriving.contains(&content)
             && !overridden.contains(path)
-            && let Some((_, judge)) = innermost(judges, path)
-            && !judge.committed(path).is_some_and(|blob| judge.contents.is_blob_of(path, blob, content))
+            && let Some((_, check)) = innermost(checks, path)
+            && !check.committed(path).is_some_and(|blob| check.contents.is_blob_of(path, blob, content))
         {
             removals.insert(path, Removal { path: path.clone(), version, successor: file(*new) });
         }
@@ -96,8 +96,8 @@ fn working_removals(plan: &Plan, judges: &BTreeMap<RelPath, Judge>, sides: &dyn 
     Ok(removals.into_values().collect())
 }
 
-/// Decides for the files of one repository. What it cannot read counts as not committed.
-struct Judge<'a> {
+/// Decides which removals in one repository lose work. What it cannot read counts as not committed.
+struct LossCheck<'a> {
     planning: &'a Planning<'a>,
     contents: &'a Contents<'a>,
     folder: &'a RelPath,
@@ -111,7 +111,7 @@ struct Judge<'a> {
     staying_history: OnceCell<Vec<TreeReader<'a>>>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> LossCheck<'a> {
     fn new(
         planning: &'a Planning<'a>,
         contents: &'a Contents<'a>,
@@ -120,9 +120,19 @@ impl<'a> Judge<'a> {
         edit: &'a RepoEdit,
         earlier: &'a OnceCell<Vec<Vec<Change>>>,
     ) -> Self {
-        let (head, staged_history, staying_history) = Default::default();
         let conversion = Conversion::new(planning, contents, folder, repo);
-        Self { planning, contents, folder, repo, edit, conversion, earlier, head, staged_history, staying_history }
+        Self {
+            planning,
+            contents,
+            folder,
+            repo,
+            edit,
+            conversion,
+            earlier,
+            head: OnceCell::new(),
+            staged_history: OnceCell::new(),
+            staying_history: OnceCell::new(),
+        }
     }
 
     /// The versions that only the index has, and that the plan replaces there.
@@ -137,10 +147,8 @@ impl<'a> Judge<'a> {
                 continue;
             }
             let working = file(sides.host(&path)?);
-            if !working
-                .and_then(Entry::content)
-                .is_some_and(|working| self.conversion.has_content_of(&path, content, working))
-            {
+            let is_version = |working| self.conversion.has_content_of(&path, content, working);
+            if !working.and_then(Entry::content).is_some_and(is_version) {
                 let planned = plan.changes.binary_search_by(|change| change.path.cmp(&path));
                 let successor = planned.map_or(working, |at| file(plan.changes[at].new));
                 removals.push(Removal { path, version: self.contents.as_working(version), successor });
@@ -193,15 +201,16 @@ impl<'a> Judge<'a> {
 
     /// Follows `content` back through the run's earlier restores, to the host's own version that it grew from.
     fn before_this_run(&self, path: &RelPath, content: Digest) -> Option<(RelPath, Digest)> {
-        let (mut path, mut content) = (path.clone(), content);
+        let mut path = path.clone();
+        let mut content = content;
         for changes in self.earlier_changes() {
             let has_content = |entry: Option<Entry>| entry.and_then(Entry::content) == Some(content);
             let Some(written) = changes.iter().find(|change| change.path == path && has_content(change.new)) else {
                 continue;
             };
             let source = changes.iter().find(|change| has_content(change.old)).unwrap_or(written);
-            let older = source.old?.content()?;
-            (path, content) = (source.path.clone(), older);
+            content = source.old?.content()?;
+            path = source.path.clone();
         }
         Some((path, content))
     }

@@ -55,8 +55,7 @@ impl Planning<'_> {
                 None => known.unmerged_base.or(staged).filter(|base| repo.has(*base)),
             };
             let shared = self.landed_work(repo).or(base);
-            let mut changes =
-                repo.diff(repo.tree_of(shared)?, repo.tree_of(Some(tip))?, &self.record.settings.limits)?;
+            let mut changes = repo.diff_commits(shared, Some(tip), &self.record.settings.limits)?;
             for change in &mut changes {
                 change.path = result.path.join(&change.path);
             }
@@ -115,7 +114,7 @@ impl Measured {
         };
         let details = &self.baseline.details;
         let staged = details.repos.get(&root).and_then(|known| known.state.head.commit).filter(|tip| repo.has(*tip));
-        let staged = TreeReader::new(repo, repo.tree_of(staged)?);
+        let staged = TreeReader::of_commit(repo, staged)?;
         let has_had_baseline = details.handback.merges.contains_key(&root) || planning.landed_work(repo).is_some();
         let mut changes = Vec::new();
         for Change { path, old, new } in &commits.changes {

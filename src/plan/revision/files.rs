@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::merge::{self, Choices, ConflictKind, Driver, Origin, PathConflict, Plan, Policy, Sides, file};
 use crate::plan::{Contents, Planning, WorkingFiles};
 use crate::store::{Handback, UnmarkedConflict};
-use crate::tree::{Blob, Change, Digest, Entry, RelPath, Snapshot};
+use crate::tree::{Change, Digest, Entry, RelPath, Snapshot};
 
 /// What the sandbox is to hold.
 pub(crate) struct SandboxMerge {
@@ -58,17 +58,6 @@ impl Planning<'_> {
             }
         }
         Ok(SandboxMerge { tree, plan, handback })
-    }
-}
-
-impl Contents<'_> {
-    /// Opens content of any size. `None` if it is nowhere, not even in the host's file at `path`.
-    pub(crate) fn open(&self, path: &RelPath, digest: Digest) -> Result<Option<Blob<'_>>> {
-        if let Some(blob) = self.stored(digest)? {
-            return Ok(Some(blob));
-        }
-        let bytes = self.read(path, digest, u64::MAX)?;
-        Ok(bytes.map(|bytes| Blob { size: bytes.len() as u64, bytes: Box::new(std::io::Cursor::new(bytes)) }))
     }
 }
 

@@ -24,7 +24,9 @@ pub(super) fn decide(text: &[u8], winner: Policy) -> Vec<u8> {
                 sides.pop();
                 sides.push(Policy::Sandbox);
             }
-            CLOSING => _ = sides.pop(),
+            CLOSING => {
+                sides.pop();
+            }
             _ if sides.iter().all(|side| *side == winner) => decided.extend_from_slice(line),
             _ => {}
         }

@@ -33,13 +33,11 @@ impl Measured {
     /// Measures the sandbox's version of `path` from `base`.
     fn measure_from(&mut self, path: &RelPath, base: Option<Entry>, contents: &Contents) -> Result<()> {
         let new = self.in_sandbox(path);
-        // The result holds no bytes for a file that is as in the stored baseline, and an apply may now need them.
         if new != base
             && new == self.baseline.tree.entry(path)
             && let Some(content) = file(new).and_then(Entry::content)
-            && let Some(bytes) = contents.read(path, content, u64::MAX)?
         {
-            contents.keep(bytes);
+            contents.keep_found(path, content)?;
         }
         self.baseline.tree.set(path.clone(), base.map(unstamped));
         self.set_in_sandbox(path, new);

@@ -9,7 +9,7 @@ use crate::git::{Repo, RepoState};
 use crate::merge::text::{self, Overlap};
 use crate::merge::{ConflictKind, PathConflict, Plan, Policy, file};
 use crate::plan::conversion::Conversion;
-use crate::plan::safeguards::Signer;
+use crate::plan::signer::Signer;
 use crate::plan::trees::TreeReader;
 use crate::plan::{Contents, Planned, Planning, covers, describe};
 use crate::store::{OpenMerge, RepoResult};
@@ -17,18 +17,18 @@ use crate::tree::{Change, Digest, Entry, RelPath};
 
 /// What the sandbox has made of a merge that it was left in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum MergeState {
     Committed,
     Open,
     Aborted,
 }
 
-/// One of those merges.
-struct Returned<'a> {
+/// A merge that `revise` began in a sandbox, as it comes back.
+struct ReturnedMerge<'a> {
     merge: &'a OpenMerge,
     repo: &'a Repo,
     result: &'a RepoResult,
-    fate: Fate,
+    state: MergeState,
 }
 
 impl RepoResult {
@@ -46,9 +46,9 @@ impl Planning<'_> {
             return self.plan_with(contents, signer);
         }
         let mut measured = self.without_unsettled(contents)?;
-        let mut conflicts = self.meet_markers(&mut measured, contents)?;
+        let mut conflicts = self.settle_markers(&mut measured, contents)?;
         let has_markers = conflicts.iter().any(|conflict| matches!(conflict.policy, Policy::Hold | Policy::Markers));
-        for open in self.returned_merges(contents).filter(|returned| returned.fate == Fate::Open) {
+        for open in self.returned_merges(contents).filter(|returned| returned.state == MergeState::Open) {
             let tip = if has_markers { None } else { self.commit_merge(&open, &measured, contents)? };
             measured.close_merge(&open, tip);
         }
@@ -67,8 +67,7 @@ impl Planning<'_> {
         let measured = self.without_unsettled(contents)?;
         match &self.baseline.details.turns.in_working_files {
             Some(earlier) if self.record.settings.branch.is_none() => {
-                let (baseline, saved) = measured.within(self).measured_from(earlier, contents)?;
-                Ok(Measured { baseline, saved })
+                measured.within(self).measured_from(earlier, contents)
             }
             _ => Ok(measured),
         }
@@ -79,9 +78,9 @@ impl Planning<'_> {
         let mut measured = Measured { baseline: self.baseline.clone(), saved: self.saved.clone() };
         let mut committed = Vec::new();
         for returned in self.returned_merges(contents) {
-            if returned.fate == Fate::Committed {
+            if returned.state == MergeState::Committed {
                 committed.push(&returned.result.path);
-            } else if returned.fate == Fate::Aborted {
+            } else if returned.state == MergeState::Aborted {
                 measured.close_merge(&returned, None);
                 for (path, entry) in &returned.merge.earlier {
                     measured.measure_from(path, *entry, contents)?;
@@ -97,21 +96,21 @@ impl Planning<'_> {
         Ok(measured)
     }
 
-    fn returned_merges<'b>(&'b self, contents: &'b Contents) -> impl Iterator<Item = Returned<'b>> {
+    fn returned_merges<'b>(&'b self, contents: &'b Contents) -> impl Iterator<Item = ReturnedMerge<'b>> {
         self.saved.repos.iter().filter_map(|result| {
             let merge = self.baseline.details.handback.merges.get(&result.path)?;
             let repo = contents.repos.get(&result.path)?;
-            let fate = match result.state.head.commit {
-                Some(tip) if repo.contains(tip, merge.host) => Fate::Committed,
-                _ if result.is_in(merge) => Fate::Open,
-                _ => Fate::Aborted,
+            let state = match result.state.head.commit {
+                Some(tip) if repo.contains(tip, merge.host) => MergeState::Committed,
+                _ if result.is_in(merge) => MergeState::Open,
+                _ => MergeState::Aborted,
             };
-            Some(Returned { merge, repo, result, fate })
+            Some(ReturnedMerge { merge, repo, result, state })
         })
     }
 
     /// Gives a conflict for each file that still has markers, and takes them out where a policy names a side.
-    fn meet_markers(&self, measured: &mut Measured, contents: &Contents) -> Result<Vec<PathConflict>> {
+    fn settle_markers(&self, measured: &mut Measured, contents: &Contents) -> Result<Vec<PathConflict>> {
         let choices = self.record.settings.choices(&self.record.id)?;
         let committed = self.committed_markers(contents)?;
         let mut conflicts = Vec::new();
@@ -166,32 +165,33 @@ impl Planning<'_> {
     }
 
     /// Commits the merge for a sandbox that did not. Where the two commits conflict, its working file decides.
-    fn commit_merge(&self, open: &Returned, measured: &Measured, contents: &Contents) -> Result<Option<Digest>> {
-        let Returned { merge, repo, result, .. } = *open;
+    fn commit_merge(&self, open: &ReturnedMerge, measured: &Measured, contents: &Contents) -> Result<Option<Digest>> {
+        let ReturnedMerge { merge, repo, result, .. } = *open;
         let Some(tip) = result.state.head.commit else { return Ok(None) };
         let limits = &self.record.settings.limits;
         let conversion = Conversion::new(self, contents, &result.path, repo);
         let own_tree = repo.tree_of(Some(tip))?;
         let own = TreeReader::new(repo, own_tree);
         let mut edits = Vec::new();
-        for theirs in repo.diff(repo.tree_of(merge.base)?, repo.tree_of(Some(merge.host))?, limits)? {
+        for theirs in repo.diff_commits(merge.base, Some(merge.host), limits)? {
             let old = own.entry(&theirs.path)?;
             let path = result.path.join(&theirs.path);
-            let versions = [theirs.old, theirs.new, old].map(file);
-            if versions[0] == versions[1] || versions[1] == versions[2] {
+            let versions @ [base, host, sandbox] = [theirs.old, theirs.new, old].map(file);
+            if base == host || host == sandbox {
                 continue;
             }
-            let new = if versions[0] == versions[2] {
-                versions[1]
+            let new = if base == sandbox {
+                host
             } else if let Some(merged) = merged_cleanly(&path, versions, contents)? {
-                old.zip(Some(repo.write_blob(&merged)?)).map(|(entry, blob)| entry.with_content(blob))
+                let blob = repo.write_blob(&merged)?;
+                old.map(|entry| entry.with_content(blob))
             } else {
                 let Some(stored) = store(&path, measured.in_sandbox(&path), &conversion, repo)? else {
                     return Ok(None);
                 };
                 stored
             };
-            edits.push(Change { path: theirs.path, old: file(old), new });
+            edits.push(Change { path: theirs.path, old: sandbox, new });
         }
         let message = format!("Merge the host's commits into run {}", self.record.id);
         repo.write_commit(repo.edit_tree(own_tree, &edits)?, &[tip, merge.host], &message).map(Some)
@@ -200,8 +200,8 @@ impl Planning<'_> {
 
 impl Measured {
     /// Ends a merge with the commit `tip`. Without one, the sandbox's commits are measured from the earlier base.
-    fn close_merge(&mut self, returned: &Returned, tip: Option<Digest>) {
-        let Returned { merge, result, .. } = *returned;
+    fn close_merge(&mut self, returned: &ReturnedMerge, tip: Option<Digest>) {
+        let ReturnedMerge { merge, result, .. } = *returned;
         let Some(closed) = self.saved.repos.iter_mut().find(|repo| repo.path == result.path) else { return };
         closed.state.refs.retain(|name, id| !name.is_detached() || *id != merge.host);
         if tip.is_some() {

@@ -116,7 +116,8 @@ fn mirror(stack: &Stack, git_dir: &Path) -> io::Result<()> {
     fs::create_dir_all(git_dir.join("refs"))?;
     fs::write(git_dir.join("HEAD"), "ref: refs/heads/.invalid\n")?;
     for table in &stack.tables {
-        let (original, copy) = (std::path::absolute(stack.folder.join(table))?, folder.join(table));
+        let original = std::path::absolute(stack.folder.join(table))?;
+        let copy = folder.join(table);
         std::os::unix::fs::symlink(&original, &copy).or_else(|_| fs::copy(&original, &copy).map(drop))?;
         // Git compacts no table that is locked, so the host's list only grows, and a rollback can shorten it again.
         fs::write(folder.join(format!("{table}.lock")), "")?;

@@ -47,12 +47,15 @@ impl Myers {
         let middle = Hunk { old: 0..old.len(), new: 0..new.len() }.trimmed(old, new);
         removed.fill(false);
         added.fill(false);
-        let (removed, added) = (&mut removed[middle.old.clone()], &mut added[middle.new.clone()]);
+        let removed = &mut removed[middle.old.clone()];
+        let added = &mut added[middle.new.clone()];
         let old_rest = self.set_aside(old, middle.old, new, removed);
         let new_rest = self.set_aside(new, middle.new, old, added);
         let (rest_removed, rest_added) = search(&old_rest, &new_rest, budget);
         for (flags, rest) in [(removed, rest_removed), (added, rest_added)] {
-            flags.iter_mut().filter(|flag| !**flag).zip(rest).for_each(|(flag, changed)| *flag = changed);
+            for (flag, changed) in flags.iter_mut().filter(|flag| !**flag).zip(rest) {
+                *flag = changed;
+            }
         }
     }
 
@@ -60,14 +63,18 @@ impl Myers {
     fn set_aside(&mut self, lines: &[Token], middle: Range<usize>, other: &[Token], flags: &mut [bool]) -> Vec<Token> {
         let frequent = rough_sqrt(lines.len()).min(ALWAYS_FREQUENT);
         let lines = &lines[middle];
-        other.iter().for_each(|token| self.counts[token.0 as usize] += 1);
+        for token in other {
+            self.counts[token.0 as usize] += 1;
+        }
         let classify = |token: &Token| match self.counts[token.0 as usize] as usize {
             0 => Matches::None,
             count if count < frequent => Matches::Few,
             _ => Matches::Many,
         };
         let matches: Vec<Matches> = lines.iter().map(classify).collect();
-        other.iter().for_each(|token| self.counts[token.0 as usize] = 0);
+        for token in other {
+            self.counts[token.0 as usize] = 0;
+        }
 
         let mut start = 0;
         for stretch in matches.split(|&matches| matches == Matches::Few) {
@@ -81,7 +88,8 @@ impl Myers {
 /// Flags unmatched lines, and frequent ones lost among them, such as a blank line in a rewritten paragraph.
 fn flag_stretch(stretch: &[Matches], flags: &mut [bool]) {
     let unmatched = |line: usize| usize::from(stretch.get(line) == Some(&Matches::None));
-    let (mut above, mut below) = (0, (0..SURROUNDINGS.min(stretch.len())).map(unmatched).sum::<usize>());
+    let mut above = 0;
+    let mut below = (0..SURROUNDINGS.min(stretch.len())).map(unmatched).sum::<usize>();
     for (line, flag) in flags.iter_mut().enumerate() {
         below = below + unmatched(line + SURROUNDINGS) - unmatched(line);
         let around = line.min(SURROUNDINGS) + (stretch.len() - line - 1).min(SURROUNDINGS);
@@ -93,7 +101,8 @@ fn flag_stretch(stretch: &[Matches], flags: &mut [bool]) {
 }
 
 fn search(old: &[Token], new: &[Token], budget: &mut Budget) -> (Vec<bool>, Vec<bool>) {
-    let (mut removed, mut added) = (vec![false; old.len()], vec![false; new.len()]);
+    let mut removed = vec![false; old.len()];
+    let mut added = vec![false; new.len()];
     let mut bisector = Bisector::new(rough_sqrt(old.len() + new.len() + 3));
     let mut pending = vec![(Hunk { old: 0..old.len(), new: 0..new.len() }, Effort::Bounded)];
     while let Some((part, effort)) = pending.pop() {
@@ -101,7 +110,8 @@ fn search(old: &[Token], new: &[Token], budget: &mut Budget) -> (Vec<bool>, Vec<
         if !part.is_one_sided()
             && let Ok(cut) = bisector.cut(&old[part.old.clone()], &new[part.new.clone()], effort, budget)
         {
-            let (old_at, new_at) = (part.old.start + cut.old, part.new.start + cut.new);
+            let old_at = part.old.start + cut.old;
+            let new_at = part.new.start + cut.new;
             pending.push((Hunk { old: old_at..part.old.end, new: new_at..part.new.end }, cut.after));
             pending.push((Hunk { old: part.old.start..old_at, new: part.new.start..new_at }, cut.before));
         } else {

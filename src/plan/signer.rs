@@ -1,18 +1,13 @@
-//! What the host's Git would have done for a commit made there: sign it, and run hooks.
+//! Signing the commits that a plan makes, as the host's Git would have.
 
 use std::cell::RefCell;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Contents, Planning};
 use crate::control::Control;
 use crate::error::Result;
 use crate::git::{Repo, Signed};
 use crate::report::{Warning, WarningKind};
 use crate::tree::Digest;
-
-/// The hooks that can refuse a commit. `post-commit` cannot, and Git LFS installs one in every repository.
-const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg"];
 
 /// Signs the commits of a plan that is about to be applied.
 pub(super) struct Signer<'a> {
@@ -49,27 +44,4 @@ impl<'a> Signer<'a> {
         );
         Some(Warning { kind: WarningKind::CommitUnsigned, message })
     }
-}
-
-impl Planning<'_> {
-    /// One warning for all the repositories that have commit hooks and get new commits.
-    pub(super) fn hooks_warning(&self, contents: &Contents) -> Option<Warning> {
-        let with_commits = self.saved.repos.iter().filter(|result| !result.inspection.commits.is_empty());
-        let folders: Vec<_> =
-            with_commits.filter_map(|result| Some(contents.repos.get(&result.path)?.hooks())).collect();
-        let is_installed = |name: &&str| folders.iter().any(|folder| is_executable(&folder.join(name)));
-        let installed: Vec<_> = COMMIT_HOOKS.into_iter().filter(is_installed).collect();
-        if installed.is_empty() {
-            return None;
-        }
-        let message = format!(
-            "Your commit hooks ({}) did not run for the sandbox's commits. Run their checks before you push.",
-            installed.join(", ")
-        );
-        Some(Warning { kind: WarningKind::HooksNotRun, message })
-    }
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
