@@ -133,7 +133,7 @@ pub(crate) fn stayed_home(report: &Report, detail: Detail) -> String {
     let example = first.to_string();
     let advice =
         format!("To send one, pass --copy-in {}; or make it there with --setup.", shell_words::quote(&example));
-    format!("{DIM}Ignored, and so not in the sandbox: {}. {advice}{DIM:#}\n", names.join(", "))
+    format!("{DIM}Ignored, and so not sent: {}. {advice}{DIM:#}\n", names.join(", "))
 }
 
 /// What a refresh sent.

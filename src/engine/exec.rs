@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ExecOptions;
 use super::refresh::needs_new_sandbox;
+use super::{ExecOptions, config};
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result};
 use crate::job::{Job, fence};
@@ -72,7 +72,7 @@ pub(super) async fn start(job: &Job, command: &ExecOptions, settings: Option<Set
         let invocation = Invocation { token: random_name(16), starter: Starter::Copyback, words, receipt: None };
         let permit = permit_turn(job, &record)?;
         job.prove_place(&record)?;
-        let (program, warning) = job.equip(program, &record)?;
+        let (program, warning) = config::with_variables(job, &record)?.equip(program, &record)?;
         let ready = prepare(&fence::command_with(job, &record, &invocation.token)?, &program)?;
         let record = begin_turn(job, &permit, invocation, settings, warning)?;
         Ok((Arc::new(owner), Turn { record, program, ready }))
@@ -160,7 +160,11 @@ pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<R
     };
     let asking = command.clone();
     let receipt = match &wake {
-        Wake::Closed(Launch::NotStarted(_)) => Ok(Some(NOT_STARTED)),
+        Wake::Closed(Launch::NotStarted(_)) => {
+            // Asking removes the wrapper that waits in the sandbox.
+            let _ = calm.blocking(move |_| asking.receipt()).await;
+            Ok(Some(NOT_STARTED))
+        }
         Wake::Closed(Launch::Recorded(receipt)) => Ok(Some(receipt.clone())),
         Wake::Closed(_) => {
             let cancel = job.control.cancel.clone();

@@ -149,7 +149,8 @@ impl Engine {
     /// Records a baseline and fills a sandbox.
     pub async fn stage(&self, options: StageOptions) -> Result<Run> {
         let store = self.store.clone();
-        let (options, warning) = blocking(move || config::complete(&store, options)).await?;
+        let completed = blocking(move || config::complete(&store, options)).await?;
+        let (options, settling_deadline) = (&completed.options, completed.deadline);
         let id = match &options.id {
             Some(chosen) => RunId::new(chosen)?,
             None => lookup::unused_id(&self.store)?,
@@ -160,13 +161,19 @@ impl Engine {
         job.variables = variables.clone();
         let span = tracing::info_span!("stage", run = %id);
         let terms = options.terms.clone();
-        let work = move |job: &Job| span.in_scope(|| stage::stage(job, options, warning));
+        let work = move |job: &Job| span.in_scope(|| stage::stage(job, completed));
         let fill = |job: Job| async move { job.blocking(work).await.map_err(crate::stage::as_stage_failure) };
         let worker = job.clone();
         let staged = detached(job.control.cancel.clone(), async move { worker.staging(&terms, fill).await }).await;
         let staged = Some(Box::new(measured(&job, staged)?));
         // The record has the rest, with the folder's path as the sandbox resolved it.
-        Ok(Run { contact: contact.transport_only(), variables, staged, ..Run::new(self, id, Naming::WholeId) })
+        Ok(Run {
+            contact: contact.transport_only(),
+            variables,
+            settling_deadline,
+            staged,
+            ..Run::new(self, id, Naming::WholeId)
+        })
     }
 
     /// Finds a run by its id, or by a prefix that only one id has. It starts nothing.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::config;
 use crate::choices::{Existing, Unrestored};
 use crate::error::{Error, Reason, Result};
 use crate::job::Job;
@@ -56,6 +57,8 @@ fn update(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) -> R
 /// Starts a new generation in a clean sandbox.
 pub(super) fn reset(job: &Job, work: Unrestored) -> Result<RunRecord> {
     let (_owner, permit) = take_over(job, work)?;
+    let record = job.dir.read()?;
+    let job = &if record.scope.setup.is_some() { config::with_variables(job, &record)? } else { job.clone() };
     persist(job, |job, record| start_anew(job, &permit, record, work))
 }
 

@@ -34,6 +34,8 @@ pub struct Run {
     pub(super) contact: Contact,
     pub(super) terms: StagingTerms,
     pub(super) variables: Variables,
+    /// The deadline of `copyback.toml`, which bounds the restore of a [`Self::settle`] as it did the staging.
+    pub(super) settling_deadline: Option<Duration>,
     pub(super) staged: Option<Box<Report>>,
 }
 
@@ -47,6 +49,7 @@ impl Run {
             contact: Contact::default(),
             terms,
             variables: Variables::default(),
+            settling_deadline: None,
             staged: None,
         }
     }
@@ -173,8 +176,9 @@ impl Run {
     }
 
     /// Runs a command, restores its work whatever its exit status, and cleans up the sandbox if all of it came back.
-    pub async fn settle(&self, command: ExecOptions, options: RestoreOptions) -> Result<Report> {
+    pub async fn settle(&self, command: ExecOptions, mut options: RestoreOptions) -> Result<Report> {
         options.check()?;
+        options.0.deadline = options.0.deadline.or(self.settling_deadline);
         self.task(|job| async move { settle::settle(job.clone(), command, with_profile(&job, options).await?).await })
             .await
     }

@@ -1,8 +1,10 @@
 //! `stage`: making a run, or taking up the one that has the id already.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::config::Completed;
 use super::{StageOptions, discard, refresh};
 use crate::choices::{Existing, Unrestored};
 use crate::control::random_name;
@@ -11,7 +13,7 @@ use crate::git::Repo;
 use crate::intake::IdentityEvidence;
 use crate::job::{Contact, Job, workspace};
 use crate::lifecycle::{Operation, Permit};
-use crate::report::{Report, State, Warning};
+use crate::report::{Report, State};
 use crate::scan::refuse_git_folder;
 use crate::stage::{self, as_stage_failure};
 use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, StoredPath};
@@ -19,17 +21,20 @@ use crate::store::{Claim, History, IdOrigin, Route, RunRecord, SandboxRecord, St
 /// How long a call waits for another one that is filling the same run's sandbox.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// `warning` is about the options, and joins those of the staging.
-pub(super) fn stage(job: &Job, mut options: StageOptions, warning: Option<Warning>) -> Result<Report> {
+pub(super) fn stage(job: &Job, Completed { mut options, warning, own_copy_in, .. }: Completed) -> Result<Report> {
     options.check()?;
     let workspace = widen_to_repository(workspace::resolve(&options.workspace)?, &mut options)?;
-    options.scope.variables = options.variables.sources()?;
+    // A variable that is not set must show before anything is copied.
+    options.variables.environment(&BTreeMap::new())?;
     for path in &mut options.scope.writable {
         *path = resolve_writable(path, &workspace, job.dir.store.home())?;
     }
     let mut record = make_or_take_up(job, &workspace, &options)?;
-    if let Some(warning) = warning.filter(|warning| !record.outcome.summary.warnings.contains(warning)) {
-        let add = |record: &mut RunRecord| record.outcome.summary.warnings.push(warning);
+    let mut warnings =
+        Vec::from_iter(warning.into_iter().chain(stage::warn_of_idle_patterns(job, &record, &own_copy_in)?));
+    warnings.retain(|warning| !record.outcome.summary.warnings.contains(warning));
+    if !warnings.is_empty() {
+        let add = |record: &mut RunRecord| record.outcome.summary.warnings.extend(warnings);
         // In any other state, the stored warnings are those of a turn.
         if record.state() == State::Staged { record = job.dir.change(add)? } else { add(&mut record) }
     }

@@ -142,7 +142,7 @@ fn missing_commits_warning(path: &RelPath, reason: SkipReason) -> Option<Warning
             format!("The sandbox's commits{place} touch a path that is left out, so they stay unrestored with it.")
         }
         SkipReason::RepositoryRemoved => {
-            format!("The sandbox's .git at {folder} was removed, so only its files came back.")
+            format!("The sandbox's .git at {folder} was removed, so only its files are in the result.")
         }
         SkipReason::UncommittedWorktree => {
             format!(

@@ -309,13 +309,15 @@ open_names! {
         DanglingLink,
         /// A Python virtual environment leads programs in the sandbox to the host's files.
         UsesHostFiles,
-        /// `--copy-in` names a path that is not ignored, and that therefore travels both ways.
+        /// A wildcard of `--copy-in` matches a path that is not ignored, and that therefore travels both ways.
         NotOneWay,
+        /// A pattern of `--copy-in` matches nothing that could be sent.
+        NothingCopied,
         /// The sandbox's commits add a path that `--copy-in` sent.
         CopyCommitted,
         /// A variable that the run was staged with has no value in this call.
         VariableMissing,
-        /// `copyback.toml` was passed over, because it was never trusted.
+        /// `copyback.toml` was passed over: it was never trusted, or lies above the workspace.
         ConfigIgnored,
         /// An ignore file is not plain UTF-8 lines, so its rules do not apply.
         RulesUnreadable,

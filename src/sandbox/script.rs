@@ -11,10 +11,10 @@ macro_rules! files {
 /// Names and texts.
 pub(super) type Files = &'static [(&'static str, &'static str)];
 
-pub(super) const PREPARE: Files = files!("common", "empty", "resolve", "prepare");
+pub(super) const PREPARE: Files = files!("common", "pulse", "empty", "resolve", "prepare");
 pub(super) const LOCATE: Files = files!("common", "resolve", "locate");
-pub(super) const CLEAN: Files = files!("common", "empty", "clean");
-pub(super) const CLEAN_UNWRITTEN: Files = files!("common", "listing", "late", "unwritten", "empty", "clean");
+pub(super) const CLEAN: Files = files!("common", "pulse", "empty", "clean");
+pub(super) const CLEAN_UNWRITTEN: Files = files!("common", "listing", "late", "unwritten", "pulse", "empty", "clean");
 pub(super) const IDENTITY: Files = files!("common", "identity");
 pub(super) const REMOVE: Files = files!("common", "clear", "remove");
 pub(super) const UNPACK: Files = files!("common", "receive", "checkout", "tick", "unpack");
@@ -23,8 +23,8 @@ pub(super) const REPLACE: Files =
 pub(super) const SURVEY: Files =
     files!("common", "listing", "repos", "worktrees", "staged", "health", "folders", "survey");
 pub(super) const EXPLORE: Files = files!("common", "listing", "repos", "worktrees", "staged", "explore");
-pub(super) const HOLDINGS: Files = files!("common", "listing", "objects", "holdings");
-pub(super) const CLONES: Files = files!("common", "repos", "worktrees", "clones");
+pub(super) const HOLDINGS: Files = files!("common", "listing", "objects", "pulse", "holdings");
+pub(super) const CLONES: Files = files!("common", "repos", "worktrees", "pulse", "clones");
 pub(super) const FETCH: Files = files!("common", "listing", "fetch");
 pub(super) const RECEIPT: Files = files!("common", "group", "records", "receipt");
 pub(super) const RUNNING: Files = files!("common", "group", "records", "running");

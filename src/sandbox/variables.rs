@@ -31,11 +31,16 @@ impl Variables {
         Self([&earlier.0[..], &self.0].concat())
     }
 
-    /// What a run may remember of them. Fails as [`Self::environment`] does.
-    pub(crate) fn sources(&self) -> Result<BTreeMap<String, ValueSource>> {
-        self.environment(&BTreeMap::new())?;
-        let source = |value: Option<_>| if value.is_some() { ValueSource::Given } else { ValueSource::Inherited };
+    /// What a run may remember of them. Those that have a value have it from `origin`.
+    pub(crate) fn sources(&self, origin: &ValueSource) -> Result<BTreeMap<String, ValueSource>> {
+        let source = |value: Option<_>| if value.is_some() { origin.clone() } else { ValueSource::Inherited };
         Ok(self.by_name()?.into_iter().map(|(name, value)| (name.into(), source(value))).collect())
+    }
+
+    /// Those that set one of `names`.
+    pub(crate) fn only(mut self, names: &[&str]) -> Self {
+        self.0.retain(|setting| parse(setting).is_ok_and(|(name, _)| names.contains(&name)));
+        self
     }
 
     /// These with their values, and the run's `stored` ones that have a value here. Also gives the names that lack one.

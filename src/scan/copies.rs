@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use rayon::prelude::*;
 
 use super::git_folder::is_git_folder;
-use super::patterns::Patterns;
+use super::patterns::{Patterns, matches};
 use super::{Case, Walk};
 use crate::control::Control;
 use crate::disk::{Root, is_absent};
@@ -28,6 +28,17 @@ impl CopyRules {
     /// What the last pattern that matches `path` itself says of it.
     pub(crate) fn verdict(&self, path: &RelPath, is_dir: bool) -> Option<bool> {
         self.named.verdict(path.as_bytes(), is_dir, self.case)
+    }
+
+    /// Whether the pattern that names `path` has no wildcard, so that this very name is meant.
+    pub(crate) fn names_exactly(&self, path: &RelPath, is_dir: bool) -> bool {
+        let last = self.named.0.iter().rev().find(|pattern| matches(pattern, path.as_bytes(), is_dir, self.case));
+        last.is_some_and(|pattern| !pattern.is_negative() && pattern.first_wildcard_pos.is_none())
+    }
+
+    /// Whether these patterns account for `top`, or for something in it.
+    pub(crate) fn reach(&self, top: &RelPath) -> bool {
+        self.names(top, true) || self.named.lead_into(top)
     }
 
     /// Whether `--exclude` covers `path`, or a folder above it.

@@ -21,6 +21,10 @@ pub(crate) trait Tracked: Sync {
     fn tracks(&self, path: &RelPath, is_dir: bool) -> bool;
     /// Whether `path` is Copyback's own state folder, which never travels.
     fn is_private(&self, path: &RelPath) -> bool;
+    /// Whether the untracked `path` counts as ignored, though no rule says so.
+    fn is_set_aside(&self, _path: &RelPath, _is_dir: bool) -> bool {
+        false
+    }
 }
 
 /// What a walk found.
@@ -145,6 +149,8 @@ pub(crate) fn walk(
                 let (path, is_dir) = (folder.join(name), stat.is_dir());
                 let is_tracked = tracked.tracks(&path, is_dir);
                 let standing = if is_tracked && !is_dir { above } else { rules.judge(above, &path, is_dir) };
+                let is_set_aside = !is_tracked && standing == Standing::InScope && tracked.is_set_aside(&path, is_dir);
+                let standing = if is_set_aside { Standing::Ignored } else { standing };
                 let wanted = is_tracked || standing != Standing::Ignored || (is_dir && rules.includes_below(&path));
                 (!(is_dir && tracked.is_private(&path))).then_some((path, stat, wanted.then_some(standing)))
             })

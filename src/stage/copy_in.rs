@@ -107,9 +107,9 @@ impl<'a> CopyPlan<'a> {
             );
         }
         let Baseline { tree, details } = new;
-        // A path that is no longer named may still hold the host's bytes, so it stays one way until it is staged.
+        // A path that is no longer named may still hold the host's bytes, so it stays one way until it is staged or removed.
         details.copied_in.extend(self.found.tops.iter().cloned());
-        details.copied_in.retain(|top| tree.get(top).is_none());
+        details.copied_in.retain(|top| tree.get(top).is_none() && self.difference.gone.binary_search(top).is_err());
         for folder in &self.found.way {
             details.foreign.entry(folder.clone()).or_insert(Foreign::Folder);
         }

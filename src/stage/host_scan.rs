@@ -136,6 +136,7 @@ impl<'a> HostScan<'a> {
             case: repos.case(),
             ..RuleTexts::default()
         });
+        repos.copy_rules = Some(CopyRules::new(&scope.copy_in, &scope.exclude, repos.case()));
         (repos, rules)
     }
 

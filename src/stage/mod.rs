@@ -36,6 +36,7 @@ use crate::lifecycle::{self, Permit};
 use crate::report::{HistoryKind, Skipped, Staging, Warning, WorkspacePath};
 use crate::sandbox::Claiming;
 use crate::store::{Claim, Clearance, OfSandbox, Route, RunRecord, StoredPath, WorkspaceIdentity};
+pub(crate) use advice::warn_of_idle_patterns;
 pub(crate) use base::{head_to_stage, settle_source};
 pub(crate) use clean::{CleanUp, clean, clean_or_recycle, clean_unless_written};
 pub(crate) use clones::clear_after_restore;

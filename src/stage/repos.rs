@@ -9,7 +9,7 @@ use crate::disk::Root;
 use crate::error::Result;
 use crate::git::index::Index;
 use crate::git::{self, Head, Repo, Settings};
-use crate::scan::{Case, Outer, RuleTexts, Rules, Standing, Tracked};
+use crate::scan::{Case, CopyRules, Outer, RuleTexts, Rules, Standing, Tracked};
 use crate::store::{Baseline, History};
 use crate::tree::{Digest, Entry, RelPath, beneath};
 
@@ -41,6 +41,8 @@ pub(super) struct HostRepos<'a> {
     history: History,
     /// Says which folders are ignored, where the sandbox may have made one look tracked.
     pub(super) doubts: Option<AllRules>,
+    /// What it names exactly goes one way, even if an earlier sandbox has taken it out of the ignore files.
+    pub(super) copy_rules: Option<CopyRules>,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, TrackedPaths>,
@@ -57,6 +59,7 @@ impl<'a> HostRepos<'a> {
             baseline,
             history,
             doubts: None,
+            copy_rules: None,
             private: BTreeSet::new(),
             found: BTreeMap::new(),
             heads: BTreeMap::new(),
@@ -176,6 +179,10 @@ impl Tracked for HostRepos<'_> {
 
     fn is_private(&self, path: &RelPath) -> bool {
         self.private.contains(path)
+    }
+
+    fn is_set_aside(&self, path: &RelPath, is_dir: bool) -> bool {
+        self.copy_rules.as_ref().is_some_and(|rules| rules.names_exactly(path, is_dir))
     }
 }
 

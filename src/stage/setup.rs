@@ -51,7 +51,7 @@ fn run_script(job: &Job, record: &RunRecord, script: &str) -> Result<Option<Warn
     job.control.check()?;
     match receipt {
         Some(CommandOutcome { ending: CommandEnding::Exited, exit: Some(0) }) => Ok(warning),
-        Some(CommandOutcome { exit, .. }) => Err(failed(exit)),
+        Some(CommandOutcome { exit, .. }) => Err(failed(record, exit, warning)),
         None => {
             command.stop()?;
             Err(Error::new(Reason::TransferDropped, "the way to the sandbox closed while --setup was running"))
@@ -68,7 +68,14 @@ fn streams(record: &RunRecord) -> io::Result<Streams> {
     Ok(Streams { input: Some(input), output: Some(io::stderr().as_fd().try_clone_to_owned()?), errors: None })
 }
 
-fn failed(exit: Option<i32>) -> Error {
+fn failed(record: &RunRecord, exit: Option<i32>, warning: Option<Warning>) -> Error {
     let how = exit.map_or("was stopped".into(), |status| format!("ended with status {status}"));
-    Error::new(Reason::SetupFailed, format!("--setup {how}, so nothing else was run; mend it, and try again"))
+    let next = match warning {
+        Some(warning) => format!(". {}", warning.message),
+        None if record.scope.isolation.is_some() => {
+            "; if it must write outside its copy, name the place with --writable".into()
+        }
+        None => "; mend it, and try again".into(),
+    };
+    Error::new(Reason::SetupFailed, format!("--setup {how}, so nothing else was run{next}"))
 }

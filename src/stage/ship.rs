@@ -184,7 +184,7 @@ fn ship_with(
         staging.stayed_home = advice.stayed_home();
     }
     kept_home.append(&mut upload.kept_home);
-    kept_home.retain(|path| !found.tops.contains(path));
+    kept_home.retain(|path| !new.details.is_copied_in(path));
     kept_home.sort();
     left_out.append(&mut upload.left_out);
     left_out.extend(kept_home.iter().map(|path| (path.clone(), SkipReason::Ignored)));

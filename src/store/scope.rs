@@ -53,12 +53,14 @@ pub(crate) struct Scope {
 }
 
 /// Where a variable's value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ValueSource {
     /// The environment of each call.
     Inherited,
     /// The caller, who must give it to each call. The host's variable of that name may be a secret that it stands in for.
     Given,
+    /// `copyback.toml`, with this profile.
+    Config(Option<String>),
 }
 
 /// What a confined program may do besides changing its copy.

@@ -11,8 +11,10 @@ const MOST_LINES: usize = 40;
 
 /// `text`, with `…` in place of each value under an `env` key. Text that is no TOML is read as far as it goes.
 pub(super) fn without_values(text: &str) -> String {
-    let mut masks = Vec::new();
-    find_values(DeTable::parse_recoverable(text).0.get_ref(), &mut masks);
+    let top = DeTable::parse_recoverable(text).0.into_inner();
+    let profiles = top.get("profile").and_then(|all| all.get_ref().as_table()).into_iter().flat_map(DeTable::values);
+    let tables = profiles.filter_map(|profile| profile.get_ref().as_table()).chain([&top]);
+    let mut masks: Vec<_> = tables.filter_map(|table| table.get("env")).flat_map(masks_for).collect();
     masks.sort_by_key(|(place, _)| std::cmp::Reverse(place.start));
     let mut masked = text.to_owned();
     for (place, mask) in masks {
@@ -23,23 +25,19 @@ pub(super) fn without_values(text: &str) -> String {
     masked
 }
 
-fn find_values(table: &DeTable, masks: &mut Vec<(Range<usize>, String)>) {
+/// The places of the values in one `env`, each with what is shown instead.
+fn masks_for(env: &Spanned<DeValue>) -> Vec<(Range<usize>, String)> {
     let mask_setting = |setting: &Spanned<DeValue>| {
         let (name, _) = setting.get_ref().as_str()?.split_once('=')?;
         Some((setting.span(), format!("\"{name}=…\"")))
     };
-    for (key, value) in table {
-        match (key.get_ref() == "env", value.get_ref()) {
-            (true, DeValue::Array(settings)) => masks.extend(settings.iter().filter_map(mask_setting)),
-            // A profile may be called `env` too, but then it is no table of plain values.
-            (true, DeValue::Table(values)) if values.values().all(|value| !value.get_ref().is_array()) => {
-                let plain = values.values().filter(|value| !value.get_ref().is_table());
-                masks.extend(plain.map(|value| (value.span(), "\"…\"".into())));
-            }
-            (_, DeValue::Table(inner)) => find_values(inner, masks),
-            (true, _) => masks.extend(mask_setting(value)),
-            (false, _) => {}
+    match env.get_ref() {
+        DeValue::Array(settings) => settings.iter().filter_map(mask_setting).collect(),
+        DeValue::Table(values) => {
+            let plain = values.values().filter(|value| !value.get_ref().is_table());
+            plain.map(|value| (value.span(), "\"…\"".into())).collect()
         }
+        _ => Vec::from_iter(mask_setting(env)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `copyback.toml` and `trust`. A sandbox can edit that file, so it counts only as a person last vouched for it.
 
+mod apply;
 mod difference;
 mod file;
 
@@ -9,18 +10,17 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::options::ConfigUse;
 use super::{Engine, StageOptions};
 use crate::error::{Error, Reason, Result};
-use crate::job::{Job, blocking, workspace};
-use crate::report::{Warning, WarningKind};
-use crate::restore::Request;
+use crate::job::{blocking, workspace};
 use crate::scan::RULE_FILE_SIZE;
 use crate::store::Store;
 use crate::store::trust::{Trust, TrustedFile, hash_of};
+pub(super) use apply::{Completed, add_profile, complete, with_variables};
 use file::{ConfigFile, fault_in, host_path};
 
 const NAME: &str = "copyback.toml";
+const SKIP_IT: &str = "pass --no-config";
 
 /// What [`Engine::trust`] recorded.
 #[derive(Clone, Debug, Serialize)]
@@ -72,38 +72,6 @@ fn vouch_for(name: &str, text: &str) -> TrustedFile {
     TrustedFile { hash: hash_of(text.as_bytes()), text: shown }
 }
 
-/// Adds to `options` what they ask of the file, and the patterns of their own `copy_in_from`.
-pub(super) fn complete(store: &Store, mut options: StageOptions) -> Result<(StageOptions, Option<Warning>)> {
-    let folder = workspace::resolve(&options.workspace)?;
-    let mut patterns = Vec::new();
-    for list in std::mem::take(&mut options.copy_in_files) {
-        patterns.extend(patterns_in(&read_list(&folder.join(list))?));
-    }
-    options.scope.copy_in.splice(..0, patterns);
-
-    let top = options.is_whole_repo.then(|| crate::stage::enclosing_repository(&folder)).flatten();
-    let workspace = top.unwrap_or(&folder);
-    let profile = match &options.config {
-        ConfigUse::None => return Ok((options, None)),
-        ConfigUse::Top => None,
-        ConfigUse::Profile(name) => Some(name.as_str()),
-    };
-    Ok(match trusted_options(store, workspace, profile)? {
-        Some(from_file) => (options.over(from_file), None),
-        None => (options, warn_of_untrusted(workspace)),
-    })
-}
-
-/// Adds to a restore's options those of the profile that it names, if any.
-pub(super) fn add_profile(job: &Job, mut request: Request) -> Result<Request> {
-    let Some(profile) = request.profile.take() else { return Ok(request) };
-    if let Some(from_file) = trusted_options(&job.dir.store, &job.dir.read()?.workspace, Some(&profile))? {
-        request.settings = request.settings.over(&from_file.defaults.settings);
-        request.deadline = request.deadline.or(from_file.defaults.deadline);
-    }
-    Ok(request)
-}
-
 /// `None` if nothing was ever trusted in `workspace`, and no profile is wanted.
 fn trusted_options(store: &Store, workspace: &Path, profile: Option<&str>) -> Result<Option<StageOptions>> {
     let Some(trust) = store.trust(workspace)? else {
@@ -134,17 +102,11 @@ fn read_as_trusted(workspace: &Path, name: &str, trusted: &TrustedFile) -> Resul
     };
     let message = format!(
         "{} {what} since it was trusted, perhaps by a sandbox's hand. If that is as you want it, run `copyback trust`; \
-         to go on without the settings, pass --no-config.{}",
+         to go on without the file, {SKIP_IT}.{}",
         path.display(),
         difference::between(&trusted.text, &now.text)
     );
     Err(Error::new(Reason::UntrustedConfig, message))
-}
-
-fn warn_of_untrusted(workspace: &Path) -> Option<Warning> {
-    workspace.join(NAME).symlink_metadata().ok()?;
-    let message = format!("{NAME} is ignored, since it was never trusted. Read it, then run `copyback trust`.");
-    Some(Warning { kind: WarningKind::ConfigIgnored, message })
 }
 
 fn patterns_in(list: &str) -> Vec<String> {

@@ -34,13 +34,11 @@ is_without_work() (
   is_clean .
 )
 
-# A large tree takes a while. Blank lines before the reply keep the idle timeout away.
-(while sleep 1 >/dev/null && kill -0 $$; do echo; done) 2>/dev/null &
-pulse=$!
+start_pulse
 top=$PWD
 each "$tmp/in/paths" sh -c 'find "$@" -name .git -prune' sh >"$tmp/clones" 2>/dev/null
 while IFS= read -r clone; do
   is_without_work "${clone%/.git}" </dev/null >/dev/null 2>&1 || printf '%s\n' "${clone%/.git}"
 done <"$tmp/clones" >"$tmp/with-work"
-kill $pulse && wait $pulse 2>/dev/null
+stop_pulse
 answer "$(cat "$tmp/with-work")"

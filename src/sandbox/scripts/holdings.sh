@@ -31,18 +31,16 @@ hash_files() (
     sed -e 's/^\\//' -e 's/ .*//'
 )
 
-# A large tree takes a while. Blank lines before the reply keep the idle timeout away.
-(while sleep 1 >/dev/null && kill -0 $$; do echo; done) 2>/dev/null &
-pulse=$!
+start_pulse
 each "$tmp/in/tops" sh -c "exec find \"\$@\" $closed -o -type d ! -perm -500 -exec chmod u+rwx {} \\;" sh >/dev/null 2>&1
 list_part closed "$closed $describe" &&
   list_part files "$closed -o $to_hash $describe" &&
-  list_part others "$closed -o $to_hash -o $describe" || { kill $pulse; refuse failed find; }
+  list_part others "$closed -o $to_hash -o $describe" || { stop_pulse; refuse failed find; }
 { ! has git || keep_all_objects; } </dev/null >/dev/null 2>&1 &
 repacking=$!
 [ $method = none ] || hash_files >"$out/hashes" 2>/dev/null </dev/null
 wait $repacking
-kill $pulse && wait $pulse 2>/dev/null
+stop_pulse
 
 reply_files() { :; }
 stream

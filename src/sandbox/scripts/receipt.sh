@@ -1,5 +1,7 @@
 # Replies with the invocation's exit record, or with nothing. If `stop` is set, it ends the command first.
 base=$records/$token
+# A wrapper that was never picked up may hold the values of variables.
+[ ! -e "$base.run" ] || rm -f "$base.run"
 
 # A command that was lost before this one began may live on.
 for file in "$records"/*.group; do

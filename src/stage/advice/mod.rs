@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 
 use super::repos::{HostRepos, enclosing_repository};
 use super::source::StagedFiles;
+use crate::error::Result;
+use crate::job::Job;
 use crate::report::{Warning, WarningKind, WorkspacePath, some_of};
 use crate::scan::{Copies, CopyRules, Rules, Standing, Walk};
 use crate::store::{Baseline, History, RunRecord};
@@ -81,6 +83,7 @@ impl Advice<'_> {
             return None;
         }
         let named = walk.entries.iter().filter(|(path, stat)| copy_rules.verdict(path, stat.is_dir()) == Some(true));
+        let named = named.filter(|(path, _)| !self.new.details.is_copied_in(path));
         let mut untracked = named.filter(|(path, stat)| !repos.is_in_index(path, stat.is_dir())).peekable();
         untracked.peek()?;
         let rules = Rules::new(self.new.details.rules.clone());
@@ -88,8 +91,8 @@ impl Advice<'_> {
             untracked.filter(|(path, stat)| rules.standing_within_repository(path, stat.is_dir()) == Standing::InScope);
         let paths: Vec<_> = unignored.map(|(path, _)| path.clone()).collect();
         let cause =
-            format!("--copy-in names what is not ignored, so changes to it will come back: {}.", some_of(&paths));
-        let message = format!("{cause} To send it one way, list it in .gitignore or .copybackignore.");
+            format!("--copy-in matches what is not ignored, so changes to it will come back: {}.", some_of(&paths));
+        let message = format!("{cause} To send it one way, ignore it, or name it without a wildcard.");
         (!paths.is_empty()).then_some(Warning { kind: WarningKind::NotOneWay, message })
     }
 
@@ -104,4 +107,21 @@ impl Advice<'_> {
         let message = format!("{cause} Save it so, and stage again.");
         (!paths.is_empty()).then_some(Warning { kind: WarningKind::RulesUnreadable, message })
     }
+}
+
+/// Names those of `patterns` by which `--copy-in` has sent the run's sandbox nothing.
+pub(crate) fn warn_of_idle_patterns(job: &Job, record: &RunRecord, patterns: &[String]) -> Result<Option<Warning>> {
+    let Some(number) = record.baseline.filter(|_| !patterns.is_empty()) else { return Ok(None) };
+    let details = job.dir.baseline(number)?.details;
+    let is_idle = |pattern: &&String| {
+        let rules = CopyRules::new(std::slice::from_ref(pattern), &[], details.rules.case);
+        !pattern.starts_with('!') && !details.copied_in.iter().any(|top| rules.reach(top))
+    };
+    let idle: Vec<_> = patterns.iter().filter(is_idle).map(String::as_str).collect();
+    let message = format!(
+        "--copy-in sent nothing for {}. It takes ignored paths that no --exclude covers, by their way from the \
+         workspace's top, such as build/config.json.",
+        idle.join(", ")
+    );
+    Ok((!idle.is_empty()).then_some(Warning { kind: WarningKind::NothingCopied, message }))
 }

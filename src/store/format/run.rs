@@ -150,6 +150,7 @@ current_types! {
     enum ValueSource for store::ValueSource {
         Inherited,
         Given,
+        Config(profile: Option<String>),
     }
     struct Isolation for store::Isolation {
         writable: Vec<JsonPath>,

@@ -10,7 +10,7 @@ fn one_line_names_the_ignored_folders_that_stayed_home() {
             fill dist/x node_modules/x .pnpm-store/x __pycache__/x old/__pycache__/x .jj/repo/x x.o asked/x; echo '/*' >.jj/.gitignore");
         let ran = world.cli(&["run", "--exclude", "asked", "--", "ls", "-A"]);
         assert_eq!(ran.stdout, ".copyback-sandbox\n.git\n.gitignore\na\nempty\n");
-        let line = "Ignored, and so not in the sandbox: dist, node_modules, .jj, .pnpm-store. To send one, pass --copy-in dist;";
+        let line = "Ignored, and so not sent: dist, node_modules, .jj, .pnpm-store. To send one, pass --copy-in dist;";
         assert!(ran.stderr.starts_with(line), "{}", ran.stderr);
         assert!(
             world.cli(&["run", "--branch", "b", "--copy-in", "dist", "--", "true"]).stderr.contains(": node_modules, ")

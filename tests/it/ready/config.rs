@@ -65,7 +65,7 @@ fn a_restore_reads_the_file_only_for_a_profile() {
 
 #[test]
 fn a_change_fails_with_the_difference_and_no_value_is_stored_or_shown() {
-    let world = trusting("env = ['A=heron']\ncopy-in-from = 'list'\n[profile.x.env]\nB = 'heron'\n");
+    let world = trusting("env = ['A=heron']\ncopy-in-from = 'list'\n[profile.env.env]\nB = 'heron'\n");
     assert_eq!(world.on_host("grep -rl heron ../state || :"), "");
     let changes = [
         (r#"echo 'C = "egret"' >>copyback.toml"#, "\n  + C = \"…\""),
@@ -113,4 +113,36 @@ async fn the_library_reads_the_file_only_when_asked_and_as_windows_saves_it() {
     world.engine().stage(StageOptions::new(&world.host)).await.unwrap();
     let refusal = world.engine().stage(StageOptions::new(&world.host).config()).await.unwrap_err();
     assert!(refusal.to_string().contains("--no-git"), "{refusal}");
+}
+
+#[test]
+fn later_commands_get_the_files_variables_for_as_long_as_it_is_trusted() {
+    let world = trusting("setup = 'test $A = 2'\nenv = ['A=1']\n[profile.p]\nenv = ['A=2']\n");
+    world.stage(&["--profile", "p"]);
+    world.exec(0, "test $A = 2");
+    world.json(0, &["refresh", RUN, "--fresh"]);
+    world.on_host("echo >>copyback.toml");
+    assert!(world.exec(125, "true")["message"].as_str().unwrap().contains("give --env A=VALUE"));
+    world.json(0, &["exec", RUN, "--env", "A=3", "--", "sh", "-c", "test $A = 3"]);
+}
+
+#[test]
+fn the_files_deadline_bounds_the_restore_of_a_run() {
+    let world = trusting("deadline = '1h'\n[profile.p]\ndeadline = '3s'\ncollect = 'sleep 600'\n");
+    assert_eq!(world.json(125, &["run", "--profile", "p", "--", "true"])["reason"], "deadline_passed");
+}
+
+#[test]
+fn a_subfolder_never_drops_the_repositorys_file_in_silence() {
+    let world = trusting("env = ['A=1']\n");
+    world.on_host("fill sub/a; repo");
+    let run = |status, flags: &[&str]| {
+        world.json(status, &[&["run", "-C", "sub"], flags, &["--", "sh", "-c", "test $A"]].concat())
+    };
+    assert!(warnings(&run(1, &[])).contains(&"config_ignored"));
+    run(0, &["--whole-repo"]);
+    world.on_host("echo 'whole-repo = true' >>copyback.toml; copyback trust");
+    run(0, &[]);
+    world.on_host("echo 'isolate = true' >copyback.toml; copyback trust");
+    assert_eq!(run(2, &[])["reason"], "bad_option");
 }

@@ -79,7 +79,7 @@ fn a_commit_of_a_copied_file_waits_for_review_and_never_replaces_the_hosts() {
 #[test]
 fn a_list_is_read_from_the_workspace_and_serves_a_commit_too() {
     locally(|world| {
-        world.on_host(&format!(r"{PROJECT}; printf '\357\273\277.env\r\n# note\r\n\r\nnotes\r\n' >list; fill notes"));
+        world.on_host(&format!(r"{PROJECT}; printf '\357\273\277.env\r\n# note\r\n\r\nnot*\r\n' >list; fill notes"));
         let flags = ["-C", world.host.to_str().unwrap(), "--copy-in-from", "list"];
         let ran = world
             .sh(&world.path(""), &format!("copyback run '{}' --branch work -- sh -c '{FILES}'", flags.join("' '")));
@@ -137,4 +137,48 @@ fn a_spare_gives_unchanged_copies_only_to_a_run_that_names_them_again() {
     assert_eq!(world.json(0, &["restore", "third"])["changes"], json!([]));
     world.json(0, &["discard", "third"]);
     assert_eq!(world.sh(&world.stage_as_new("last", &[]), FILES), ".gitignore a src/b");
+}
+
+#[test]
+fn a_path_that_is_named_exactly_goes_one_way_though_a_sandbox_has_unignored_it() {
+    locally(|world| {
+        world.on_host(&format!("{PROJECT}; fill src/new"));
+        let run = |script| world.json(0, &["run", "--copy-in", ".env", "--copy-in", "src", "--", "sh", "-c", script]);
+        run(": >.gitignore");
+        // What is in a tracked folder is ordinary work.
+        assert_eq!(rows(&run("echo theirs >>.env; echo work >>src/new")["changes"], "action"), ["src/new modified"]);
+        assert!(!world.has(".env", "theirs"));
+    });
+}
+
+#[test]
+fn work_comes_back_at_a_path_whose_copy_a_refresh_has_removed() {
+    both_ways(|world| {
+        world.on_host(PROJECT);
+        world.stage(&ALL);
+        world.on_host("rm .env; : >.gitignore; copyback refresh r1; echo work >../box/.env");
+        assert_eq!(rows(&world.restore(0, &[])["changes"], "action"), [".env added"]);
+    });
+}
+
+#[test]
+fn a_pattern_that_sends_nothing_is_named() {
+    locally(|world| {
+        world.on_host(PROJECT);
+        let report =
+            world.stage(&[&ALL[..], &["--copy-in", ".evn", "--copy-in", "a", "--copy-in", "node_modules/x"]].concat());
+        assert_eq!(warnings(&report), ["nothing_copied"]);
+        assert!(report["warnings"][0]["message"].as_str().unwrap().contains("for .evn, a. "));
+    });
+}
+
+#[test]
+fn a_quick_search_for_clones_does_not_wait_for_its_own_pulse() {
+    locally(|world| {
+        world.on_host("fill a .env");
+        for _ in 0..10 {
+            let report = world.json(0, &["run", "--via", "env", "--copy-in", ".env", "--", "true"]);
+            assert_eq!(warnings(&report), [""; 0]);
+        }
+    });
 }

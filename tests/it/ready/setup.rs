@@ -129,3 +129,16 @@ async fn a_handle_keeps_the_values_and_a_runtimes_transport_sees_them_in_no_scri
     assert_eq!(report.command.unwrap().exit, Some(7));
     assert!(log.0.lock().unwrap().iter().all(|script| !script.contains("heron")));
 }
+
+#[test]
+fn no_value_stays_behind_when_the_command_cannot_start_and_a_missing_one_is_named() {
+    let world = World::new(Way::Shell);
+    world.on_host("fill a");
+    world.stage(&["--env", "A=1", "--setup", "test $A"]);
+    for launcher in ["no-such-program", "false"] {
+        world.json(125, &["exec", RUN, "--exec-via", launcher, "--env", "A=heron", "--", "true"]);
+        assert_eq!(world.on_host("grep -rl heron .. || :"), "");
+    }
+    world.on_host("copyback stop r1 --exec-via env");
+    assert!(world.json(1, &["refresh", RUN, "--fresh"])["message"].as_str().unwrap().contains("--env A=VALUE"));
+}

@@ -243,6 +243,7 @@ export type WarningKind =
   | "dangling_link"
   | "uses_host_files"
   | "not_one_way"
+  | "nothing_copied"
   | "copy_committed"
   | "variable_missing"
   | "config_ignored"

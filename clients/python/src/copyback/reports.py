@@ -291,6 +291,7 @@ WarningKind: TypeAlias = Literal[
     "dangling_link",
     "uses_host_files",
     "not_one_way",
+    "nothing_copied",
     "copy_committed",
     "variable_missing",
     "config_ignored",
