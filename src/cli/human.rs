@@ -40,6 +40,16 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A branch's name without `refs/heads/`, and any other ref's in full.
+pub(crate) fn short_ref(name: &str) -> &str {
+    name.strip_prefix("refs/heads/").unwrap_or(name)
+}
+
+/// The words that place a ref in a nested repository. The workspace's own needs none.
+pub(crate) fn in_repository(folder: &str) -> String {
+    if folder == "." { String::new() } else { format!(" in {folder}") }
+}
+
 pub(crate) fn row(style: Style, label: impl ToString, text: impl std::fmt::Display) -> String {
     format!("  {style}{:9}{style:#} {text}\n", words(label))
 }
@@ -96,8 +106,8 @@ fn conflicts(report: &Report, detail: Detail) -> String {
 fn refs(report: &Report, detail: Detail) -> String {
     let rows = report.refs.iter().map(|change| {
         let short = |id: &Option<String>| id.as_deref().and_then(|id| id.get(..7)).unwrap_or("nothing").to_owned();
-        let name = safe(change.name.strip_prefix("refs/heads/").unwrap_or(&change.name));
-        let place = if change.repository == "." { String::new() } else { format!(" in {}", change.repository) };
+        let name = safe(short_ref(&change.name));
+        let place = in_repository(&change.repository);
         let what = match (change.action, &change.kept_as) {
             (_, Some(kept)) => format!("kept as {}", safe(kept)),
             (RefAction::Kept, None) => format!("would be kept aside at {}", short(&change.new)),
@@ -179,7 +189,8 @@ pub(crate) fn summary(report: &Report, detail: Detail) -> String {
     }
     let commits =
         if report.commits > 0 { format!(", {}", count(report.commits as usize, "commit")) } else { String::new() };
-    let (id, amount) = (&report.run, format!("{}{commits}", count(report.changes.len(), "file")));
+    let id = &report.run;
+    let amount = format!("{}{commits}", count(report.changes.len(), "file"));
     let headline = match report.state {
         _ if report.changes.is_empty() && report.refs.is_empty() && report.state != State::Undone => {
             format!("Run {id} has nothing new to restore.")
@@ -207,16 +218,16 @@ pub(crate) fn held(report: &Report, notice: &Notice, detail: Detail) -> String {
 
 pub(crate) fn ago(at: u64) -> String {
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(at);
-    let unit =
-        [(86400, "d"), (3600, "h"), (60, "m")].into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "s"));
-    format!("{}{} ago", seconds / unit.0, unit.1)
+    let units = [(86400, "d"), (3600, "h"), (60, "m")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "s"));
+    format!("{}{unit} ago", seconds / length)
 }
 
 fn rescued_rows(entry: &Rescued, detail: Detail) -> String {
     let mut text = capped(entry.files.iter().map(|path| row(GREEN, "file", path)).collect(), SHORT, detail);
     for kept in &entry.refs {
-        let place = if kept.repository == "." { String::new() } else { format!(" in {}", kept.repository) };
-        let name = kept.name.strip_prefix("refs/heads/").unwrap_or(&kept.name);
+        let place = in_repository(&kept.repository);
+        let name = short_ref(&kept.name);
         text += &row(CYAN, "commits", safe(&format!("{name}{place}: kept as {}", kept.kept_as)));
     }
     text
@@ -255,20 +266,21 @@ pub(crate) fn stat(files: &[FileStat]) -> String {
     let lines = |file: &FileStat| file.added.zip(file.removed);
     let width = files.iter().map(|file| file.path.to_string().chars().count()).max().unwrap_or(0);
     let most = files.iter().filter_map(lines).map(|(added, removed)| added + removed).max().unwrap_or(0).max(BAR);
-    let (mut text, mut total) = (String::new(), (0, 0));
+    let mut text = String::new();
     for file in files {
         let size = lines(file).map_or("  Bin".into(), |(added, removed)| {
-            total = (total.0 + added, total.1 + removed);
             let bar = |sign: &str, lines: usize| sign.repeat((lines * BAR).div_ceil(most));
             format!("{:5} {GREEN}{}{GREEN:#}{RED}{}{RED:#}", added + removed, bar("+", added), bar("-", removed))
         });
         let _ = writeln!(text, " {:width$} |{size}", file.path);
     }
+    let insertions = files.iter().filter_map(lines).map(|(added, _)| added).sum();
+    let deletions = files.iter().filter_map(lines).map(|(_, removed)| removed).sum();
     format!(
         "{text} {} changed, {}(+), {}(-)\n",
         count(files.len(), "file"),
-        count(total.0, "insertion"),
-        count(total.1, "deletion")
+        count(insertions, "insertion"),
+        count(deletions, "deletion")
     )
 }
 

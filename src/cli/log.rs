@@ -1,11 +1,8 @@
 //! Commits as text for a person.
 
-use anstyle::{AnsiColor, Style};
 use copyback::LoggedCommit;
 
-use crate::human::{self, safe};
-
-const YELLOW: Style = AnsiColor::Yellow.on_default();
+use crate::human::{self, YELLOW, safe};
 
 pub(crate) fn commits(commits: &[LoggedCommit]) -> String {
     commits.iter().map(commit).collect::<Vec<_>>().join("\n")
@@ -14,12 +11,10 @@ pub(crate) fn commits(commits: &[LoggedCommit]) -> String {
 fn commit(commit: &LoggedCommit) -> String {
     let mut heading = format!("commit {}", commit.id);
     if !commit.refs.is_empty() {
-        let names: Vec<_> = commit.refs.iter().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name)).collect();
+        let names: Vec<_> = commit.refs.iter().map(|name| human::short_ref(name)).collect();
         heading += &format!(" ({})", names.join(", "));
     }
-    if commit.repository != "." {
-        heading += &format!(" in {}", commit.repository);
-    }
+    heading += &human::in_repository(&commit.repository);
     let mut text = format!("{YELLOW}{}{YELLOW:#}\n", safe(&heading));
     if commit.parents.len() > 1 {
         text += &format!("Merge:  {}\n", commit.parents.join(" "));

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod failure;
 mod flags;
 mod human;
 mod log;
@@ -24,7 +25,8 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use args::Cli;
-use output::{Failure, Output};
+use failure::Failure;
+use output::Output;
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -51,8 +53,8 @@ fn shed_unreadable_home() {
         let probe = std::env::var_os(name).map(|folder| Path::new(&folder).join(".").metadata());
         probe.is_some_and(|probe| probe.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied))
     };
-    if let (Some(name), Ok(program)) =
-        (["HOME", "XDG_CONFIG_HOME"].into_iter().find(is_off_limits), std::env::current_exe())
+    if let Some(name) = ["HOME", "XDG_CONFIG_HOME"].into_iter().find(is_off_limits)
+        && let Ok(program) = std::env::current_exe()
     {
         // This returns only if it fails, and then the library's own error names the cause.
         let _ = Command::new(program).args(std::env::args_os().skip(1)).env_remove(name).exec();

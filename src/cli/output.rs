@@ -4,63 +4,18 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use copyback::{
-    Code, Diff, Error, Imported, Log, LogDetail, Reason, Report, Rescued, Stats, Sweep, Trusted, WarningKind,
-};
+use copyback::{Code, Diff, Imported, Log, LogDetail, Reason, Report, Rescued, Sweep, Trusted, WarningKind};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::args::Cli;
+use crate::failure::Failure;
 use crate::human::{self, Detail, ERROR};
 use crate::pager;
 use crate::progress::ProgressBars;
 use crate::status;
 
-const SCHEMA: u32 = 1;
-
-/// A library error, or one of the CLI's own.
-pub(crate) struct Failure {
-    pub(crate) code: Code,
-    pub(crate) reason: Reason,
-    pub(crate) message: String,
-    pub(crate) report: Option<Box<Report>>,
-    pub(crate) stats: Box<Stats>,
-}
-
-impl Failure {
-    pub(crate) fn new(code: Code, reason: Reason, message: String) -> Self {
-        Self { code, reason, message, report: None, stats: Box::default() }
-    }
-
-    pub(crate) fn usage(message: String) -> Self {
-        Self::new(Code::Usage, Reason::BadOption, message)
-    }
-
-    /// Adds what an earlier part of the same command cost.
-    pub(crate) fn after(mut self, earlier: &Stats) -> Self {
-        *self.stats += earlier;
-        if let Some(report) = &mut self.report {
-            report.stats += earlier;
-        }
-        self
-    }
-
-    fn json(&self, run: Option<&str>) -> serde_json::Value {
-        json!({ "schema": SCHEMA, "run": run, "state": null, "code": self.code, "reason": self.reason, "message": self.message, "stats": self.stats })
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self {
-            code: error.code(),
-            reason: error.reason(),
-            message: error.to_string(),
-            report: error.report().cloned().map(Box::new),
-            stats: Box::new(error.stats().clone()),
-        }
-    }
-}
+pub(crate) const SCHEMA: u32 = 1;
 
 /// What a sweep did to its runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,19 +34,19 @@ fn print(bytes: &[u8]) {
 fn print_json(value: &impl Serialize) {
     // JSON escapes C0 controls, but not these, which some terminals obey.
     let escape = |c: char| if c.is_control() && c >= '\u{7f}' { format!("\\u{:04x}", c as u32) } else { c.into() };
-    let text = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
-    print(
-        if text.is_ascii() && !text.contains('\u{7f}') { text } else { text.chars().map(escape).collect() }.as_bytes(),
-    );
+    let mut text = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
+    if !text.is_ascii() || text.contains('\u{7f}') {
+        text = text.chars().map(escape).collect();
+    }
+    print(text.as_bytes());
 }
 
 /// Prints help, the version, or what is wrong with the arguments.
 pub(crate) fn usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     if error.use_stderr() && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
-        print_json(
-            &Failure::usage(error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1)).json(None),
-        );
+        let message = error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
+        print_json(&Failure::usage(message).json(None));
     }
     ExitCode::from(error.exit_code() as u8)
 }
@@ -121,7 +76,11 @@ impl Output {
     /// The result, as JSON or as `text`.
     fn answer(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
         self.progress.clear();
-        if self.is_json { print_json(value) } else { _ = anstream::stdout().write_all(text().as_bytes()) }
+        if self.is_json {
+            print_json(value);
+        } else {
+            let _ = anstream::stdout().write_all(text().as_bytes());
+        }
     }
 
     /// The report as JSON, or else `text` on standard error, which leaves standard output to the command.
@@ -277,34 +236,43 @@ impl Output {
         if sweep.spares > 0 {
             answer["spares"] = sweep.spares.into();
         }
-        self.answer(&answer, || match (what, self.detail) {
-            (Swept::Listed, _) => status::table(&sweep.runs, "There are no runs to list."),
-            (Swept::WouldDrop, _) if sweep.runs.is_empty() => "No run would be dropped.\n".into(),
-            (Swept::WouldDrop, _) => {
-                sweep.runs.iter().map(|report| format!("Would drop run {}.\n", report.run)).collect()
+        self.answer(&answer, || self.swept_text(&sweep.runs, what));
+        if !self.is_json {
+            self.tell_of_spares(sweep.spares, what);
+            if what == Swept::Dropped {
+                self.tell_of_kept_sandboxes(&sweep.runs);
             }
-            (_, Detail::Quiet) => String::new(),
-            (Swept::Recovered, _) => {
-                status::table(&sweep.runs, "No run could be taken up. `copyback status` shows any that wait.")
-            }
-            (Swept::Dropped, _) if sweep.runs.is_empty() => "No run was dropped.\n".into(),
-            (Swept::Dropped, _) => sweep.runs.iter().map(|report| format!("Dropped run {}.\n", report.run)).collect(),
-        });
-        if sweep.spares > 0 && !self.is_json && !matches!(self.detail, Detail::Quiet) {
-            let verb = if what == Swept::WouldDrop { "Would remove" } else { "Removed" };
-            let noun = if sweep.spares == 1 { "sandbox" } else { "sandboxes" };
-            self.tell(&format!("{verb} {} spare {noun}.\n", sweep.spares));
         }
-        if what == Swept::Dropped && !self.is_json {
-            let kept =
-                sweep.runs.iter().flat_map(|report| report.warnings.iter().map(move |warning| (report, warning)));
-            for (report, warning) in
-                kept.filter(|(report, warning)| warning.kind == WarningKind::SandboxKept && report.sandbox.is_some())
-            {
+        for (id, error) in &sweep.errors {
+            self.tell(&format!("{id}: {}\n", human::safe(&error.to_string())));
+        }
+    }
+
+    fn swept_text(&self, runs: &[Report], what: Swept) -> String {
+        match what {
+            Swept::Listed => status::table(runs, "There are no runs to list."),
+            Swept::WouldDrop => line_for_each(runs, "Would drop", "No run would be dropped."),
+            Swept::Recovered | Swept::Dropped if self.detail == Detail::Quiet => String::new(),
+            Swept::Recovered => status::table(runs, "No run could be taken up. `copyback status` shows any that wait."),
+            Swept::Dropped => line_for_each(runs, "Dropped", "No run was dropped."),
+        }
+    }
+
+    fn tell_of_spares(&self, spares: usize, what: Swept) {
+        if spares == 0 || self.detail == Detail::Quiet {
+            return;
+        }
+        let verb = if what == Swept::WouldDrop { "Would remove" } else { "Removed" };
+        let noun = if spares == 1 { "sandbox" } else { "sandboxes" };
+        self.tell(&format!("{verb} {spares} spare {noun}.\n"));
+    }
+
+    fn tell_of_kept_sandboxes(&self, dropped: &[Report]) {
+        for report in dropped.iter().filter(|report| report.sandbox.is_some()) {
+            for warning in report.warnings.iter().filter(|warning| warning.kind == WarningKind::SandboxKept) {
                 self.tell(&format!("{}: {}\n", report.run, human::safe(&warning.message)));
             }
         }
-        sweep.errors.iter().for_each(|(id, error)| self.tell(&format!("{id}: {}\n", human::safe(&error.to_string()))));
     }
 
     pub(crate) fn rescued(&self, entries: &[Rescued]) {
@@ -335,10 +303,20 @@ impl Output {
             _ => format!("{ERROR}error:{ERROR:#} {message}\n"),
         });
         if self.is_json {
-            report.map_or_else(|| print_json(&failure.json(None)), print_json);
+            match report {
+                Some(report) => print_json(report),
+                None => print_json(&failure.json(None)),
+            }
         }
         failure.code.exit_status()
     }
+}
+
+fn line_for_each(runs: &[Report], verb: &str, if_empty: &str) -> String {
+    if runs.is_empty() {
+        return format!("{if_empty}\n");
+    }
+    runs.iter().map(|report| format!("{verb} run {}.\n", report.run)).collect()
 }
 
 pub(crate) fn log_json(log: &Log, detail: LogDetail) -> serde_json::Value {
@@ -359,6 +337,8 @@ fn extended<'a>(
     more: impl IntoIterator<Item = (&'a str, serde_json::Value)>,
 ) -> serde_json::Value {
     let mut value = json!(object);
-    more.into_iter().for_each(|(key, item)| value[key] = item);
+    for (key, item) in more {
+        value[key] = item;
+    }
     value
 }

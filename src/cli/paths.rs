@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::output::Failure;
+use crate::failure::Failure;
 
 /// Reads paths as Git does: from the current folder. From outside the workspace, they start at its top.
 pub(crate) struct TypedPaths {

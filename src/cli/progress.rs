@@ -23,7 +23,9 @@ impl ProgressBars {
     }
 
     pub(crate) fn clear(&self) {
-        self.bar().take().inspect(|(_, bar)| bar.finish_and_clear());
+        if let Some((_, bar)) = self.bar().take() {
+            bar.finish_and_clear();
+        }
     }
 
     pub(crate) fn show(&self, event: &Event) {
@@ -42,7 +44,7 @@ impl ProgressBars {
             }
             Event::RetryScheduled { attempt, code, reason, delay_ms, .. } => {
                 let effect = if code == Code::StageFailed { "nothing was lost" } else { "nothing was changed" };
-                let reason = reason.to_string().replace('_', " ");
+                let reason = crate::human::words(reason);
                 say(format!(
                     "Attempt {attempt} failed ({reason}); {effect}. Trying again in {:?}...",
                     Duration::from_millis(delay_ms)
@@ -54,7 +56,9 @@ impl ProgressBars {
 
     fn advance(&self, phase: Phase, bytes: u64, total: u64) {
         let mut shown = self.bar();
-        shown.take_if(|(current, _)| *current != phase).inspect(|(_, bar)| bar.finish_and_clear());
+        if let Some((_, bar)) = shown.take_if(|(current, _)| *current != phase) {
+            bar.finish_and_clear();
+        }
         let (_, bar) = shown.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{prefix:9} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}");
             let bar = ProgressBar::new(total)

@@ -35,7 +35,7 @@ impl Signals {
                 };
                 match watcher.swap(None) {
                     Some(command) => command.cancel(),
-                    // The journal makes even this safe.
+                    // An apply that this cuts short is rolled back from its journal.
                     None if is_cancelled => std::process::exit(128 + kind.as_raw_value()),
                     None => {
                         is_cancelled = true;
@@ -54,7 +54,9 @@ impl Signals {
         let watcher = self.clone();
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
-                watcher.swap(None).inspect(Cancel::cancel);
+                if let Some(command) = watcher.swap(None) {
+                    command.cancel();
+                }
             }
         });
     }

@@ -16,9 +16,9 @@ type Turn = tokio::sync::Mutex<()>;
 
 /// Makes the calls that share one of the client's providers take turns at it.
 #[derive(Clone, Default)]
-pub(super) struct Turns(Arc<Mutex<HashMap<String, Weak<Turn>>>>);
+pub(super) struct ProviderTurns(Arc<Mutex<HashMap<String, Weak<Turn>>>>);
 
-impl Turns {
+impl ProviderTurns {
     fn of(&self, provider: &Value) -> Arc<Turn> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, turn| turn.strong_count() > 0);
@@ -43,7 +43,11 @@ pub(super) struct ClientProvider {
 }
 
 impl Callbacks {
-    pub(super) fn provider(&self, spec: Value, turns: &Turns) -> Result<ProviderTransport<ClientProvider>, Refusal> {
+    pub(super) fn provider(
+        &self,
+        spec: Value,
+        turns: &ProviderTurns,
+    ) -> Result<ProviderTransport<ClientProvider>, Refusal> {
         let mut spec = Params::new("provider", spec)?;
         let id = spec.required("id")?;
         let provider = ClientProvider { client: self.clone(), turn: turns.of(&id), id };

@@ -14,7 +14,7 @@ use copyback::{
 };
 use serde_json::{Value, json};
 
-use super::callbacks::{Callbacks, Turns};
+use super::callbacks::{Callbacks, ProviderTurns};
 use super::params::{Params, Refusal};
 use super::peer::Peer;
 use crate::commands::forced;
@@ -30,7 +30,7 @@ type Outcome = Result<Value, Refusal>;
 /// What outlasts a call.
 #[derive(Clone, Default)]
 pub(super) struct Shared {
-    turns: Turns,
+    turns: ProviderTurns,
     locks: Arc<Mutex<HashMap<u64, LockHolder>>>,
     last_lock: Arc<AtomicU64>,
 }
@@ -44,7 +44,7 @@ pub(super) struct Call {
 }
 
 /// A call, with the params that any method takes.
-struct Session {
+struct CallContext {
     engine: Engine,
     client: Callbacks,
     cancel: Cancel,
@@ -60,7 +60,7 @@ impl Call {
     pub(super) async fn perform(self, method: &str, params: Value) -> Outcome {
         let mut params = Params::new("params", params)?;
         let client = Callbacks { peer: self.peer, call: self.id };
-        let session = Session {
+        let context = CallContext {
             engine: self.engine.when(params.or_default("events")?, |engine| client.add_listener(engine)),
             client,
             cancel: self.cancel,
@@ -71,7 +71,7 @@ impl Call {
             faults: params.or_default("faults")?,
             env: params.settings("env")?,
         };
-        session.dispatch(method, params).await
+        context.dispatch(method, params).await
     }
 }
 
@@ -101,7 +101,7 @@ fn output(params: &mut Params, name: &str) -> Result<OwnedFd, Refusal> {
     opened.map_err(|error| Refusal::bad(name, error))
 }
 
-impl Session {
+impl CallContext {
     async fn dispatch(&self, method: &str, mut params: Params) -> Outcome {
         match method {
             "hello" => {

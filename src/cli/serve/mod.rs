@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{self, JoinError, JoinSet};
 
-use crate::output::Failure;
+use crate::failure::Failure;
 use methods::{Call, Shared};
 use params::Refusal;
 use peer::Peer;
