@@ -85,7 +85,9 @@ impl Control {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        self.listener.as_ref().inspect(|listener| listener(&self.run, &event));
+        if let Some(listener) = &self.listener {
+            listener(&self.run, &event);
+        }
     }
 
     /// Shows that the work is advancing.
@@ -116,12 +118,14 @@ impl Control {
         timeout: Duration,
         mut attempt: impl FnMut() -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let (start, mut announced) = (Instant::now(), false);
+        let start = Instant::now();
+        let mut is_announced = false;
         loop {
             if let Some(found) = attempt()? {
                 return Ok(Some(found));
             }
-            if !std::mem::replace(&mut announced, true) {
+            if !is_announced {
+                is_announced = true;
                 self.emit(Event::WaitingForLock { timeout_ms: millis(timeout) });
             }
             if start.elapsed() >= timeout {

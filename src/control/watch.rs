@@ -55,7 +55,7 @@ impl Drop for Entered<'_> {
     }
 }
 
-/// Ends such a step, also after a panic.
+/// Ends a step that no deadline may cut short, also after a panic.
 pub(crate) struct Uninterrupted<'a>(&'a Watch);
 
 impl Drop for Uninterrupted<'_> {

@@ -93,11 +93,11 @@ pub(super) fn clear(
 
 /// Whether not even a short question gets through. A sandbox that answers one may have failed while it sent work.
 fn is_out_of_reach(job: &Job, record: &RunRecord, failure: &Error) -> bool {
-    let is_of_the_way = |error: &Error| {
+    let is_transport_failure = |error: &Error| {
         matches!(error.reason(), Reason::TransportUnavailable | Reason::TransferDropped | Reason::TransferStalled)
     };
     let ask = || job.shell(record, 0)?.identity_evidence();
-    is_of_the_way(failure) && ask().is_err_and(|error| is_of_the_way(&error))
+    is_transport_failure(failure) && ask().is_err_and(|error| is_transport_failure(&error))
 }
 
 /// Fails, before the run remembers it, if this call names a place where the sandbox is not.

@@ -9,23 +9,21 @@ use crate::error::{Error, Reason, Result};
 use crate::git::Repo;
 use crate::job::{Job, fence, workspace};
 use crate::report::{Report, State, Warning, WarningKind};
-use crate::store::transfer::{CarriedRepo, Departure, Inventory, may_replace};
+use crate::store::transfer::{CarriedRepo, Departure, Referenced, may_replace};
 use crate::store::{Owner, Route, RunRecord, own_refs};
 use crate::tree::RelPath;
 
 pub(super) fn export(job: &Job, file: &Path) -> Result<Report> {
     let file = &destination(job, file)?;
-    let (owner, record) = settle(job)?;
-    let written = write(job, &record, file, owner.as_ref());
-    let warnings = match written {
+    let (owner, record) = own_unless_running(job)?;
+    match write(job, &record, file, owner.as_ref()) {
         // The command has ended, and its owner has gone on to something else.
         Err(_) if owner.is_none() && has_moved_on(job, &record)? => {
             let (owner, record) = job.take_over(record.settings.lock_wait())?;
-            return Ok(report(&record, write(job, &record, file, Some(&owner))?));
+            Ok(report(&record, write(job, &record, file, Some(&owner))?))
         }
-        written => written?,
-    };
-    Ok(report(&record, warnings))
+        warnings => Ok(report(&record, warnings?)),
+    }
 }
 
 /// The path that the finished file is renamed to. A link to a file is followed, and nothing else is replaced.
@@ -49,7 +47,7 @@ fn destination(job: &Job, file: &Path) -> Result<PathBuf> {
 }
 
 /// Becomes the owner, and settles what a dead one left. A command that is still running keeps its owner.
-fn settle(job: &Job) -> Result<(Option<Owner>, RunRecord)> {
+fn own_unless_running(job: &Job) -> Result<(Option<Owner>, RunRecord)> {
     let record = job.dir.read()?;
     if record.state() == State::Running && record.mark.is_none() && job.dir.is_live() {
         return Ok((None, record));
@@ -76,25 +74,25 @@ fn has_moved_on(job: &Job, exported: &RunRecord) -> Result<bool> {
 
 /// Gives the warnings about what stays behind.
 fn write(job: &Job, record: &RunRecord, file: &Path, owner: Option<&Owner>) -> Result<Vec<Warning>> {
-    let inventory = Inventory::of(&job.dir, record)?;
+    let referenced = Referenced::of(&job.dir, record)?;
     let scratch = job.dir.store.scratch()?;
     let mut departure = Departure::new(&job.dir, &scratch);
     let mut warnings = Vec::from_iter(warn_of_local_sandbox(job, record));
     match workspace::open(&job.dir.store, &record.workspace) {
         Ok(root) => {
-            for path in repositories(record, &inventory) {
+            for path in repositories(record, &referenced) {
                 let Some(repo) = Repo::open_in(&root, &path)? else { continue };
                 let repo = repo.watched(&job.control);
-                let carried = carry(record, path, &repo, &inventory)?;
+                let carried = carry(record, path, &repo, &referenced)?;
                 let tips = carried.tips.clone();
                 repo.pack_unpublished(&tips, &departure.add_repo(carried))?;
             }
         }
         Err(error) if error.reason() != Reason::WorkspaceMissing => return Err(error),
-        Err(_) if inventory.objects.is_empty() => {}
+        Err(_) if referenced.objects.is_empty() => {}
         Err(_) => warnings.push(left_behind("The workspace is gone, so the file holds none of its commits.".into())),
     }
-    departure.write(record, &inventory, file, &job.control, || {
+    departure.write(record, &referenced, file, &job.control, || {
         job.control.check()?;
         if owner.is_none() && has_moved_on(job, record)? {
             return Err(Error::new(Reason::RunBusy, format!("run {} changed during the export; try again", record.id)));
@@ -104,21 +102,21 @@ fn write(job: &Job, record: &RunRecord, file: &Path, owner: Option<&Owner>) -> R
     Ok(warnings)
 }
 
-fn repositories(record: &RunRecord, inventory: &Inventory) -> BTreeSet<RelPath> {
+fn repositories(record: &RunRecord, referenced: &Referenced) -> BTreeSet<RelPath> {
     let within = record.pinned.iter().filter_map(|work_dir| work_dir.strip_prefix(&*record.workspace).ok());
     let pinned = within.filter_map(|path| RelPath::normalize(path.as_os_str().as_bytes()).ok());
-    pinned.chain(inventory.objects.keys().cloned()).collect()
+    pinned.chain(referenced.objects.keys().cloned()).collect()
 }
 
-fn carry(record: &RunRecord, path: RelPath, repo: &Repo, inventory: &Inventory) -> Result<CarriedRepo> {
-    let mut tips = inventory.objects.get(&path).cloned().unwrap_or_default();
+fn carry(record: &RunRecord, path: RelPath, repo: &Repo, referenced: &Referenced) -> Result<CarriedRepo> {
+    let mut tips = referenced.objects.get(&path).cloned().unwrap_or_default();
     let format = repo.object_format();
     let kept = repo.refs(&own_refs::kept_prefix(&record.id))?;
     let pins = own_refs::pins(repo, &record.id)?;
     tips.extend(kept.values().chain(&pins));
     tips.retain(|id| id.format() == format && repo.has(*id));
     let head = repo.head()?.commit;
-    let heads = inventory.heads.intersection(&tips).copied();
+    let heads = referenced.heads.intersection(&tips).copied();
     let checked_out = heads.filter(|id| head.is_some_and(|head| repo.contains(head, *id))).collect();
     Ok(CarriedRepo { path, format, kept, pins, checked_out, tips })
 }

@@ -12,7 +12,7 @@ use super::{Engine, measured};
 use crate::error::{Error, Reason, Result};
 use crate::job::{Contact, Job, as_it_stands, blocking, detached, lost};
 use crate::report::{Report, State};
-use crate::store::{RunId, RunRecord, Shelf, Store};
+use crate::store::{RunDir, RunId, RunRecord, Shelf, Store};
 
 /// What a pass over all runs found. Trouble with one run does not stop the others.
 #[derive(Clone, Debug, Default)]
@@ -68,14 +68,21 @@ impl Filter {
         if self.is_open_only { Shelf::OPEN } else { Shelf::ALL }
     }
 
-    /// The runs of the place that is covered, in whatever state.
-    fn candidates(&self, store: &Store) -> BTreeSet<RunId> {
-        let Some(workspace) = self.workspace(store) else { return store.run_ids().into_iter().collect() };
+    /// The runs of the place that is covered, in whatever state, each once.
+    fn candidates<'a>(&self, store: &'a Store) -> Box<dyn Iterator<Item = Candidate> + 'a> {
+        let Some(workspace) = self.workspace(store) else {
+            return Box::new(BTreeSet::from_iter(store.run_ids()).into_iter().map(Candidate::Unread));
+        };
         // A run that was staged from a subfolder with `--whole-repo` is that folder's too.
         let depth = if matches!(self.place, Some(Place::Workspace(_))) { usize::MAX } else { 1 };
-        let records = workspace.ancestors().take(depth).flat_map(|top| store.index().runs_of(top, self.shelves()));
-        let is_there = |record: &RunRecord| *record.workspace == *workspace || record.origin() == workspace;
-        records.filter(is_there).map(|record| record.id).collect()
+        let tops: Vec<_> = workspace.ancestors().take(depth).map(Path::to_owned).collect();
+        let shelves = self.shelves();
+        let records = tops.into_iter().flat_map(move |top| store.index().runs_of(&top, shelves));
+        let is_there = move |record: &RunRecord| *record.workspace == *workspace || record.origin() == workspace;
+        // The index may have a run on two shelves.
+        let mut seen = BTreeSet::new();
+        let distinct = records.filter(is_there).filter(move |record| seen.insert(record.id.clone()));
+        Box::new(distinct.map(|record| Candidate::Read(Box::new(record))))
     }
 
     fn admits(&self, record: &RunRecord) -> bool {
@@ -84,14 +91,39 @@ impl Filter {
 
     /// The runs that are covered. One that cannot be read is among them, so that the sweep tells of it.
     fn covered(&self, store: &Store) -> BTreeSet<RunId> {
-        let mut ids = self.candidates(store);
-        if self.is_open_only || !self.states.is_empty() {
-            ids.retain(|id| {
-                let dir = store.run(id);
-                dir.read().map_or(true, |record| self.admits(&as_it_stands(&dir, record)))
-            });
+        let admits_all = !self.is_open_only && self.states.is_empty();
+        let mut ids = BTreeSet::new();
+        for candidate in self.candidates(store) {
+            let dir = store.run(candidate.id());
+            if admits_all || candidate.into_record(&dir).map_or(true, |record| self.admits(&record)) {
+                ids.insert(dir.id);
+            }
         }
         ids
+    }
+}
+
+/// A run that a sweep may cover. Finding it by its workspace has read its record already.
+enum Candidate {
+    Unread(RunId),
+    Read(Box<RunRecord>),
+}
+
+impl Candidate {
+    fn id(&self) -> &RunId {
+        match self {
+            Self::Unread(id) => id,
+            Self::Read(record) => &record.id,
+        }
+    }
+
+    /// The record as the run's next owner will find it.
+    fn into_record(self, dir: &RunDir) -> Result<RunRecord> {
+        let record = match self {
+            Self::Unread(_) => dir.read()?,
+            Self::Read(record) => *record,
+        };
+        Ok(as_it_stands(dir, record))
     }
 }
 
@@ -100,16 +132,16 @@ pub(super) async fn list(engine: &Engine) -> Result<Sweep> {
     blocking(move || {
         let mut sweep = Sweep::default();
         let mut by_age = BTreeMap::new();
-        for id in filter.candidates(&store) {
-            let dir = store.run(&id);
-            match dir.read().map(|record| as_it_stands(&dir, record)) {
+        for candidate in filter.candidates(&store) {
+            let dir = store.run(candidate.id());
+            match candidate.into_record(&dir) {
                 Ok(record) if filter.admits(&record) => {
                     // The history counts whole seconds, in which many runs can begin.
                     let began = (record.history.first().map_or(u64::MAX, |row| row.at), dir.first_owned_at());
-                    by_age.insert((began, id), record.report());
+                    by_age.insert((began, dir.id), record.report());
                 }
                 Ok(_) => {}
-                Err(error) => sweep.add(&id, Err(error)),
+                Err(error) => sweep.add(&dir.id, Err(error)),
             }
         }
         let older = by_age.len().saturating_sub(filter.newest.unwrap_or(usize::MAX));
@@ -151,7 +183,8 @@ where
         }
         // After a cancellation too, each visit that has begun gets to end in order.
         let Some(ended) = visits.join_next().await else { break };
-        outcomes.extend([ended.map_err(lost)?]);
+        let (id, outcome) = ended.map_err(lost)?;
+        outcomes.insert(id, outcome);
     }
     if !waiting.is_empty() {
         return Err(crate::control::cancelled());

@@ -47,7 +47,8 @@ impl Engine {
         workspace: Option<&Path>,
         limits: impl IntoIterator<Item = (Limit, u64)>,
     ) -> Result<Imported> {
-        let (file, workspace) = (file.as_ref().to_owned(), workspace.map(Path::to_owned));
+        let file = file.as_ref().to_owned();
+        let workspace = workspace.map(Path::to_owned);
         let mut chosen = Limits::default();
         for (limit, value) in limits {
             chosen.set(limit, value);

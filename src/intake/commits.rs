@@ -19,7 +19,7 @@ const MOST_LFS_GUESSES: usize = 64;
 
 /// What a repository means for the scope of its files.
 #[derive(Default)]
-pub(super) struct Imported {
+pub(super) struct RepoScope {
     pub(super) committed: Vec<RelPath>,
     pub(super) exclude: Option<Vec<u8>>,
     /// The linked worktrees, whose files stay behind.
@@ -32,7 +32,7 @@ pub(super) struct Imported {
 
 impl Intake<'_> {
     fn staged(&self, path: &RelPath) -> Option<&RepoState> {
-        self.baseline.details.repos.get(path).map(|shipped| &shipped.state)
+        self.baseline.details.repos.get(path).map(|repo| &repo.state)
     }
 
     pub(super) fn wanted(&self, path: &RelPath) -> Wanted {
@@ -54,48 +54,58 @@ impl Intake<'_> {
         export: Export,
         source: &mut dyn Source,
         saved: &mut Saved,
-    ) -> Result<Imported> {
-        let is_given = path.is_root() && self.bundle.is_some();
+    ) -> Result<RepoScope> {
         // A subfolder of a repository takes files only.
         let outer = self.baseline.details.rules.outer.get(path);
         let is_subfolder = outer.is_some_and(|outer| outer.iter().any(|rules| !rules.way_down.is_root()));
         let reason = match export {
-            Export::Found(found) if !is_subfolder => {
-                let outcome = match self.check(path, &found, is_given, saved) {
-                    Err(error) if error.reason() == Reason::MissingPrerequisite && !is_given => {
-                        let fuller = Wanted { have: Default::default(), ..self.wanted(path) };
-                        match source
-                            .explore(&Ask { repos: vec![(path.clone(), fuller)], ..Ask::default() })?
-                            .repos
-                            .remove(path)
-                        {
-                            Some(Export::Found(found)) => self.check(path, &found, false, saved),
-                            _ => Err(error),
-                        }
-                    }
-                    outcome => outcome,
-                };
-                if outcome.as_ref().is_err_and(|error| is_out_of_reach(error, &found, self.staged(path))) && !is_given {
-                    saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
-                    return Ok(Imported::default());
-                }
-                let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
-                note_omissions(&found, saved);
-                let worktrees = found.worktrees.into_keys().collect();
-                let exclude = (!is_given).then_some(found.exclude);
-                return Ok(Imported { committed, exclude, worktrees, modules: found.modules, staged: found.staged });
-            }
+            Export::Found(found) if !is_subfolder => return self.import_found(path, *found, source, saved),
             Export::Missing => SkipReason::RepositoryRemoved,
             Export::Hollow if self.staged(path).is_none() => SkipReason::ReservedName,
             // Only the repository that it belongs to can show that it is clean.
             Export::Worktree if self.baseline.tree.entry(path) != Some(Entry::Dir) => {
                 saved.left_out.entry(path.clone()).or_insert(SkipReason::UncommittedWorktree);
-                return Ok(Imported { worktrees: vec![path.clone()], ..Imported::default() });
+                return Ok(RepoScope { worktrees: vec![path.clone()], ..RepoScope::default() });
             }
             _ => SkipReason::CommitsNotRestored,
         };
         saved.left_out.insert(path.join(".git"), reason);
-        Ok(Imported::default())
+        Ok(RepoScope::default())
+    }
+
+    fn import_found(
+        &self,
+        path: &RelPath,
+        found: Found,
+        source: &mut dyn Source,
+        saved: &mut Saved,
+    ) -> Result<RepoScope> {
+        let is_given = path.is_root() && self.bundle.is_some();
+        let outcome = match self.check(path, &found, is_given, saved) {
+            Err(error) if error.reason() == Reason::MissingPrerequisite && !is_given => {
+                match self.export_whole(path, source)? {
+                    Some(Export::Found(whole)) => self.check(path, &whole, false, saved),
+                    _ => Err(error),
+                }
+            }
+            outcome => outcome,
+        };
+        if outcome.as_ref().is_err_and(|error| is_out_of_reach(error, &found, self.staged(path))) && !is_given {
+            saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
+            return Ok(RepoScope::default());
+        }
+        let committed = outcome.map_err(|error| error.at(Step::GitImport))?;
+        note_omissions(&found, saved);
+        let worktrees = found.worktrees.into_keys().collect();
+        let exclude = (!is_given).then_some(found.exclude);
+        Ok(RepoScope { committed, exclude, worktrees, modules: found.modules, staged: found.staged })
+    }
+
+    /// Asks for the repository again, as if the host had none of its commits.
+    fn export_whole(&self, path: &RelPath, source: &mut dyn Source) -> Result<Option<Export>> {
+        let wanted = Wanted { have: Default::default(), ..self.wanted(path) };
+        let ask = Ask { repos: vec![(path.clone(), wanted)], ..Ask::default() };
+        Ok(source.explore(&ask)?.repos.remove(path))
     }
 
     /// Notes each submodule's Git folder that has a tip which neither came back nor is the host's.
@@ -125,7 +135,7 @@ impl Intake<'_> {
         result.has_reftable = found.has_reftable;
         result.sparse = found.sparse.clone();
         result.state.head.branch = found.branch.clone();
-        take_standing(&mut result.state, found);
+        set_unbundled_state(&mut result.state, found);
         let Some(bundle) = &found.bundle else {
             saved.repos.push(result);
             return Ok(Vec::new());
@@ -142,7 +152,7 @@ impl Intake<'_> {
         };
         let pack = self.control.waiting_on("the bundle", self.idle, check)?;
         result.state = if is_given { guess_state(&header, &staged) } else { state_of(&header, found) };
-        take_standing(&mut result.state, found);
+        set_unbundled_state(&mut result.state, found);
 
         let name = format!("git-{}", crate::control::random_name(8));
         let on_host = Repo::open_in(self.workspace, path)?;
@@ -152,7 +162,8 @@ impl Intake<'_> {
             None => Repo::create(&self.scratch.path().join(&name), header.format)?,
         };
         if repo.object_format() != header.format {
-            return leave_out_other_format(path, header.format, is_given, saved).map(|()| Vec::new());
+            leave_out_other_format(path, header.format, is_given, saved)?;
+            return Ok(Vec::new());
         }
         result.format = header.format;
         let repo = repo.watched(self.control);
@@ -167,19 +178,24 @@ impl Intake<'_> {
                 })?;
             result.objects = Some(name);
         }
-        // A branch that has lost all its commits means that the refs are damaged, or were made anew.
-        let is_lost = result.state.refs.is_empty() || result.state.head.branch == staged.head.branch;
-        if staged.head.commit.is_some() && result.state.head.commit.is_none() && is_lost {
+        if has_lost_its_commits(&result.state, &staged) {
             saved.left_out.insert(path.join(".git"), SkipReason::CommitsNotRestored);
         }
         check_tips(&repo, &result.state, &staged, &mut result.inspection)?;
+        let committed = self.committed_files(&repo, &result, &staged)?;
+        saved.repos.push(result);
+        Ok(committed)
+    }
+
+    /// The workspace's paths of the files that the checked-out commit adds or changes, against the staged one.
+    fn committed_files(&self, repo: &Repo, result: &RepoResult, staged: &RepoState) -> Result<Vec<RelPath>> {
         let before = staged.head.commit.filter(|commit| repo.has(*commit));
         let after = result.state.head.commit.filter(|commit| repo.has(*commit));
         let changes = repo.diff(repo.tree_of(before)?, repo.tree_of(after)?, self.limits);
         let changes = changes.map_err(|error| repo.as_missing_prerequisite(error))?;
         self.control.check()?;
-        saved.repos.push(result);
-        Ok(changes.iter().filter(|change| file(change.new).is_some()).map(|change| path.join(&change.path)).collect())
+        let files = changes.iter().filter(|change| file(change.new).is_some());
+        Ok(files.map(|change| result.path.join(&change.path)).collect())
     }
 
     /// Takes the LFS content that new commits point to and the host lacks. Its hash is checked when it is stored.
@@ -228,6 +244,12 @@ fn is_out_of_reach(error: &Error, found: &Found, staged: Option<&RepoState>) -> 
     }
 }
 
+/// Whether the staged branch has lost all its commits, which means that the refs are damaged or were made anew.
+fn has_lost_its_commits(state: &RepoState, staged: &RepoState) -> bool {
+    let is_no_orphan_branch = state.refs.is_empty() || state.head.branch == staged.head.branch;
+    staged.head.commit.is_some() && state.head.commit.is_none() && is_no_orphan_branch
+}
+
 fn note_omissions(found: &Found, saved: &mut Saved) {
     for (path, worktree) in &found.worktrees {
         let reason = match worktree {
@@ -245,7 +267,7 @@ fn note_omissions(found: &Found, saved: &mut Saved) {
 }
 
 /// Sets the parts of `state` that no bundle carries.
-fn take_standing(state: &mut RepoState, found: &Found) {
+fn set_unbundled_state(state: &mut RepoState, found: &Found) {
     state.is_mid_operation = found.is_mid_operation;
     let is_folder = |path: &&RelPath| path.names().all(|name| name != b".git");
     state.worktrees = found.worktrees.keys().filter(is_folder).cloned().collect();
@@ -276,7 +298,9 @@ fn state_of(header: &BundleHeader, found: &Found) -> RepoState {
     for (name, id) in &header.refs {
         match &name[..] {
             b"HEAD" => state.head.commit = Some(*id),
-            name if name.starts_with(b"refs/") => _ = state.refs.insert(RefName::carrying(name, *id), *id),
+            name if name.starts_with(b"refs/") => {
+                state.refs.insert(RefName::carrying(name, *id), *id);
+            }
             // `git bundle create --all` lists the heads of linked worktrees too.
             _ => state.add_detached(*id),
         }

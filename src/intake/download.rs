@@ -93,10 +93,13 @@ impl Intake<'_> {
 /// Copies a stream of unknown length, for as long as the limits and the disk allow.
 fn spool(mut input: impl Read, to: &Path, limits: &Limits) -> Result<u64> {
     const PIECE: u64 = 1 << 20;
-    let (mut out, mut piece, mut size) = (File::create(to).doing("create", to)?, Vec::new(), 0);
+    let mut out = File::create(to).doing("create", to)?;
+    let mut piece = Vec::new();
+    let mut size = 0;
     while let count @ 1.. = input.by_ref().take(PIECE).read_to_end(&mut piece).doing("copy the download to", to)? {
         size += count as u64;
-        limits.check(Limit::TotalBytes, size).and_then(|()| ensure_room(to, count as u64, limits))?;
+        limits.check(Limit::TotalBytes, size)?;
+        ensure_room(to, count as u64, limits)?;
         out.write_all(&piece).doing("write", to)?;
         piece.clear();
     }
@@ -174,14 +177,5 @@ impl Source for Downloaded {
         let extracted = self.control.waiting_on(ARCHIVE, self.idle, || self.archive.extract(&contents, store));
         extracted.map_err(|error| error.at(Step::WorkspaceExtract))?;
         Ok(fetched)
-    }
-}
-
-impl From<crate::store::Age> for IdentityEvidence {
-    fn from(age: crate::store::Age) -> Self {
-        match age {
-            crate::store::Age::Current => Self::Marker,
-            crate::store::Age::Older => Self::OlderMarker,
-        }
     }
 }

@@ -42,7 +42,7 @@ impl Intake<'_> {
         if now == item.blob {
             return true;
         }
-        let staged_by_host = known.staged.get(&item.path).and_then(|entry| (*entry)?.content());
+        let staged_by_host = staged_by_host(item, known);
         if [item.committed, staged_by_host].contains(&Some(now)) {
             return false;
         }
@@ -67,7 +67,12 @@ impl Intake<'_> {
 /// Whether nothing is lost with the entry: it has no content of its own, or the host has that.
 fn is_the_hosts(item: &Staged, known: &RepoBaseline, host: Option<&Repo>) -> bool {
     let format = item.blob.format();
-    let staged_by_host = known.staged.get(&item.path).and_then(|entry| (*entry)?.content());
+    let staged_by_host = staged_by_host(item, known);
     [item.committed, staged_by_host, Some(format.blob_id(b""))].contains(&Some(item.blob))
         || host.is_some_and(|host| host.object_format() == format && host.has(item.blob))
+}
+
+/// The blob that the host's index had at the item's path, if that was a staged change.
+fn staged_by_host(item: &Staged, known: &RepoBaseline) -> Option<Digest> {
+    known.staged.get(&item.path).and_then(|entry| (*entry)?.content())
 }

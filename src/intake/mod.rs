@@ -35,7 +35,7 @@ use guesses::Hints;
 pub(crate) use half_revised::HalfRevised;
 pub(crate) use pack::check_pack;
 pub(crate) use sift::Sifted;
-pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
+pub(crate) use source::{Ask, Fetched, Findings, IdentityEvidence, ListingBudget, Source, Survey, Want};
 
 /// The file in a result's folder that holds its content.
 pub(crate) const RESULT_BLOBS: &str = "blobs";

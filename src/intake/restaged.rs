@@ -10,7 +10,7 @@ use crate::tree::{Blobs, ObjectFormat, RelPath};
 const LARGEST_INDEX: u64 = 1 << 28;
 
 impl Intake<'_> {
-    /// Notes the entries that the sandbox changed among those. Where the host had staged nothing, it is not asked.
+    /// Notes which of the host's staged entries the sandbox has changed. An index is fetched only if there are any.
     pub(super) fn fetch_restaged(&self, source: &mut dyn Source, saved: &mut Saved) -> Result<()> {
         for repo in &mut saved.repos {
             let Some(baseline) = self.baseline.details.repos.get(&repo.path) else { continue };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::take;
 
-use super::commits::Imported;
+use super::commits::RepoScope;
 use super::{Ask, Findings, Health, IdentityEvidence, Intake, OnChangingFile, Source, Survey};
 use crate::error::{Error, Reason, Result, Step};
 use crate::git::Staged;
@@ -178,7 +178,7 @@ impl<'a> ScopeFilter<'a> {
         Ok(())
     }
 
-    fn learn_repo(&mut self, folder: RelPath, imported: Imported) {
+    fn learn_repo(&mut self, folder: RelPath, imported: RepoScope) {
         self.committed.extend(imported.committed.into_iter().map(|path| (path, ())));
         self.closed.extend(imported.worktrees.iter().cloned());
         self.worktrees.extend(imported.worktrees);

@@ -6,7 +6,7 @@ use super::Health;
 use crate::error::Result;
 use crate::git::{Export, Wanted};
 use crate::limits::{Limit, Limits};
-use crate::store::{Baseline, Listing, PackWriter};
+use crate::store::{Age, Baseline, Listing, PackWriter};
 use crate::tree::{Digest, Entry, RelPath, SkipReason, Stat, Time};
 
 pub(crate) trait Source {
@@ -62,6 +62,15 @@ pub(crate) enum IdentityEvidence {
     None,
 }
 
+impl From<Age> for IdentityEvidence {
+    fn from(age: Age) -> Self {
+        match age {
+            Age::Current => Self::Marker,
+            Age::Older => Self::OlderMarker,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Survey {
     pub(crate) findings: Findings,
@@ -91,7 +100,7 @@ impl Want {
 pub(crate) type Fetched = Result<Entry, SkipReason>;
 
 /// Bounds the memory that one export's listings take.
-pub(crate) struct Tally {
+pub(crate) struct ListingBudget {
     limits: Limits,
     /// Staged paths come back free of charge.
     free: u64,
@@ -99,7 +108,7 @@ pub(crate) struct Tally {
     rule_bytes: u64,
 }
 
-impl Tally {
+impl ListingBudget {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self { limits: limits.clone(), free: 0, entries: 0, rule_bytes: 0 }
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::Job;
 use crate::choices::Existing;
 use crate::error::{Error, Reason, Result};
-use crate::sandbox::{Channel, CommandTransport, Known, Place, SharedTransport, Shell};
+use crate::sandbox::{Channel, CommandTransport, KnownAbilities, Place, SharedTransport, Shell};
 use crate::store::{Marker, Route, RunId, RunRecord, SandboxRecord, StoredPath};
 
 /// What one call says about the way to the sandbox. What it leaves unset is as the run remembers.
@@ -59,7 +59,7 @@ impl Contact {
         }
         let has_moved = sandbox.route != before.route || sandbox.path != before.path;
         sandbox.is_unconfirmed |= has_moved;
-        // Leave to empty one folder is no leave to empty another.
+        // `--existing replace` and `reuse` were given for the old folder, and must not empty the new one.
         if has_moved && matches!(record.scope.existing, Existing::Replace | Existing::Reuse) {
             record.scope.existing = Existing::Refuse;
         }
@@ -68,15 +68,15 @@ impl Contact {
 
 /// What one call knows of the channels that it has used, so that none is probed twice.
 #[derive(Clone, Default)]
-pub(super) struct Channels(Arc<Mutex<Vec<(Route, Known)>>>);
+pub(super) struct Channels(Arc<Mutex<Vec<(Route, KnownAbilities)>>>);
 
 impl Channels {
-    fn known(&self, route: &Route) -> Known {
+    fn known(&self, route: &Route) -> KnownAbilities {
         let mut channels = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, known)) = channels.iter().find(|(used, _)| used == route) {
             return known.clone();
         }
-        let known = Known::default();
+        let known = KnownAbilities::default();
         channels.push((route.clone(), known.clone()));
         known
     }
@@ -89,7 +89,7 @@ impl Job {
     }
 
     /// What is known of the channel, if `--via` or ssh leads to the sandbox.
-    fn known_channel(&self, sandbox: &SandboxRecord) -> Option<Known> {
+    fn known_channel(&self, sandbox: &SandboxRecord) -> Option<KnownAbilities> {
         if self.contact.transport.is_some() || matches!(sandbox.route, Route::Local | Route::Custom) {
             return None;
         }

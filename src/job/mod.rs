@@ -68,7 +68,8 @@ pub(crate) fn lost(error: tokio::task::JoinError) -> Error {
 
 /// Runs blocking work off the runtime's own threads, within the caller's span.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let (span, subscriber) = (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
+    let span = tracing::Span::current();
+    let subscriber = tracing::dispatcher::get_default(Clone::clone);
     tokio::task::spawn_blocking(move || tracing::dispatcher::with_default(&subscriber, || span.in_scope(work)))
         .await
         .map_err(lost)?
@@ -87,10 +88,10 @@ impl Job {
     /// Must be called within a tokio runtime.
     pub(crate) fn new(caller: &Caller, dir: RunDir, contact: Contact) -> Self {
         let control = Control::new(dir.id.to_string(), caller.cancel.0.child_token(), caller.listener.clone());
-        let channels = Default::default();
+
         Self {
             caller: caller.clone(),
-            channels,
+            channels: contact::Channels::default(),
             dir,
             contact,
             variables: Variables::default(),

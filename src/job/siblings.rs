@@ -21,28 +21,28 @@ fn locked(paths: &Mutex<BTreeSet<PathBuf>>) -> MutexGuard<'_, BTreeSet<PathBuf>>
     paths.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends when it is dropped.
-pub(crate) struct Turn {
+/// One job's turn at a workspace. It ends when it is dropped.
+pub(crate) struct WorkspaceTurn {
     siblings: Arc<Siblings>,
     workspace: PathBuf,
 }
 
-impl Drop for Turn {
+impl Drop for WorkspaceTurn {
     fn drop(&mut self) {
         locked(&self.siblings.busy).remove(&self.workspace);
     }
 }
 
 impl Job {
-    /// Waits until no other job of this sweep needs the workspace's lock, so that none takes another for a stranger
-    /// who holds it. Outside a sweep there is no turn to take.
-    pub(crate) fn take_turn(&self, workspace: &Path) -> Result<Option<Turn>> {
+    /// Waits until no other job of this sweep needs the workspace's lock. Otherwise a job could find the lock taken by
+    /// its own sweep, and skip the run. Outside a sweep there is no turn to take.
+    pub(crate) fn take_turn(&self, workspace: &Path) -> Result<Option<WorkspaceTurn>> {
         let Some(siblings) = &self.caller.siblings else { return Ok(None) };
         while !locked(&siblings.busy).insert(workspace.into()) {
             self.control.check()?;
             std::thread::sleep(TICK);
         }
-        Ok(Some(Turn { siblings: siblings.clone(), workspace: workspace.into() }))
+        Ok(Some(WorkspaceTurn { siblings: siblings.clone(), workspace: workspace.into() }))
     }
 
     /// Removes the empty refs in the run's repositories, each of which is searched once in a sweep.

@@ -3,6 +3,19 @@
 use super::{Conflict, ConflictKind, Effect, Notice, State, Suggestion, Tone, count};
 use crate::code::{Code, Reason, Step};
 
+/// A command to suggest: its purpose, and its words after `copyback`.
+type Next = (&'static str, &'static str);
+
+/// What happened, who must do what, and the commands.
+type Story = (String, &'static str, Vec<Next>);
+
+const SEE: Next = ("see it", "diff RUN");
+const AGAIN: Next = ("try again", "repair RUN");
+const ELSEWHERE: Next = ("if it has moved", "repair RUN --sandbox PATH");
+const DROP: Next = ("give it up", "discard RUN --force");
+const PREFER_HOST: Next = ("prefer yours", "repair RUN --on-conflict host");
+const PREFER_SANDBOX: Next = ("prefer the sandbox's", "repair RUN --on-conflict sandbox");
+
 /// What is known of the last command's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stop<'a> {
@@ -92,74 +105,17 @@ impl HoldDetails<'_> {
     fn complete(&self, command: &str) -> String {
         let token = if let Stop::CallerOwes(token) = self.stop { token } else { "" };
         let command = command.replace("TOKEN", token).replacen("RUN", self.run, 1);
-        // The restore got this far on the caller's word, which is never inherited.
+        // The restore got this far with `--assume-stopped`, which a replay does not inherit and so must repeat.
         let was_vouched_for = self.stop != Stop::Verified && self.code != Code::StopUnverified;
         let replays = command.starts_with("repair") || command.starts_with("accept");
         if was_vouched_for && replays { command + " --assume-stopped" } else { command }
     }
 
-    /// What happened, who must do what, and the commands.
-    fn story(&self) -> (String, &'static str, Vec<(&'static str, &'static str)>) {
-        const SEE: (&str, &str) = ("see it", "diff RUN");
-        const AGAIN: (&str, &str) = ("try again", "repair RUN");
-        const ELSEWHERE: (&str, &str) = ("if it has moved", "repair RUN --sandbox PATH");
-        const DROP: (&str, &str) = ("give it up", "discard RUN --force");
+    fn story(&self) -> Story {
         let review = |what| (what, "You decide whether it lands.", vec![SEE, ("apply it", "accept RUN"), DROP]);
         let again = |what, advice| (what, advice, vec![AGAIN]);
         let (what, advice, next) = match self.reason {
-            Reason::Conflict if self.has_markers_to_remove() => {
-                let take = self.branch.is_none().then_some(("take the markers", "repair RUN --on-conflict markers"));
-                let next = [Some(SEE), take, Some(DROP)].into_iter().flatten().collect();
-                return (self.collision(), "The sandbox must remove them, and commit that if it committed them.", next);
-            }
-            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::Destination) => {
-                let what = format!("the branch {} is checked out, or cannot be made", self.branch.unwrap_or_default());
-                let next = vec![("once it is free", "repair RUN"), ("use another", "repair RUN --branch NAME")];
-                return (what, "You must switch away from it, or name another branch.", next);
-            }
-            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::Uncommitted) => {
-                let next = vec![
-                    SEE,
-                    ("take your lines too", "repair RUN --on-conflict sandbox"),
-                    ("drop that change", "repair RUN --on-conflict host"),
-                ];
-                return (self.collision(), "You choose whether it lands with the lines of yours that it needs.", next);
-            }
-            Reason::Conflict if self.branch.is_some() => {
-                let next = vec![
-                    SEE,
-                    ("prefer the branch's", "repair RUN --on-conflict host"),
-                    ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
-                    ("land it apart", "repair RUN --branch NAME"),
-                ];
-                return (
-                    self.collision(),
-                    "Markers cannot be committed to a branch, so you choose how to settle it.",
-                    next,
-                );
-            }
-            Reason::Conflict if self.open().any(|conflict| conflict.kind == ConflictKind::HostBusy) => {
-                again("work must land, but you are in the middle of a merge or rebase", "You must finish or abort it.")
-            }
-            Reason::Conflict if self.is_rebase => {
-                let next = vec![
-                    SEE,
-                    ("merge it", "repair RUN --on-conflict markers --history merge"),
-                    ("prefer yours", "repair RUN --on-conflict host"),
-                    ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
-                ];
-                let advice = "`--history rebase` cannot stop halfway, as `--on-conflict markers` and `git` need. You choose a side, or a merge.";
-                return (self.collision(), advice, next);
-            }
-            Reason::Conflict => {
-                let next = vec![
-                    SEE,
-                    ("merge it", "repair RUN --on-conflict markers"),
-                    ("prefer yours", "repair RUN --on-conflict host"),
-                    ("prefer the sandbox's", "repair RUN --on-conflict sandbox"),
-                ];
-                return (self.collision(), "You choose how to combine the two.", next);
-            }
+            Reason::Conflict => return self.conflict_story(),
             Reason::HostChanged => again("a file was edited while it was being restored", "You can merge it in again."),
             Reason::ReviewRequested => review("this restore waits for the review that was asked for"),
             Reason::CommandFailed => review("the command failed or was stopped, so its work waits for review"),
@@ -278,6 +234,52 @@ impl HoldDetails<'_> {
             _ => again("the restore failed", "You can retry once the cause that `copyback status` names is cleared."),
         };
         (what.into(), advice, next)
+    }
+
+    fn conflict_story(&self) -> Story {
+        let has_open = |kind| self.open().any(|conflict| conflict.kind == kind);
+        if self.has_markers_to_remove() {
+            let take = self.branch.is_none().then_some(("take the markers", "repair RUN --on-conflict markers"));
+            let next = [Some(SEE), take, Some(DROP)].into_iter().flatten().collect();
+            return (self.collision(), "The sandbox must remove them, and commit that if it committed them.", next);
+        }
+        if has_open(ConflictKind::Destination) {
+            let what = format!("the branch {} is checked out, or cannot be made", self.branch.unwrap_or_default());
+            let next = vec![("once it is free", "repair RUN"), ("use another", "repair RUN --branch NAME")];
+            return (what, "You must switch away from it, or name another branch.", next);
+        }
+        if has_open(ConflictKind::Uncommitted) {
+            let next = vec![
+                SEE,
+                ("take your lines too", "repair RUN --on-conflict sandbox"),
+                ("drop that change", "repair RUN --on-conflict host"),
+            ];
+            return (self.collision(), "You choose whether it lands with the lines of yours that it needs.", next);
+        }
+        if self.branch.is_some() {
+            let next = vec![
+                SEE,
+                ("prefer the branch's", "repair RUN --on-conflict host"),
+                PREFER_SANDBOX,
+                ("land it apart", "repair RUN --branch NAME"),
+            ];
+            return (
+                self.collision(),
+                "Markers cannot be committed to a branch, so you choose how to settle it.",
+                next,
+            );
+        }
+        if has_open(ConflictKind::HostBusy) {
+            let what = "work must land, but you are in the middle of a merge or rebase";
+            return (what.into(), "You must finish or abort it.", vec![AGAIN]);
+        }
+        if self.is_rebase {
+            let merge = ("merge it", "repair RUN --on-conflict markers --history merge");
+            let advice = "`--history rebase` cannot stop halfway, as `--on-conflict markers` and `git` need. You choose a side, or a merge.";
+            return (self.collision(), advice, vec![SEE, merge, PREFER_HOST, PREFER_SANDBOX]);
+        }
+        let merge = ("merge it", "repair RUN --on-conflict markers");
+        (self.collision(), "You choose how to combine the two.", vec![SEE, merge, PREFER_HOST, PREFER_SANDBOX])
     }
 
     /// Whether the conflict is about markers from `revise`, and nothing keeps the sandbox from removing them.

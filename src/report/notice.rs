@@ -69,7 +69,9 @@ impl RecentNotices {
     pub(crate) fn admit(&mut self, hash: u64, now: u64) -> bool {
         self.0.retain(|(_, then)| now.abs_diff(*then) < Self::GAP);
         let is_news = self.0.iter().all(|(known, _)| *known != hash);
-        self.0.extend(is_news.then_some((hash, now)));
+        if is_news {
+            self.0.push((hash, now));
+        }
         is_news
     }
 }

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
-use super::probe::{Known, Overheard};
+use super::probe::{KnownAbilities, Overheard};
 use super::transport::{Pulse, Tail};
 use super::{Call, Ending, Purpose, SharedTransport};
 use crate::control::{Control, block_on, stalled};
@@ -37,7 +38,7 @@ pub(crate) struct Channel {
     /// Whether the sandbox had `gzip` when it was claimed.
     pub(crate) has_gzip: bool,
     /// For `--via` and ssh, what the channel carries. Any other transport takes whole scripts, and passes bytes.
-    pub(crate) known: Option<Known>,
+    pub(crate) known: Option<KnownAbilities>,
     pub(crate) attempt: u32,
     pub(crate) received: Arc<AtomicU64>,
 }
@@ -74,7 +75,7 @@ pub(super) struct Connection<'a> {
     has_answered: bool,
     /// What the script prints before its reply to show that its work advances.
     pub(super) sign_of_life: String,
-    /// When the last sign of life came before the reply. Output is none until then, however much of it there is.
+    /// When the last sign of life came. Before the reply, other output does not count as one, however much there is.
     last_life: Instant,
     /// Beats when input goes in, or the transport sees otherwise that the far end is alive.
     has_fed: &'a Pulse,
@@ -106,43 +107,33 @@ impl Channel {
         mut input: impl Read + Send,
         read: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
-        let ((mut feed, far_input), (output, far_output)) = (tokio::io::duplex(PIPE), tokio::io::duplex(PIPE));
+        let (feed, far_input) = tokio::io::duplex(PIPE);
+        let (output, far_output) = tokio::io::duplex(PIPE);
         let errors = Tail::new(self.limits.get(Limit::StderrSize).try_into().unwrap_or(usize::MAX));
         self.control.tally.add_call(&script);
-        let (input_end, output_end, errors_end) = (Box::new(far_input), Box::new(far_output), Box::new(errors.clone()));
-        let (pulse, attempt) = (Pulse::default(), self.attempt);
-        let (has_fed, is_starved) = (&pulse.clone(), &AtomicBool::new(false));
-        let call = Call { script, input: input_end, output: output_end, errors: errors_end, purpose, attempt, pulse };
-        let over = tokio_util::sync::CancellationToken::new();
+        let has_fed = &Pulse::default();
+        let is_starved = &AtomicBool::new(false);
+        let call = Call {
+            script,
+            input: Box::new(far_input),
+            output: Box::new(far_output),
+            errors: Box::new(errors.clone()),
+            purpose,
+            attempt: self.attempt,
+            pulse: has_fed.clone(),
+        };
+        let over = CancellationToken::new();
         std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut chunk = vec![0; PIPE];
-                let go_on = || if over.is_cancelled() { Err(Error::new(Reason::Cancelled, "")) } else { Ok(()) };
-                let mut next = |chunk: &mut [u8]| {
-                    is_starved.store(true, Relaxed);
-                    let count = input.read(chunk);
-                    is_starved.store(false, Relaxed);
-                    count
-                };
-                while let Ok(count @ 1..) = next(&mut chunk) {
-                    // Small writes show life more often on a slow link.
-                    for part in chunk[..count].chunks(1 << 15) {
-                        let Ok(Ok(())) = block_on(feed.write_all(part), go_on) else { return };
-                        has_fed.beat();
-                        self.control.tally.add_sent(part.len() as u64);
-                    }
-                }
-                drop(feed);
-            });
+            scope.spawn(|| self.feed(&mut input, feed, has_fed, is_starved, &over));
             let _stop_feeding = over.clone().drop_guard();
             let task = Task { handle: self.control.runtime.spawn(self.transport.start(call)), outcome: None };
-            let overheard = Overheard::default();
+
             read(&mut Connection {
                 channel: self,
                 output,
                 task,
                 errors,
-                overheard,
+                overheard: Overheard::default(),
                 has_replied: false,
                 has_answered: false,
                 sign_of_life: String::new(),
@@ -151,6 +142,31 @@ impl Channel {
                 is_starved,
             })
         })
+    }
+
+    /// Copies `input` into `pipe`, until it ends, the far end takes no more, or the call is `over`.
+    fn feed(
+        &self,
+        input: &mut impl Read,
+        mut pipe: DuplexStream,
+        has_fed: &Pulse,
+        is_starved: &AtomicBool,
+        over: &CancellationToken,
+    ) {
+        let mut chunk = vec![0; PIPE];
+        let go_on = || if over.is_cancelled() { Err(Error::new(Reason::Cancelled, "")) } else { Ok(()) };
+        loop {
+            is_starved.store(true, Relaxed);
+            let count = input.read(&mut chunk);
+            is_starved.store(false, Relaxed);
+            let Ok(count @ 1..) = count else { return };
+            // Small writes show life more often on a slow link.
+            for part in chunk[..count].chunks(1 << 15) {
+                let Ok(Ok(())) = block_on(pipe.write_all(part), go_on) else { return };
+                has_fed.beat();
+                self.control.tally.add_sent(part.len() as u64);
+            }
+        }
     }
 }
 

@@ -91,22 +91,7 @@ impl Command {
     }
 
     async fn launch(&self, Ready { script, terminal, environment, .. }: Ready, streams: Streams) -> Launch {
-        let Some(launcher) = &self.launcher else {
-            let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
-            let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
-            let call = Call {
-                script,
-                input: streams.input.map_or(Box::new(tokio::io::empty()), |fd| Box::new(file(fd))),
-                output: streams.output.map_or_else(|| Box::new(tokio::io::stdout()) as _, writer),
-                errors: streams.errors.map_or_else(|| Box::new(tokio::io::stderr()) as _, writer),
-                purpose: Purpose::Command,
-                attempt: 1,
-                pulse: Default::default(),
-            };
-            let ending = self.shell.channel.transport.start(call).await;
-            tracing::debug!(?ending, "the command's call ended");
-            return ending.map_or_else(Launch::Broken, |_| Launch::Closed);
-        };
+        let Some(launcher) = &self.launcher else { return self.launch_by_transport(script, streams).await };
         let mut command = launcher.command(&script, terminal);
         command.envs(environment.iter().map(|environment| (ENVIRONMENT, environment.text())));
         command.envs(self.shell.search_path.iter().map(|path| ("PATH", path)));
@@ -114,9 +99,15 @@ impl Command {
         if !owns_terminal() {
             command.process_group(0);
         }
-        streams.input.map(|fd| command.stdin(fd));
-        streams.output.map(|fd| command.stdout(fd));
-        streams.errors.map(|fd| command.stderr(fd));
+        if let Some(fd) = streams.input {
+            command.stdin(fd);
+        }
+        if let Some(fd) = streams.output {
+            command.stdout(fd);
+        }
+        if let Some(fd) = streams.errors {
+            command.stderr(fd);
+        }
         let mut child = match spawn(command.kill_on_drop(true)) {
             Ok(child) => child,
             Err(error) => return Launch::NotStarted(Error::new(Reason::TransportUnavailable, error)),
@@ -125,6 +116,23 @@ impl Command {
         let status = child.wait().await;
         tracing::debug!(?status, "the command's launcher ended");
         Launch::Closed
+    }
+
+    async fn launch_by_transport(&self, script: String, streams: Streams) -> Launch {
+        let file = |fd: OwnedFd| tokio::fs::File::from_std(fd.into());
+        let writer = |fd: OwnedFd| Box::new(file(fd)) as Box<dyn AsyncWrite + Send + Unpin>;
+        let call = Call {
+            script,
+            input: streams.input.map_or(Box::new(tokio::io::empty()), |fd| Box::new(file(fd))),
+            output: streams.output.map_or_else(|| Box::new(tokio::io::stdout()) as _, writer),
+            errors: streams.errors.map_or_else(|| Box::new(tokio::io::stderr()) as _, writer),
+            purpose: Purpose::Command,
+            attempt: 1,
+            pulse: Default::default(),
+        };
+        let ending = self.shell.channel.transport.start(call).await;
+        tracing::debug!(?ending, "the command's call ended");
+        ending.map_or_else(Launch::Broken, |_| Launch::Closed)
     }
 
     /// Whether this command, or an earlier one that left no exit record, is seen alive.

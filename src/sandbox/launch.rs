@@ -88,7 +88,9 @@ struct Abandoned(Option<rustix::process::Pid>);
 
 impl Drop for Abandoned {
     fn drop(&mut self) {
-        self.0.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+        if let Some(group) = self.0 {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod armor;
 mod call;
+mod checksum;
 mod command;
 mod git_sink;
 mod holdings;
@@ -12,6 +13,7 @@ mod loader;
 mod local;
 mod probe;
 mod provider;
+mod refusal;
 mod relay;
 mod remote;
 mod replacement;
@@ -40,7 +42,7 @@ pub(crate) use holdings::{HashMethod, Holdings, Look, has_staged_mode};
 pub(crate) use isolation::Confinement;
 pub use launch::CommandTransport;
 pub(crate) use local::check_local_health;
-pub(crate) use probe::Known;
+pub(crate) use probe::KnownAbilities;
 pub use provider::{Provider, ProviderTransport};
 pub(crate) use replacement::{Delivered, Receipt, Replacement, is_late_write, written_meanwhile};
 pub(crate) use shell::Shell;
@@ -133,7 +135,7 @@ pub(crate) trait Sandbox: Source {
     fn sink(&self, removal: Removal) -> Result<Box<dyn Sink + '_>>;
     /// As [`Self::sink`], for a sandbox that is in use. Nothing there changes before the sink is finished.
     fn replacer(&self, replacement: Replacement) -> Result<Box<dyn Sink + '_>>;
-    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey>;
+    fn verify_upload(&mut self, baseline: &Baseline, wanted: StatsWanted) -> Result<Survey>;
     /// Looks at a folder that is to be reused. It may take the repositories there apart, to keep their objects.
     fn holdings(&self, look: &Look) -> Result<Holdings>;
     /// The repositories at or below `paths` that have work or cannot be judged. The host has the commits in `have`.

@@ -14,9 +14,9 @@ const KEPT: usize = 1024;
 
 /// What is known of a channel. Its clones learn together.
 #[derive(Clone, Default)]
-pub(crate) struct Known(Arc<Mutex<Option<Abilities>>>);
+pub(crate) struct KnownAbilities(Arc<Mutex<Option<Abilities>>>);
 
-impl Known {
+impl KnownAbilities {
     pub(crate) fn get(&self) -> Option<Abilities> {
         *self.lock()
     }

@@ -34,13 +34,13 @@ pub(super) fn opening(token: &str) -> String {
 }
 
 /// Takes the record out of a stream.
-struct Filter {
+struct RecordFilter {
     opening: Vec<u8>,
     held: Vec<u8>,
     record: Option<Vec<u8>>,
 }
 
-impl Filter {
+impl RecordFilter {
     /// Gives the bytes that are surely the command's own.
     fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut text = std::mem::take(&mut self.held);
@@ -70,7 +70,7 @@ impl Filter {
 }
 
 #[derive(Clone, Default)]
-struct Progress {
+struct RelayState {
     record: Option<Vec<u8>>,
     chunks: u64,
     /// Whether the relay waits for the reader of the output, and not for the command.
@@ -78,7 +78,7 @@ struct Progress {
 }
 
 /// Stands between a command and its standard output until nothing can write there any more.
-pub(super) struct Relay(watch::Receiver<Progress>);
+pub(super) struct Relay(watch::Receiver<RelayState>);
 
 impl Relay {
     /// Puts a pipe in the place of the output in `streams`. If the errors go to the same file, they take the pipe too,
@@ -94,9 +94,9 @@ impl Relay {
 
         // Without a stand-in, only the death of this process is worse for the command.
         let stand_in = StandIn::start(&pipe, &target).ok();
-        let filter = Filter { opening: opening(token).into(), held: Vec::new(), record: None };
+        let filter = RecordFilter { opening: opening(token).into(), held: Vec::new(), record: None };
         let (sender, chunks) = sync_channel(0);
-        let (progress, watched) = watch::channel(Progress::default());
+        let (progress, watched) = watch::channel(RelayState::default());
         thread::Builder::new().spawn(move || read_chunks(pipe, &sender))?;
         thread::Builder::new().spawn(move || {
             // An output that takes no more closes the pipe, so the command learns of it as it would have by itself.
@@ -112,7 +112,7 @@ impl Relay {
     pub(super) async fn finish(mut self) -> Option<Vec<u8>> {
         let last_chunk = self.0.borrow().chunks + CHUNKS_IN_FLIGHT;
         loop {
-            let Progress { record, chunks, is_writing } = self.0.borrow_and_update().clone();
+            let RelayState { record, chunks, is_writing } = self.0.borrow_and_update().clone();
             let patience = if record.is_some() { TICK } else { SILENCE };
             match tokio::time::timeout(patience, self.0.changed()).await {
                 Ok(Ok(())) if chunks < last_chunk => {}
@@ -148,9 +148,9 @@ fn read_chunks(mut pipe: PipeReader, chunks: &SyncSender<Vec<u8>>) {
 
 fn write_chunks(
     chunks: Receiver<Vec<u8>>,
-    mut filter: Filter,
+    mut filter: RecordFilter,
     mut target: File,
-    progress: &watch::Sender<Progress>,
+    progress: &watch::Sender<RelayState>,
 ) -> io::Result<()> {
     loop {
         let may_be_output = (1..=BY_CHANCE).contains(&filter.held.len());
@@ -217,7 +217,7 @@ mod tests {
         let before = format!("a^^copyback- {}exited 1 end^ {ours}{} ^", opening("t2"), "x".repeat(LONGEST_RECORD));
         let stream = format!("{before}{ours}exited 7 end^logout^co");
         for size in 1..=stream.len() {
-            let mut filter = Filter { opening: ours.clone().into(), held: Vec::new(), record: None };
+            let mut filter = RecordFilter { opening: ours.clone().into(), held: Vec::new(), record: None };
             let mut output: Vec<_> = stream.as_bytes().chunks(size).flat_map(|chunk| filter.pass(chunk)).collect();
             output.extend(&filter.held);
             assert_eq!(String::from_utf8(output).unwrap(), format!("{before}logout^co"), "{size}");

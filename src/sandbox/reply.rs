@@ -5,10 +5,11 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use memchr::memmem;
-use sha1::{Digest as _, Sha1};
 
 use super::armor::Decoder;
 use super::call::Connection;
+use super::checksum::Checksum;
+use super::refusal::refusal;
 use super::{Ending, silence};
 use crate::error::{Error, Reason, Result, Step};
 use crate::intake::tar::decompress;
@@ -18,77 +19,9 @@ const CHUNK: usize = 1 << 17;
 /// More output than this before the reply is not a banner.
 const MOST_NOISE: usize = 256 << 20;
 const LONGEST_LINE: usize = 1024;
-/// POSIX `cksum`.
-static CKSUM: crc::Crc<u32, crc::Table<16>> = crc::Crc::<u32, crc::Table<16>>::new(&crc::CRC_32_CKSUM);
-
-#[derive(Clone)]
-enum Checksum {
-    Posix(crc::Digest<'static, u32, crc::Table<16>>, u64),
-    Sha1(Sha1),
-}
-
-impl Checksum {
-    fn update(&mut self, bytes: &[u8]) {
-        match self {
-            Self::Posix(crc, length) => {
-                crc.update(bytes);
-                *length += bytes.len() as u64;
-            }
-            Self::Sha1(hasher) => hasher.update(bytes),
-        }
-    }
-
-    fn first_word(self) -> String {
-        match self {
-            Self::Posix(mut crc, length) => {
-                crc.update(&length.to_le_bytes()[..8 - length.leading_zeros() as usize / 8]);
-                crc.finalize().to_string()
-            }
-            Self::Sha1(hasher) => hex::encode(hasher.finalize()),
-        }
-    }
-}
-
-/// Whether `line`, as `cksum` or `sha1sum` prints it, is that of `bytes`.
-pub(super) fn is_checksum_of(line: &[u8], bytes: &[u8]) -> bool {
-    let mut checksum = EitherChecksum::new();
-    checksum.update(bytes);
-    checksum.is_in(line)
-}
-
-/// Both checksums of some bytes, for when it is not known which one the sandbox takes.
-pub(super) struct EitherChecksum([Checksum; 2]);
-
-impl EitherChecksum {
-    pub(super) fn new() -> Self {
-        Self([Checksum::Posix(CKSUM.digest(), 0), Checksum::Sha1(Sha1::new())])
-    }
-
-    pub(super) fn update(&mut self, bytes: &[u8]) {
-        for checksum in &mut self.0 {
-            checksum.update(bytes);
-        }
-    }
-
-    /// The first words of what `cksum` and `sha1sum` print for these bytes.
-    pub(super) fn words(&self) -> [String; 2] {
-        self.0.clone().map(Checksum::first_word)
-    }
-
-    /// What each of the two prints first, with a space between.
-    pub(super) fn both_words(&self) -> String {
-        self.0.clone().map(Checksum::first_word).join(" ")
-    }
-
-    /// Whether `line` is what `cksum` or `sha1sum` prints for these bytes.
-    pub(super) fn is_in(&self, line: &[u8]) -> bool {
-        let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-        self.words().iter().any(|ours| ours.as_bytes() == word)
-    }
-}
 
 /// Reads up to a marker.
-struct Frame<R> {
+struct UpToMarker<R> {
     input: R,
     marker: Vec<u8>,
     buffer: Vec<u8>,
@@ -99,12 +32,12 @@ struct Frame<R> {
 }
 
 /// Takes the checksum of what is read.
-struct Summed<'a> {
+struct ChecksumReader<'a> {
     input: Box<dyn BufRead + 'a>,
     checksum: Checksum,
 }
 
-impl BufRead for Summed<'_> {
+impl BufRead for ChecksumReader<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.input.fill_buf()
     }
@@ -119,7 +52,7 @@ impl BufRead for Summed<'_> {
     }
 }
 
-impl Read for Summed<'_> {
+impl Read for ChecksumReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.checksum.update(&buffer[..count]);
@@ -142,10 +75,11 @@ fn cut() -> Error {
     Error::new(Reason::TransferDropped, "the sandbox's reply was cut off")
 }
 
-impl<R: Read> Frame<R> {
+impl<R: Read> UpToMarker<R> {
     fn more(&mut self) -> io::Result<()> {
         self.buffer.drain(..self.start);
-        (self.start, self.clear) = (0, 0);
+        self.start = 0;
+        self.clear = 0;
         let before = self.buffer.len();
         self.buffer.resize(before + CHUNK, 0);
         let count = self.input.read(&mut self.buffer[before..]);
@@ -161,7 +95,9 @@ impl<R: Read> Frame<R> {
             let rest = &self.buffer[self.start..];
             if let Some(end) = memchr::memchr(b'\n', rest).or((rest.len() > LONGEST_LINE).then_some(LONGEST_LINE)) {
                 let line = printable(rest[..end.min(LONGEST_LINE)].trim_ascii_end());
-                (self.start, self.clear, self.at_marker) = (self.start + end + 1, 0, false);
+                self.start += end + 1;
+                self.clear = 0;
+                self.at_marker = false;
                 return Ok(line);
             }
             self.more()?;
@@ -169,7 +105,7 @@ impl<R: Read> Frame<R> {
     }
 }
 
-impl<R: Read> BufRead for Frame<R> {
+impl<R: Read> BufRead for UpToMarker<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.clear <= self.start && !self.at_marker {
             let rest = &self.buffer[self.start..];
@@ -188,7 +124,7 @@ impl<R: Read> BufRead for Frame<R> {
     }
 }
 
-impl<R: Read> Read for Frame<R> {
+impl<R: Read> Read for UpToMarker<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -202,23 +138,23 @@ fn reading(error: io::Error) -> Error {
 
 /// Reads from after the line `header` to the next marker. Gives what `parse` made of it, and its checksum.
 fn read_payload<T>(
-    frame: &mut dyn BufRead,
+    reader: &mut dyn BufRead,
     header: &str,
     parse: impl FnOnce(&mut dyn BufRead) -> Result<T>,
 ) -> Result<(Result<T>, String)> {
     let mut words = header.split(' ');
     let coding = words.next();
     let checksum = match words.next() {
-        Some("cksum") => Checksum::Posix(CKSUM.digest(), 0),
-        Some("sha1sum") => Checksum::Sha1(Sha1::new()),
+        Some("cksum") => Checksum::posix(),
+        Some("sha1sum") => Checksum::sha1(),
         _ => return Err(corrupt()),
     };
     let input: Box<dyn BufRead> = match words.next() {
-        None => Box::new(frame),
-        Some("base64") => Box::new(Decoder::new(frame)),
+        None => Box::new(reader),
+        Some("base64") => Box::new(Decoder::new(reader)),
         Some(_) => return Err(corrupt()),
     };
-    let mut payload = Summed { input, checksum };
+    let mut payload = ChecksumReader { input, checksum };
     let parsed = match coding {
         Some("gzip") => decompress(&mut payload).and_then(|plain| parse(&mut BufReader::with_capacity(CHUNK, plain))),
         _ => parse(&mut payload),
@@ -245,16 +181,16 @@ pub(super) fn read<T>(
     let marker = |name| format!("\ncopyback-{name}-{nonce} ").into_bytes();
     connection.sign_of_life = format!("copyback-alive-{nonce}");
     let buffer = Vec::new();
-    let mut frame =
-        Frame { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false };
-    let header = match frame.marker_line() {
+    let mut reader =
+        UpToMarker { input: &mut *connection, marker: marker("begin"), buffer, start: 0, clear: 0, at_marker: false };
+    let header = match reader.marker_line() {
         Ok(header) => header,
         Err(error) => return Err(explain_silence(reading(error), connection)),
     };
-    frame.input.has_replied = true;
-    frame.marker = marker("end");
-    let whole = read_payload(&mut frame, &header, parse)
-        .and_then(|(parsed, checksum)| Ok((parsed, checksum, frame.marker_line().map_err(reading)?)));
+    reader.input.has_replied = true;
+    reader.marker = marker("end");
+    let whole = read_payload(&mut reader, &header, parse)
+        .and_then(|(parsed, checksum)| Ok((parsed, checksum, reader.marker_line().map_err(reading)?)));
     let (parsed, checksum, line) = whole.map_err(|error| explain(error, connection))?;
     let ending = connection.close();
     let (status, word) = line.split_once(' ').unwrap_or((&line, ""));
@@ -326,40 +262,4 @@ pub(super) fn corrupt() -> Error {
         Reason::TransferCorrupt,
         "the sandbox's reply was damaged on its way; the transport must pass bytes unchanged, so give it no terminal",
     )
-}
-
-fn refusal(status: &str, word: &str, complaints: &str) -> Error {
-    let bad_path =
-        |what| (Reason::BadSandboxPath, format!("the sandbox's folder {what}; choose another with --sandbox"));
-    let (reason, message) = match (status, word) {
-        ("missing", tool) => (Reason::ToolMissing, format!("the sandbox has no `{tool}`; install it there")),
-        ("vanished", _) => {
-            (Reason::SandboxVanished, "the sandbox's folder is gone; if it has moved, name it with --sandbox".into())
-        }
-        ("foreign", _) => (
-            Reason::ForeignSandbox,
-            "the sandbox's folder belongs to another run; name the right one with --sandbox".into(),
-        ),
-        ("cut", _) => (
-            Reason::TransferDropped,
-            format!(
-                "the sandbox's input was cut off; the transport must pass standard input on, as `docker exec -i` does{complaints}"
-            ),
-        ),
-        ("not-empty", _) => (
-            Reason::SandboxNotEmpty,
-            "the sandbox's folder is not empty; choose another, or pass --existing keep, --existing replace or --existing reuse".into(),
-        ),
-        ("path", "overlap") => bad_path("is the workspace, lies inside it or holds it"),
-        ("path", "history") => bad_path("holds the workspace's repository, or objects that it borrows"),
-        ("path", "state") => bad_path("is the state folder, or holds it"),
-        ("path", "root") => bad_path("cannot be `/`, or a home folder that is to be emptied or reused"),
-        ("path", "unwritable") => bad_path(&format!("cannot be made or written{complaints}")),
-        ("path", _) => bad_path("is not a folder that can be entered"),
-        ("changed", _) => return super::written_meanwhile(),
-        ("lacks", "folders") => return super::remote::folders::not_kept(),
-        ("failed", what) => (Reason::SandboxFailed, format!("`{what}` failed in the sandbox{complaints}")),
-        _ => return corrupt(),
-    };
-    Error::new(reason, message)
 }

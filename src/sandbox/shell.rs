@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::call::Connection;
 use super::loader::{CANNOT_UNPACK, Input, Parcel};
-use super::probe::{Known, LEAST, choked_on_bytes};
+use super::probe::{KnownAbilities, LEAST, choked_on_bytes};
 use super::reply::{self, corrupt};
 use super::script::{self, Script};
 use super::{Channel, ClaimedFolder, Claiming, Place, Purpose, silence};
@@ -78,8 +78,10 @@ impl Shell {
                         return outcome;
                     }
                 }
-                // An input that can be sent only once must go the right way at once.
-                None => drop(self.ask(Script::new(script::NOTHING), purpose)?),
+                // An input that can be sent only once gets no second try, so an empty script probes the channel first.
+                None => {
+                    self.ask(Script::new(script::NOTHING), purpose)?;
+                }
             }
         }
         let Some(bytes) = input.in_memory() else { return self.run_loaded(&script, purpose, input, known, read) };
@@ -96,7 +98,7 @@ impl Shell {
         script: &Script,
         purpose: Purpose,
         input: impl Input,
-        known: &Known,
+        known: &KnownAbilities,
         read: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let parcel = Parcel::new(script, input, known.get().unwrap_or(LEAST));
@@ -117,7 +119,7 @@ impl Shell {
         purpose: Purpose,
         input: &[u8],
         nonce: &str,
-        known: &Known,
+        known: &KnownAbilities,
         read: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Option<Result<T>> {
         let parcel = Parcel::probing(script, input, nonce);
@@ -174,32 +176,7 @@ impl Shell {
             .set("tools", if self.is_local { "" } else { "tar xargs sort sed grep" })
             .set("workspace", workspace.as_os_str().as_bytes())
             .set("workspace_stat", format!("{}:{}:{}", meta.dev(), meta.ino(), meta.mtime()));
-        let text = self.ask(script, Purpose::Stage)?;
-        if let Some(marker) = text.strip_prefix(b"occupied ") {
-            return Ok(Claiming::Occupied(marker.into()));
-        }
-        let (facts, path) = text.split_at(memchr::memchr(b'\n', &text).ok_or_else(corrupt)?);
-        let facts = String::from_utf8_lossy(facts);
-        let [claim, lfs, gzip, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
-            return Err(corrupt());
-        };
-        let is_adopted = claim == "adopted";
-        let claim = match claim {
-            "folder" => Some(Claim::Folder),
-            "contents" => Some(Claim::Contents),
-            "staged_paths" => Some(Claim::StagedPaths),
-            "adopted" | "vacant" => Some(Claim::Marker),
-            _ => None,
-        };
-        Ok(Claiming::Done(ClaimedFolder {
-            path: OsStr::from_bytes(&path[1..]).into(),
-            identity: identity.into(),
-            claim,
-            is_adopted,
-            has_lfs: lfs == "lfs",
-            has_gzip: gzip == "gzip",
-            git_version: git_version.into(),
-        }))
+        parse_claiming(&self.ask(script, Purpose::Stage)?)
     }
 
     /// The folder's absolute path, as [`Self::prepare`] would give it.
@@ -240,4 +217,33 @@ impl Shell {
         let script = self.script(files).since(since).set("claim", claim).set("identity", &self.place.identity);
         Ok(self.ask(script, Purpose::Control)? == b"gone")
     }
+}
+
+/// Reads the reply of `prepare.sh`.
+fn parse_claiming(text: &[u8]) -> Result<Claiming> {
+    if let Some(marker) = text.strip_prefix(b"occupied ") {
+        return Ok(Claiming::Occupied(marker.into()));
+    }
+    let (facts, path) = text.split_at(memchr::memchr(b'\n', text).ok_or_else(corrupt)?);
+    let facts = String::from_utf8_lossy(facts);
+    let [claim, lfs, gzip, git_version, identity] = facts.split(' ').collect::<Vec<_>>()[..] else {
+        return Err(corrupt());
+    };
+    let is_adopted = claim == "adopted";
+    let claim = match claim {
+        "folder" => Some(Claim::Folder),
+        "contents" => Some(Claim::Contents),
+        "staged_paths" => Some(Claim::StagedPaths),
+        "adopted" | "vacant" => Some(Claim::Marker),
+        _ => None,
+    };
+    Ok(Claiming::Done(ClaimedFolder {
+        path: OsStr::from_bytes(&path[1..]).into(),
+        identity: identity.into(),
+        claim,
+        is_adopted,
+        has_lfs: lfs == "lfs",
+        has_gzip: gzip == "gzip",
+        git_version: git_version.into(),
+    }))
 }

@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use super::checksum::is_checksum_of;
 use super::launch::Terminal;
-use super::reply::is_checksum_of;
 use super::script::{self, Script, quote};
 use super::shell::{Coding, short};
 use super::{Command, CommandTransport, Environment, Purpose, Streams, loader, owns_terminal, relay};

@@ -148,7 +148,9 @@ impl Baseline {
         entries.retain(|path, _| !skipped(path));
         // A folder stays for as long as it holds a skipped path.
         for change in saved.changes.iter().filter(|change| change.old.is_some() && skipped(&change.path)) {
-            change.path.ancestors().for_each(|folder| _ = entries.remove(&folder));
+            for folder in change.path.ancestors() {
+                entries.remove(&folder);
+            }
         }
         self.note_ignored_additions(&entries);
         for (path, entry) in entries {

@@ -27,7 +27,8 @@ pub(crate) fn ensure_room(folder: &Path, bytes: u64, limits: &Limits) -> Result<
     let Some(disk) = fs2::statvfs(folder).ok().filter(|disk| disk.total_space() > 0 && bytes > 0) else {
         return Ok(());
     };
-    let (chosen, free) = (limits.chosen(Limit::DiskReserve), disk.available_space());
+    let chosen = limits.chosen(Limit::DiskReserve);
+    let free = disk.available_space();
     let reserve = chosen.unwrap_or(limits.get(Limit::DiskReserve).min(disk.total_space() / 100));
     if bytes.saturating_add(reserve) <= free {
         return Ok(());
@@ -91,7 +92,8 @@ impl PackWriter {
 
     fn try_add(&mut self, size: u64, content: &mut dyn Read, expected: Option<Digest>) -> io::Result<Option<Digest>> {
         let start = self.flushed + self.pending.len() as u64;
-        let (mut hasher, mut left) = (Hasher::content(size), size);
+        let mut hasher = Hasher::content(size);
+        let mut left = size;
         while left > 0 {
             if self.pending.len() >= BUFFER {
                 self.flush()?;
@@ -105,15 +107,26 @@ impl PackWriter {
         }
         let digest = (left == 0).then(|| hasher.finish()).filter(|digest| expected.is_none_or(|id| id == *digest));
         match digest.filter(|digest| !self.index.contains_key(digest)) {
-            Some(digest) => _ = self.index.insert(digest, (start, size)),
-            None if start >= self.flushed => self.pending.truncate((start - self.flushed) as usize),
-            None => {
-                self.file.as_mut().map(|file| file.truncate(start)).transpose()?;
-                self.pending.clear();
-                self.flushed = start;
+            Some(digest) => {
+                self.index.insert(digest, (start, size));
             }
+            None => self.drop_bytes_from(start)?,
         }
         Ok(digest)
+    }
+
+    /// Takes back a blob that was cut short, was not the expected one, or is in the pack already.
+    fn drop_bytes_from(&mut self, start: u64) -> io::Result<()> {
+        if start >= self.flushed {
+            self.pending.truncate((start - self.flushed) as usize);
+            return Ok(());
+        }
+        if let Some(file) = &mut self.file {
+            file.truncate(start)?;
+        }
+        self.pending.clear();
+        self.flushed = start;
+        Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -228,7 +241,9 @@ impl Read for Slice<'_> {
         self.pack.file.read_exact_at(buffer, self.offset)?;
         self.offset += wanted as u64;
         self.left -= wanted as u64;
-        self.hasher.as_mut().into_iter().for_each(|hasher| hasher.update(buffer));
+        if let Some(hasher) = &mut self.hasher {
+            hasher.update(buffer);
+        }
         match self.hasher.take_if(|_| self.left == 0).map(Hasher::finish) {
             Some(found) if found != self.digest => Err(damaged(&self.pack.path).into()),
             _ => Ok(wanted),

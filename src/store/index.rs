@@ -82,9 +82,10 @@ impl<'a> Index<'a> {
             let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
             *folder == self.unread() || Shelf::OPEN.iter().any(|shelf| name.starts_with(shelf.name().as_bytes()))
         };
-        let folders = match self.bring_up_to_date() {
-            true => children(&self.path).into_iter().filter(is_open_shelf).collect(),
-            false => vec![self.runs.clone()],
+        let folders = if self.bring_up_to_date() {
+            children(&self.path).into_iter().filter(is_open_shelf).collect()
+        } else {
+            vec![self.runs.clone()]
         };
         let ids: BTreeSet<_> = folders.into_iter().flat_map(ids_in).collect();
         let records = ids.iter().filter_map(|id| self.store.run(id).read().ok());
@@ -111,7 +112,9 @@ impl<'a> Index<'a> {
         let forget = || {
             let names = self.names(id.as_str());
             let _ = fs::remove_file(names.join(id.as_str())).and_then(|()| fs::remove_dir(names));
-            workspace.inspect(|workspace| self.take_off_shelves(id, workspace, None));
+            if let Some(workspace) = workspace {
+                self.take_off_shelves(id, workspace, None);
+            }
             true
         };
         self.changing_runs(forget, remove)
@@ -161,7 +164,10 @@ impl<'a> Index<'a> {
 
     /// Gives `false` if the index cannot be used, as in a state folder that may only be read.
     fn bring_up_to_date(&self) -> bool {
-        let Some(_lock) = (!self.has_no_runs()).then(|| self.lock()).flatten() else { return false };
+        if self.has_no_runs() {
+            return false;
+        }
+        let Some(_lock) = self.lock() else { return false };
         self.is_current() || self.rebuild().is_ok()
     }
 
@@ -180,7 +186,9 @@ impl<'a> Index<'a> {
                     let _ = fs::remove_file(self.unread().join(id.as_str()));
                 }
                 Err(error) if error.code() == Code::BadRecord => {}
-                Err(_) => drop(add(&self.unread(), &id)?),
+                Err(_) => {
+                    add(&self.unread(), &id)?;
+                }
             }
         }
         self.write_stamp(&stamp)
@@ -244,10 +252,11 @@ fn ids_in(folder: PathBuf) -> impl Iterator<Item = RunId> {
 /// Gives whether the entry is new.
 fn add(folder: &Path, id: &RunId) -> io::Result<bool> {
     let create = || File::create_new(folder.join(id.as_str()));
-    match create().or_else(|error| match error.kind() {
-        ErrorKind::NotFound => fs::create_dir_all(folder).and_then(|()| create()),
-        _ => Err(error),
-    }) {
+    let created = match create() {
+        Err(error) if error.kind() == ErrorKind::NotFound => fs::create_dir_all(folder).and_then(|()| create()),
+        created => created,
+    };
+    match created {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         created => created.map(|_| true),
     }

@@ -119,7 +119,7 @@ impl RunDir {
         })
     }
 
-    fn put(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub(super) fn put(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         self.store.disk.replace(path, bytes).doing("write", path)
     }
 
@@ -144,7 +144,7 @@ impl RunDir {
         self.write_baseline(number, baseline).map(|()| number)
     }
 
-    /// Only a run that is being imported may have one rewritten.
+    /// Stores a baseline under `number`. Only an import may overwrite one that exists.
     pub(crate) fn write_baseline(&self, number: u64, baseline: Baseline) -> Result<()> {
         let Baseline { mut tree, details } = baseline;
         if tree.overlay.len() > LARGEST_OVERLAY || tree.manifest.is_empty() {
@@ -155,43 +155,6 @@ impl RunDir {
             self.put(&self.manifest_path(manifest), tree.manifest.as_bytes())?;
         }
         self.put(&self.baseline_path(number), &BaselineFile { manifest, overlay: tree.overlay, details }.encode()?)
-    }
-
-    /// What unfinished refreshes from this baseline sent.
-    pub(crate) fn sent_notes(&self, baseline: Option<u64>) -> Result<super::SentNotes> {
-        let notes: super::SentNotes = self.notes("sent-notes")?;
-        Ok(if notes.baseline == baseline { notes } else { super::SentNotes { baseline, ..Default::default() } })
-    }
-
-    pub(crate) fn write_sent_notes(&self, notes: &super::SentNotes) -> Result<()> {
-        self.put(&self.path.join("sent-notes"), &notes.encode()?)
-    }
-
-    /// Notes that stay behind do no harm, since they name a baseline that no longer counts.
-    pub(crate) fn drop_sent_notes(&self) {
-        let _ = self.store.disk.remove_tree(&self.path.join("sent-notes"));
-    }
-
-    /// What unfinished revisions may have written. Notes that stay behind after a finished one do not count.
-    pub(crate) fn revise_notes(&self, record: &RunRecord) -> Result<super::ReviseNotes> {
-        if record.is_half_revised { self.notes("revise-notes") } else { Ok(Default::default()) }
-    }
-
-    pub(crate) fn write_revise_notes(&self, notes: &super::ReviseNotes) -> Result<()> {
-        self.put(&self.path.join("revise-notes"), &notes.encode()?)
-    }
-
-    pub(crate) fn scope_notes(&self) -> Result<super::ScopeNotes> {
-        self.notes("scope-notes")
-    }
-
-    pub(crate) fn write_scope_notes(&self, notes: &super::ScopeNotes) -> Result<()> {
-        self.put(&self.path.join("scope-notes"), &notes.encode()?)
-    }
-
-    fn notes<T: Framed + Default>(&self, name: &str) -> Result<T> {
-        let path = self.path.join(name);
-        if path.try_exists().doing("read", &path)? { T::load(&path) } else { Ok(T::default()) }
     }
 
     /// The packs that hold the run's base bytes, where Git does not.
@@ -206,7 +169,8 @@ impl RunDir {
             return Ok(());
         }
         // The file system has no hard links, or a `gc` has just removed the name.
-        let (disk, temp) = (&self.store.disk, self.path.join(format!("copy-{}", pack.name())));
+        let disk = &self.store.disk;
+        let temp = self.path.join(format!("copy-{}", pack.name()));
         let copy = || {
             disk.remove_tree(&temp)?;
             let mut file = disk.create(&temp)?;
@@ -246,12 +210,16 @@ impl RunDir {
         self.path.join(format!("displaced-{apply}"))
     }
 
+    fn applied_path(&self, apply: &str) -> PathBuf {
+        self.path.join(format!("apply-{apply}"))
+    }
+
     pub(crate) fn add_applied(&self, apply: &str, applied: &Applied) -> Result<()> {
-        self.put(&self.path.join(format!("apply-{apply}")), &applied.encode()?)
+        self.put(&self.applied_path(apply), &applied.encode()?)
     }
 
     pub(crate) fn applied(&self, apply: &str) -> Result<Applied> {
-        Applied::load(&self.path.join(format!("apply-{apply}")))
+        Applied::load(&self.applied_path(apply))
     }
 
     /// Where a local command's wrapper keeps its records, out of the command's way.
@@ -283,7 +251,7 @@ impl RunDir {
         }
         needed.extend(record.all_results().map(|result| self.result_path(&result.name)));
         for name in record.applies.iter().map(|apply| &apply.name) {
-            needed.extend([self.merged_path(name), self.displaced_path(name), self.path.join(format!("apply-{name}"))]);
+            needed.extend([self.merged_path(name), self.displaced_path(name), self.applied_path(name)]);
         }
         let kinds = ["baseline-", "manifest-", "result-", "merged-", "displaced-", "apply-", "copy-"];
         for path in kinds.into_iter().flat_map(|kind| self.named(kind)).filter(|path| !needed.contains(path)) {
@@ -295,7 +263,9 @@ impl RunDir {
     /// Removes the hidden, half-written files of a process that died. `stop` may be writing one, hence the lock.
     fn drop_drafts(&self) {
         if let Ok(_lock) = Flock::wait(&self.path) {
-            self.named(".").iter().for_each(|draft| _ = self.store.disk.remove_tree(draft));
+            for draft in self.named(".") {
+                let _ = self.store.disk.remove_tree(&draft);
+            }
         }
     }
 
@@ -314,7 +284,7 @@ impl RunDir {
         for name in base_packs.iter().filter_map(|link| link.file_name()?.to_str()?.strip_prefix("base-")) {
             drop_if_unused(&self.store.home.join("blobs").join(name));
         }
-        // A full disk must not keep a run from being dropped, and has room now.
+        // If the disk was too full to note the id before, the removal has made room for it.
         retired.or_else(|_| self.store.retire(&self.id)).doing("note the dropped run in", self.store.home())
     }
 

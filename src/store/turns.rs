@@ -44,20 +44,20 @@ pub(crate) struct OnBranch {
 impl Turns {
     /// Notes that `saved`, an export against `before`, went to a branch and not to the working files.
     pub(crate) fn note_on_branch(&mut self, before: &Baseline, saved: &Saved, landing: Option<OnBranch>) {
-        self.in_working_files.get_or_insert_with(|| Earlier::of(before)).outlast(saved);
+        self.in_working_files.get_or_insert_with(|| Earlier::of(before)).keep_old_entries(saved);
         self.on_branches.extend(landing);
     }
 }
 
 impl Earlier {
-    /// `baseline` itself.
+    /// The state that `baseline` itself describes.
     fn of(baseline: &Baseline) -> Self {
         let state = baseline.details.repos.get(&RelPath::ROOT).map(|repo| repo.state.clone());
         Self { files: BTreeMap::new(), state: state.unwrap_or_default() }
     }
 
     /// Keeps what `saved` is about to replace in the baseline.
-    fn outlast(&mut self, saved: &Saved) {
+    fn keep_old_entries(&mut self, saved: &Saved) {
         for change in &saved.changes {
             self.files.entry(change.path.clone()).or_insert(change.old);
         }
@@ -92,11 +92,12 @@ impl Baseline {
         }
     }
 
-    /// Keeps that state, before the baseline takes on `saved`. Only a repository's commits have a use for it.
+    /// Remembers the sandbox as it was filled, before the baseline takes on `saved`. Only commits need that, so a
+    /// workspace without a repository does not.
     pub(super) fn remember_filling(&mut self, saved: &Saved) {
         if !self.details.repos.is_empty() {
             let mut filled = self.as_filled();
-            filled.outlast(saved);
+            filled.keep_old_entries(saved);
             self.details.turns.filled = Some(filled);
         }
     }

@@ -54,7 +54,9 @@ impl Manifest {
             bytes.extend(record.sandbox.0.to_le_bytes());
             bytes.extend(record.host.0.to_le_bytes());
         }
-        records.iter().for_each(|(path, _)| bytes.extend(*path));
+        for (path, _) in &records {
+            bytes.extend(*path);
+        }
         let sum = xxh3_64(&bytes[16..]);
         bytes[8..16].copy_from_slice(&sum.to_le_bytes());
         Self { bytes, rows: records.len() }
@@ -135,7 +137,7 @@ pub(crate) struct Snapshot {
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { manifest: Arc::new(Manifest::build(Vec::new())), overlay: BTreeMap::new() }
+        Self::of(Vec::new())
     }
 }
 
@@ -160,8 +162,7 @@ impl Snapshot {
             host: if record.entry == Entry::Dir { Stamp::DIR } else { Stamp::UNKNOWN },
             ..record
         };
-        let records = self.iter().map(|(path, record)| (path, forget(record)));
-        Self { manifest: Arc::new(Manifest::build(records.collect())), overlay: BTreeMap::new() }
+        Self::of(self.iter().map(|(path, record)| (path, forget(record))).collect())
     }
 
     /// No fewer than the paths in the tree.
@@ -197,7 +198,8 @@ impl Snapshot {
 
     /// Everything strictly below `folder`, in no set order.
     pub(crate) fn descendants(&self, folder: &RelPath) -> Vec<(RelPath, Record)> {
-        let (mut found, mut folders) = (Vec::new(), vec![folder.clone()]);
+        let mut found = Vec::new();
+        let mut folders = vec![folder.clone()];
         while let Some(folder) = folders.pop() {
             for (name, record) in self.children(&folder).into_iter().filter(|(name, _)| is_path(name)) {
                 let path = folder.join(name);

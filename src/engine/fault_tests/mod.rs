@@ -76,12 +76,14 @@ impl Course {
         if report.state != State::Restored {
             expect("after recovery", scene.workspace(), &self.before)?;
             // Once a write is recorded, the sandbox is not needed any more.
-            let (saved, staged) = (one_attempt().from(WorkSource::Saved), report.state == State::Staged);
-            match () {
-                () if report.host_written => call("repair", scene.runtime.block_on(run.repair(saved)))?,
-                () if staged => call("restore", scene.restore(None))?,
-                () => return Err(format!("recover left the run {}, though nothing was written", report.state)),
-            };
+            if report.host_written {
+                let saved = one_attempt().from(WorkSource::Saved);
+                call("repair", scene.runtime.block_on(run.repair(saved)))?;
+            } else if report.state == State::Staged {
+                call("restore", scene.restore(None))?;
+            } else {
+                return Err(format!("recover left the run {}, though nothing was written", report.state));
+            }
         }
         expect("in the end", scene.workspace(), &self.after)?;
         call("undo", scene.runtime.block_on(run.undo()))?;
@@ -99,7 +101,9 @@ impl Course {
 #[test]
 fn any_one_error_in_a_restore_loses_nothing() {
     let course = Course::new();
-    course.sample(37, |_| true).into_iter().for_each(|op| course.survive(op, Fault::Once(op.number), None));
+    for op in course.sample(37, |_| true) {
+        course.survive(op, Fault::Once(op.number), None);
+    }
 }
 
 #[test]

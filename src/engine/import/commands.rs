@@ -16,7 +16,9 @@ pub(super) fn held_by(record: &RunRecord) -> Vec<String> {
         Route::Via(prefix) => add("via", &join(prefix)),
         Route::Ssh { host, options } => {
             add("ssh", host);
-            options.iter().for_each(|option| add("ssh-option", option));
+            for option in options {
+                add("ssh-option", option);
+            }
         }
         Route::Local | Route::Custom => {}
     }
@@ -26,7 +28,7 @@ pub(super) fn held_by(record: &RunRecord) -> Vec<String> {
     if let Some(command) = &record.scope.setup {
         add("setup", command);
     }
-    // The file could else have this machine's secrets passed to its commands unseen.
+    // An inherited variable hands its value on this machine, which may be a secret, to the file's commands.
     for (name, _) in record.scope.variables.iter().filter(|(_, source)| **source == ValueSource::Inherited) {
         add("env", name);
     }

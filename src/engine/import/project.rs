@@ -28,7 +28,8 @@ pub(super) fn find<'a>(job: &Job, arrival: &'a Arrival, named: Option<&Path>) ->
     Ok((found.root, found.repos))
 }
 
-/// The current folder if it is the project, or else the recorded one. The file alone names that, so it must show more.
+/// The current folder if it is the project, or else the recorded one. Only the untrusted file names that one, so it
+/// must share history with the run, and not just files.
 fn choose<'a>(job: &Job, arrival: &'a Arrival) -> Result<Candidate<'a>> {
     let here = examine(job, arrival, Path::new("."));
     if here.as_ref().is_ok_and(|here| here.likeness >= Likeness::Files) {

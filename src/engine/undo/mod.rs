@@ -7,7 +7,7 @@ mod repos;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::apply::{self, Access, Displaced, Transaction, WorkspaceLock};
+use crate::apply::{self, Access, Displaced, RepoEdit, Transaction, WorkspaceLock};
 use crate::control::random_name;
 use crate::disk::Root;
 use crate::error::{Error, Reason, Result, Step};
@@ -37,18 +37,8 @@ pub(super) fn undo(job: &Job) -> Result<Report> {
     if let Some(conflict) = plan.conflicts.first() {
         return Err(edited_since(&record, &conflict.path, summary));
     }
-    let mut transaction =
-        Transaction { run: record.id.to_string(), id: random_name(12), changes: plan.changes, repos: Vec::new() };
-    let was_on_branch =
-        record.settings.branch.is_some() && done.changes.is_empty() && done.repos.iter().all(repos::leaves_checkout);
-    for edit in &done.repos {
-        if let Some(repo) = contents.repos.get(&edit.work_dir) {
-            if was_on_branch {
-                repos::check_branches_can_go_back(edit, repo)?;
-            }
-            transaction.repos.push(repos::reverse(&record.id, edit, repo, &mut summary)?);
-        }
-    }
+    let repos = reverse_repos(&record, &done, &contents, &mut summary)?;
+    let transaction = Transaction { run: record.id.to_string(), id: random_name(12), changes: plan.changes, repos };
     apply::check_writable(&root, &transaction)?;
     job.control.check()?;
 
@@ -85,6 +75,26 @@ fn open_contents<'a>(
     let mut contents = Contents::new(dir, root, packs, repos, &record.settings.limits)?;
     contents.arriving.displaced = Some(Displaced::open(&dir.displaced_path(&last.name)));
     Ok(contents)
+}
+
+/// The edits that take back those of `done`, in each repository that is still there.
+fn reverse_repos(
+    record: &RunRecord,
+    done: &Transaction,
+    contents: &Contents,
+    summary: &mut Summary,
+) -> Result<Vec<RepoEdit>> {
+    let was_on_branch =
+        record.settings.branch.is_some() && done.changes.is_empty() && done.repos.iter().all(repos::leaves_checkout);
+    let mut edits = Vec::new();
+    for edit in &done.repos {
+        let Some(repo) = contents.repos.get(&edit.work_dir) else { continue };
+        if was_on_branch {
+            repos::check_branches_can_go_back(edit, repo)?;
+        }
+        edits.push(repos::reverse(&record.id, edit, repo, summary)?);
+    }
+    Ok(edits)
 }
 
 fn edited_since(record: &RunRecord, path: &RelPath, summary: Summary) -> Error {

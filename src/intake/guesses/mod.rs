@@ -3,7 +3,7 @@
 //! The host guesses by path, name and size what each changed file holds. The sandbox hashes the files for which there
 //! is a guess, and sends only those that hold something else. A wrong guess costs a hash, and changes no result.
 
-mod holdings;
+mod host_content;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::git::Staged;
 use crate::store::{PackWriter, Saved};
 use crate::tree::{Digest, FileType, RelPath, Stat};
-use holdings::{Holder, Holdings};
+use host_content::{Holder, HostContent};
 
 /// A smaller file costs no more than its guess and the answer.
 const SMALLEST: u64 = 128;
@@ -44,8 +44,8 @@ impl Intake<'_> {
         if !source.takes_guesses() {
             return source.fetch(&wanted, pack);
         }
-        let holdings = Holdings::new(self, saved);
-        let holders = Guesser::new(self, &holdings, hints, saved).guess_all(&mut wanted)?;
+        let on_host = HostContent::new(self, saved);
+        let holders = Guesser::new(self, &on_host, hints, saved).guess_all(&mut wanted)?;
         let mut outcomes = source.fetch(&wanted, pack)?;
 
         let mut lacking = Vec::new();
@@ -55,7 +55,7 @@ impl Intake<'_> {
             if pack.has(content) || self.baseline.tree.entry(&want.path) == outcome.ok() {
                 continue;
             }
-            let is_copied = match holders.get(&content).and_then(|holder| holdings.open(holder)) {
+            let is_copied = match holders.get(&content).and_then(|holder| on_host.open(holder)) {
                 Some(blob) => pack.add_expected(content, blob.size, &mut UntilError(blob.bytes))?,
                 None => false,
             };
@@ -75,7 +75,7 @@ impl Intake<'_> {
 
 struct Guesser<'a> {
     intake: &'a Intake<'a>,
-    holdings: &'a Holdings<'a>,
+    on_host: &'a HostContent<'a>,
     hints: &'a Hints<'a>,
     /// What the sandbox's Git has at a path, where that is not what was staged.
     in_git: HashMap<RelPath, Vec<(u64, Holder)>>,
@@ -90,16 +90,16 @@ struct Elsewhere {
 }
 
 impl<'a> Guesser<'a> {
-    fn new(intake: &'a Intake<'a>, holdings: &'a Holdings<'a>, hints: &'a Hints<'a>, saved: &Saved) -> Self {
+    fn new(intake: &'a Intake<'a>, on_host: &'a HostContent<'a>, hints: &'a Hints<'a>, saved: &Saved) -> Self {
         let mut in_git: HashMap<_, Vec<_>> = HashMap::new();
         for result in &saved.repos {
             let in_index = hints.staged.get(&result.path).into_iter().flatten();
             let in_index = in_index.map(|item| (item.path.clone(), item.blob));
-            for (path, blob) in in_index.chain(holdings.committed(result).unwrap_or_default()) {
-                in_git.entry(result.path.join(&path)).or_default().extend(holdings.blob(&result.path, blob));
+            for (path, blob) in in_index.chain(on_host.committed(result).unwrap_or_default()) {
+                in_git.entry(result.path.join(&path)).or_default().extend(on_host.blob(&result.path, blob));
             }
         }
-        Self { intake, holdings, hints, in_git, elsewhere: OnceCell::new() }
+        Self { intake, on_host, hints, in_git, elsewhere: OnceCell::new() }
     }
 
     /// Fills in the guesses, and gives where the host has each.
@@ -110,7 +110,7 @@ impl<'a> Guesser<'a> {
             let is_worth_it = |stat: &Stat| stat.file_type() == FileType::File && stat.size >= SMALLEST;
             let Some(stat) = want.stat.filter(is_worth_it) else { continue };
             for holder in self.guess(&want.path, stat.size) {
-                if let Some(content) = self.holdings.content_id(&holder) {
+                if let Some(content) = self.on_host.content_id(&holder) {
                     want.guesses.push(content);
                     holders.entry(content).or_insert(holder);
                 }
@@ -120,7 +120,7 @@ impl<'a> Guesser<'a> {
     }
 
     fn guess(&self, path: &RelPath, size: u64) -> Vec<Holder> {
-        let here = self.in_git.get(path).into_iter().flatten().cloned().chain(self.holdings.staged(path));
+        let here = self.in_git.get(path).into_iter().flatten().cloned().chain(self.on_host.staged(path));
         let here: Vec<_> = here.filter(|(held, _)| *held == size).map(|(_, holder)| holder).collect();
         if !here.is_empty() {
             return here;
@@ -135,7 +135,7 @@ impl<'a> Guesser<'a> {
         for gone in self.hints.removed {
             let below = tree.descendants(gone).into_iter().map(|(path, _)| path);
             for path in below.chain([gone.clone()]) {
-                if let Some((size, holder)) = self.holdings.staged(&path) {
+                if let Some((size, holder)) = self.on_host.staged(&path) {
                     elsewhere.add(size, Some(path.name()), &holder);
                 }
             }
@@ -145,7 +145,7 @@ impl<'a> Guesser<'a> {
                 elsewhere.add(*size, Some(path.name()), holder);
             }
         }
-        for (size, holder) in self.holdings.received() {
+        for (size, holder) in self.on_host.received() {
             elsewhere.add(size, None, &holder);
         }
         elsewhere

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::input::Input;
+use super::input::BlockReader;
 
 /// Which parts of a file the archive stores, and how far it has been read.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl BodyExtents {
 }
 
 pub(super) struct Body<'a, R> {
-    pub(super) input: &'a mut Input<R>,
+    pub(super) input: &'a mut BlockReader<R>,
     pub(super) layout: &'a mut BodyExtents,
 }
 

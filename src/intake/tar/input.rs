@@ -12,7 +12,7 @@ const OVERHEAD_PER_MEMBER: u64 = 24 << 10;
 /// Padding is not a header, so a low `HeaderSize` must leave room for a large tar record.
 const FREE_OVERHEAD: u64 = 1 << 20;
 
-pub(super) struct Input<R> {
+pub(super) struct BlockReader<R> {
     source: R,
     limits: Limits,
     /// Unread bytes of the current member, and the padding after them.
@@ -22,7 +22,7 @@ pub(super) struct Input<R> {
     overhead: u64,
 }
 
-impl<R: Read> Input<R> {
+impl<R: Read> BlockReader<R> {
     pub(super) fn new(source: R, limits: &Limits) -> Self {
         Self { source, limits: limits.clone(), data: 0, padding: 0, overhead: 0 }
     }
@@ -61,7 +61,8 @@ impl<R: Read> Input<R> {
 
     /// Announces that `size` bytes of content come next.
     pub(super) fn begin_data(&mut self, size: u64) {
-        (self.data, self.padding) = (size, padding(size));
+        self.data = size;
+        self.padding = padding(size);
     }
 
     /// Reads at least one byte into `buffer`, which is not empty and no longer than the content that is left.

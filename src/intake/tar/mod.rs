@@ -22,7 +22,7 @@ use ::tar::{EntryType, Header};
 use self::body::{Body, BodyExtents};
 pub(crate) use self::compression::decompress;
 use self::extensions::Extensions;
-use self::input::{BLOCK, Input};
+use self::input::{BLOCK, BlockReader};
 use self::sparse::SparseMap;
 use crate::error::{Error, Reason, Result};
 use crate::limits::{Limit, Limits};
@@ -60,7 +60,7 @@ pub(crate) struct Member {
 
 /// The members of a tar, one after the other. It is of no use after an error.
 pub(crate) struct TarReader<R> {
-    input: Input<R>,
+    input: BlockReader<R>,
     limits: Limits,
     framing: Framing,
     global: Extensions,
@@ -75,7 +75,7 @@ impl<R: Read> TarReader<R> {
     /// Reads `input` in small pieces, so it should be buffered.
     pub(crate) fn new(input: R, limits: &Limits, framing: Framing) -> Self {
         Self {
-            input: Input::new(input, limits),
+            input: BlockReader::new(input, limits),
             limits: limits.clone(),
             framing,
             global: Extensions::default(),

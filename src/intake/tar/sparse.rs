@@ -8,7 +8,7 @@ use ::tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 use super::body::BodyExtents;
 use super::damaged;
 use super::header::{decimal, number};
-use super::input::{BLOCK, Input};
+use super::input::{BLOCK, BlockReader};
 use crate::error::{Error, Reason, Result};
 
 /// The stored parts of a file, gathered from alternating offsets and lengths.
@@ -22,7 +22,7 @@ pub(super) struct SparseMap {
 
 impl SparseMap {
     /// Reads the map from a GNU header and the blocks that continue it.
-    pub(super) fn read_gnu(header: &Header, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
+    pub(super) fn read_gnu(header: &Header, stored: u64, input: &mut BlockReader<impl Read>) -> Result<BodyExtents> {
         let header = header.as_gnu().ok_or_else(bad_map)?;
         let mut map = Self::default();
         map.push_gnu(&header.sparse)?;
@@ -42,8 +42,11 @@ impl SparseMap {
     }
 
     /// Reads the lines that open a member's data in form 1.0: a count, then the pairs. Returns the bytes left stored.
-    fn read_lines(&mut self, mut stored: u64, input: &mut Input<impl Read>) -> Result<u64> {
-        let (mut block, mut line, mut awaited) = ([0; BLOCK], Vec::new(), None);
+    fn read_lines(&mut self, mut stored: u64, input: &mut BlockReader<impl Read>) -> Result<u64> {
+        let mut block = [0; BLOCK];
+        let mut line = Vec::new();
+        // How many numbers are still to come, once the count has been read.
+        let mut awaited = None;
         loop {
             stored = stored.checked_sub(BLOCK as u64).ok_or_else(bad_map)?;
             input.whole_block(&mut block)?;
@@ -56,7 +59,10 @@ impl SparseMap {
                 line.clear();
                 awaited = match awaited {
                     None => Some(value.saturating_mul(2)),
-                    Some(count) => self.push(value).map(|()| Some(count - 1))?,
+                    Some(count) => {
+                        self.push(value)?;
+                        Some(count - 1)
+                    }
                 };
                 if awaited == Some(0) {
                     return Ok(stored);
@@ -78,7 +84,7 @@ impl SparseMap {
     }
 
     /// Checks that the map fits a file of `size` bytes and uses exactly the `stored` ones, which come next.
-    fn finish(self, size: u64, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
+    fn finish(self, size: u64, stored: u64, input: &mut BlockReader<impl Read>) -> Result<BodyExtents> {
         let mapped: u64 = self.extents.iter().map(|extent| extent.end - extent.start).sum();
         if self.offset.is_some() || self.end > size || mapped != stored {
             return Err(bad_map());
@@ -127,7 +133,7 @@ impl PaxSparse {
     }
 
     /// The layout of a member with `stored` bytes of data. Leaves `input` at its content.
-    pub(super) fn layout(mut self, stored: u64, input: &mut Input<impl Read>) -> Result<BodyExtents> {
+    pub(super) fn layout(mut self, stored: u64, input: &mut BlockReader<impl Read>) -> Result<BodyExtents> {
         let (size, stored) = match self.form {
             Form::Dense => {
                 self.map.push(0)?;

@@ -74,7 +74,8 @@ impl<'a> Delivery<'a> {
     pub(super) fn await_tick(&self) -> Result<Time> {
         let path = RelPath::ROOT.join(SANDBOX_MARKER).join("id");
         let mark = || self.at(&path, |folder, _| write_marker(folder, &self.marker.line(self.marker.epoch)));
-        let (first, mut waited) = (mark()?, Duration::ZERO);
+        let first = mark()?;
+        let mut waited = Duration::ZERO;
         while waited < LONGEST_TICK && mark()? <= first {
             sleep(PAUSE);
             waited += PAUSE;

@@ -16,7 +16,7 @@ use crate::control::random_name;
 use crate::disk::{Dir, Disk, Root, is_absent};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::{Export, LocalSandbox};
-use crate::intake::{Ask, Fetched, Findings, IdentityEvidence, Source, Survey, Tally, Want};
+use crate::intake::{Ask, Fetched, Findings, IdentityEvidence, ListingBudget, Source, Survey, Want};
 use crate::report::Phase;
 use crate::scan::{is_rule_file, read_rule_file};
 use crate::store::{Age, Baseline, PackWriter, Scratch};
@@ -26,12 +26,12 @@ pub(crate) use health::check as check_local_health;
 pub(super) struct Local<'a> {
     shell: &'a Shell,
     scratch: &'a Scratch,
-    tally: Mutex<Tally>,
+    budget: Mutex<ListingBudget>,
 }
 
 impl<'a> Local<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
-        Self { shell, scratch, tally: Mutex::new(Tally::new(&shell.channel.limits)) }
+        Self { shell, scratch, budget: Mutex::new(ListingBudget::new(&shell.channel.limits)) }
     }
 
     /// Runs `work` under the idle timeout, on threads of its own: those that get stuck must not be the global pool's.
@@ -44,9 +44,10 @@ impl<'a> Local<'a> {
     fn root(&self) -> Result<Root> {
         let path = &self.shell.place.path;
         Disk::default().root(path).map_err(|error| {
-            let (reason, advice) = match is_absent(&error) {
-                true => (Reason::SandboxVanished, "is gone; if it has moved, name it with --sandbox".into()),
-                false => (Reason::SandboxFailed, format!("cannot be opened: {error}")),
+            let (reason, advice) = if is_absent(&error) {
+                (Reason::SandboxVanished, "is gone; if it has moved, name it with --sandbox".into())
+            } else {
+                (Reason::SandboxFailed, format!("cannot be opened: {error}"))
             };
             Error::new(reason, format!("the sandbox's folder {} {advice}", path.display())).at(Step::WorkspaceTransfer)
         })
@@ -56,14 +57,13 @@ impl<'a> Local<'a> {
     fn begin(&self, root: &Root) -> Result<Survey> {
         let marker = &self.shell.place.marker;
         let folder = RelPath::ROOT.join(SANDBOX_MARKER);
-        let age =
-            marker.age_of(&read_rule_file(root, &folder.join("id"))).map_err(|e| e.at(Step::WorkspaceTransfer))?;
+        let age = marker.age_of(&read_rule_file(root, &folder.join("id"))).map_err(transfer)?;
         let evidence = age.map_or_else(|| self.shell.identity_evidence(), |age| Ok(IdentityEvidence::from(age)))?;
         let mut health = health::check(root);
         let raise = || write_marker(&root.dir(&folder).ok()?, &marker.line(marker.epoch + 1)).ok();
         let (start, epoch) = match age.filter(|age| *age == Age::Current).and_then(|_| raise()) {
             Some(now) => (now, marker.epoch + 1),
-            // Without a probe on its file system, only what is older than any clock's tick is trusted.
+            // Without a write to read the file system's clock from, only what is older than any tick is trusted.
             None => (Time { secs: crate::store::now().as_secs() as i64 - 2, nanos: 0 }, marker.epoch),
         };
         if age.is_some() {
@@ -85,7 +85,7 @@ impl<'a> Local<'a> {
             let lock = || findings.lock().unwrap_or_else(PoisonError::into_inner);
             let staged = staged(folder);
             let is_staged = |name: &[u8]| staged.binary_search_by(|(staged, _)| (*staged).cmp(name)).is_ok();
-            let count = |path: &RelPath| self.tally.lock().unwrap_or_else(PoisonError::into_inner).count(path);
+            let count = |path: &RelPath| self.budget.lock().unwrap_or_else(PoisonError::into_inner).count(path);
             let admit = |name: &[u8]| {
                 self.shell.channel.control.beat();
                 if is_staged(name) { Ok(()) } else { Ok(count(&folder.join(name))?) }
@@ -99,20 +99,7 @@ impl<'a> Local<'a> {
                 }
                 listing => listing.doing("list", root.path().join(folder.as_path()))?,
             };
-            let mut staged = staged.iter().copied().peekable();
-            let mut differences = Vec::new();
-            for (name, stat) in &listing {
-                while let Some((gone, _)) = staged.next_if(|(staged, _)| *staged < &name[..]) {
-                    differences.push((folder.join(gone), None));
-                }
-                if staged
-                    .next_if(|(staged, _)| *staged == &name[..])
-                    .is_none_or(|(_, record)| record.sandbox != stat.stamp())
-                {
-                    differences.push((folder.join(name), Some(*stat)));
-                }
-            }
-            differences.extend(staged.map(|(gone, _)| (folder.join(gone), None)));
+            let differences = differences(folder, &staged, &listing);
             lock().entries.extend(differences);
             lock().opened.insert(folder.clone());
             self.shell.channel.control.check()
@@ -137,11 +124,11 @@ impl<'a> Local<'a> {
 
     fn read_rules(&self, root: &Root, ask: &Ask, findings: &mut Findings) -> Result<()> {
         let listed = findings.entries.iter().filter(|(path, stat)| stat.is_some() && is_rule_file(path.name()));
-        let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut budget = self.budget.lock().unwrap_or_else(PoisonError::into_inner);
         for path in listed.map(|(path, _)| path).chain(&ask.rule_files) {
             self.shell.channel.control.check()?;
             let text = read_rule_file(root, path);
-            tally.count_rules(&text)?;
+            budget.count_rules(&text)?;
             findings.rule_files.insert(path.clone(), text);
         }
         Ok(())
@@ -192,6 +179,27 @@ impl<'a> Local<'a> {
     }
 }
 
+/// The entries in which a folder's `listing` differs from what was `staged` there. Both are sorted by name.
+fn differences(
+    folder: &RelPath,
+    staged: &[(&[u8], Record)],
+    listing: &[(Vec<u8>, Stat)],
+) -> Vec<(RelPath, Option<Stat>)> {
+    let mut staged = staged.iter().copied().peekable();
+    let mut differences = Vec::new();
+    for (name, stat) in listing {
+        while let Some((gone, _)) = staged.next_if(|(staged, _)| *staged < &name[..]) {
+            differences.push((folder.join(gone), None));
+        }
+        let same_name = staged.next_if(|(staged, _)| *staged == &name[..]);
+        if same_name.is_none_or(|(_, record)| record.sandbox != stat.stamp()) {
+            differences.push((folder.join(name), Some(*stat)));
+        }
+    }
+    differences.extend(staged.map(|(gone, _)| (folder.join(gone), None)));
+    differences
+}
+
 /// Replaces the marker's line, and gives the file system's own time.
 fn write_marker(folder: &Dir, line: &str) -> io::Result<Time> {
     let temp = format!("id.{}", random_name(8));
@@ -207,7 +215,7 @@ fn transfer(error: Error) -> Error {
 
 impl Source for Local<'_> {
     fn survey(&mut self, baseline: &Baseline, ask: &Ask) -> Result<Survey> {
-        self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
+        self.budget.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
         self.in_parallel(|| {
             let root = self.root()?;
             let mut survey = self.begin(&root)?;
@@ -256,14 +264,14 @@ impl Sandbox for Local<'_> {
         Ok(Box::new(replace::Replacer::new(root, self.shell, replacement)?))
     }
 
-    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
-        self.tally.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
+    fn verify_upload(&mut self, baseline: &Baseline, wanted: StatsWanted) -> Result<Survey> {
+        self.budget.get_mut().unwrap_or_else(PoisonError::into_inner).allow_for(baseline);
         self.in_parallel(|| {
             let root = self.root()?;
             let mut survey = self.begin(&root)?;
             let marker = RelPath::ROOT.join(SANDBOX_MARKER);
             root.dir(&marker).and_then(|folder| health::renew_canaries(&folder)).doing("write", root.path())?;
-            match stock {
+            match wanted {
                 StatsWanted::All => self.list(&root, &baseline.tree.folders(), |_| Vec::new(), &mut survey.findings)?,
                 StatsWanted::Of(paths) => {
                     let stats = paths.par_iter().map(|path| {

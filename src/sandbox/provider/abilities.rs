@@ -3,8 +3,8 @@
 use std::io;
 
 use super::Provider;
+use super::client::is_stall;
 use super::folder::Folder;
-use super::line::is_stall;
 use crate::error::{Error, Reason};
 
 /// The most of a reply that comes in a command's output.
@@ -12,15 +12,15 @@ pub(super) const INLINE_REPLY: usize = 2048;
 const NEEDED: [&str; 6] = ["cat", "dd", "head", "ls", "sleep", "tail"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Abilities {
+pub(super) struct ProviderAbilities {
     pub(super) has_base64: bool,
     pub(super) has_gzip: bool,
     /// Whether a short output of a command arrives whole.
     pub(super) shows_output: bool,
 }
 
-pub(super) async fn find<P: Provider>(folder: &mut Folder<P>) -> io::Result<Abilities> {
-    if let Some(known) = folder.line.transport.abilities.get() {
+pub(super) async fn find<P: Provider>(folder: &mut Folder<P>) -> io::Result<ProviderAbilities> {
+    if let Some(known) = folder.client.transport.abilities.get() {
         return Ok(*known);
     }
     // The blanks make the output longer than any reply in it, so that it shows a provider that cuts it.
@@ -44,21 +44,22 @@ pub(super) async fn find<P: Provider>(folder: &mut Folder<P>) -> io::Result<Abil
     if let Some(tool) = NEEDED.iter().find(|tool| !has(&tools, tool)) {
         return Err(missing(format!("the sandbox has no `{tool}`; install it there")));
     }
-    let abilities = Abilities { has_base64: has(&tools, "base64"), has_gzip: has(&tools, "gzip"), shows_output };
+    let abilities =
+        ProviderAbilities { has_base64: has(&tools, "base64"), has_gzip: has(&tools, "gzip"), shows_output };
     if !abilities.has_base64 {
         if !survives_round_trip(folder).await? {
             return Err(missing(
                 "the provider passes only text, and the sandbox has no `base64`; install it there".into(),
             ));
         }
-        let _ = folder.line.transport.passes_binary.set(true);
+        let _ = folder.client.transport.passes_binary.set(true);
     }
-    Ok(*folder.line.transport.abilities.get_or_init(|| abilities))
+    Ok(*folder.client.transport.abilities.get_or_init(|| abilities))
 }
 
 /// Whether files can do without base64. It costs two calls, so only a large transfer asks.
 pub(super) async fn passes_binary<P: Provider>(folder: &mut Folder<P>) -> io::Result<bool> {
-    if let Some(known) = folder.line.transport.passes_binary.get() {
+    if let Some(known) = folder.client.transport.passes_binary.get() {
         return Ok(*known);
     }
     let passes = match survives_round_trip(folder).await {
@@ -66,7 +67,7 @@ pub(super) async fn passes_binary<P: Provider>(folder: &mut Folder<P>) -> io::Re
         // A provider may refuse what is not text, as well as change it.
         outcome => outcome.unwrap_or(false),
     };
-    Ok(*folder.line.transport.passes_binary.get_or_init(|| passes))
+    Ok(*folder.client.transport.passes_binary.get_or_init(|| passes))
 }
 
 async fn survives_round_trip<P: Provider>(folder: &mut Folder<P>) -> io::Result<bool> {

@@ -13,7 +13,7 @@ const SAMPLE: usize = 32 << 10;
 
 /// What is done to bytes on their way, in this order.
 #[derive(Clone, Copy)]
-pub(super) struct Coding {
+pub(super) struct PieceCoding {
     pub(super) gzip: bool,
     pub(super) base64: bool,
 }
@@ -41,7 +41,7 @@ fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-impl Coding {
+impl PieceCoding {
     pub(super) fn encode(self, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
         let bytes = if self.gzip { gzip(&bytes)? } else { bytes };
         Ok(if self.base64 { BASE64_STANDARD.encode(bytes).into_bytes() } else { bytes })
@@ -70,7 +70,7 @@ impl Coding {
 }
 
 /// The name by which `job.sh` knows it.
-impl fmt::Display for Coding {
+impl fmt::Display for PieceCoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match (self.gzip, self.base64) {
             (true, true) => "both",

@@ -2,7 +2,7 @@
 
 use crate::sandbox::Ending;
 
-pub(super) enum Progress {
+pub(super) enum ScriptState {
     Running,
     /// All of its output has now come.
     Ended(Ending),
@@ -15,7 +15,7 @@ pub(super) enum Progress {
 }
 
 pub(super) struct Frame {
-    pub(super) progress: Progress,
+    pub(super) state: ScriptState,
     /// How many pieces of input the script has yet to read.
     pub(super) unread: u32,
     pub(super) output: Vec<u8>,
@@ -27,19 +27,19 @@ impl Frame {
     pub(super) fn parse(mut bytes: Vec<u8>) -> Option<Self> {
         let mut output = bytes.split_off(memchr::memchr(b'\n', &bytes)? + 1);
         let words: Vec<_> = str::from_utf8(&bytes).ok()?.split_whitespace().collect();
-        let [progress, unread, output_size, errors_size] = words[..] else { return None };
+        let [state, unread, output_size, errors_size] = words[..] else { return None };
         let errors = output.split_off(output_size.parse().ok().filter(|&size| size <= output.len())?);
         if errors_size.parse() != Ok(errors.len()) {
             return None;
         }
-        let progress = match progress {
-            "running" => Progress::Running,
-            "killed" => Progress::Killed,
-            "cut" => Progress::InputCut,
-            "full" => Progress::DiskFull,
-            _ => Progress::Ended(progress.strip_prefix("ended:")?.parse().map_or(Ending::Lost, Ending::Exited)),
+        let state = match state {
+            "running" => ScriptState::Running,
+            "killed" => ScriptState::Killed,
+            "cut" => ScriptState::InputCut,
+            "full" => ScriptState::DiskFull,
+            _ => ScriptState::Ended(state.strip_prefix("ended:")?.parse().map_or(Ending::Lost, Ending::Exited)),
         };
-        Some(Self { progress, unread: unread.parse().ok()?, output, errors })
+        Some(Self { state, unread: unread.parse().ok()?, output, errors })
     }
 
     pub(super) fn size(&self) -> usize {

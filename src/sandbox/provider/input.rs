@@ -8,14 +8,14 @@ use tokio::time::{Instant, timeout_at};
 
 const READ: usize = 1 << 18;
 
-pub(super) struct Input {
+pub(super) struct PendingInput {
     /// `None` once it has ended.
     source: Option<Box<dyn AsyncRead + Send + Unpin>>,
     /// Read, and not sent yet.
     pub(super) gathered: Vec<u8>,
 }
 
-impl Input {
+impl PendingInput {
     pub(super) fn new(source: Box<dyn AsyncRead + Send + Unpin>) -> Self {
         Self { source: Some(source), gathered: Vec::new() }
     }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::Instant;
 
-use super::abilities::{self, Abilities, INLINE_REPLY};
-use super::coding::{Coding, has_paid, is_compressible, room_in};
+use super::abilities::{self, INLINE_REPLY, ProviderAbilities};
+use super::client::{ProviderClient, is_stall};
+use super::coding::{PieceCoding, has_paid, is_compressible, room_in};
 use super::folder::Folder;
-use super::frame::{Frame, Progress};
-use super::input::Input;
-use super::line::{Line, is_stall};
+use super::frame::{Frame, ScriptState};
+use super::input::PendingInput;
 use super::{Provider, ProviderTransport};
 use crate::sandbox::script::Script;
 use crate::sandbox::transport::Pulse;
@@ -33,16 +33,16 @@ const RECONNECT: [Duration; 3] = [Duration::from_millis(200), Duration::from_sec
 
 type Stream = Box<dyn AsyncWrite + Send + Unpin>;
 
-struct Job<P: Provider> {
+struct DetachedScript<P: Provider> {
     folder: Folder<P>,
-    abilities: Abilities,
+    abilities: ProviderAbilities,
     purpose: Purpose,
     /// What the next command does before it polls.
     steps: String,
     is_started: bool,
     /// Numbers the files, so that none is written twice and an old one cannot pass for a new one.
     serial: u64,
-    input: Input,
+    input: PendingInput,
     feeding: Feeding,
     /// How many pieces of input have been sent.
     sent: u64,
@@ -66,12 +66,12 @@ enum Feeding {
 pub(super) async fn run<P: Provider>(transport: &ProviderTransport<P>, call: Call) -> io::Result<Ending> {
     let Call { script, input, mut output, mut errors, purpose, pulse, .. } = call;
     let patience = if purpose == Purpose::Command { COMMAND_PATIENCE } else { Duration::MAX };
-    let mut folder = Folder::new(Line { transport: transport.clone(), pulse, patience });
+    let mut folder = Folder::new(ProviderClient { transport: transport.clone(), pulse, patience });
     let abilities = match abilities::find(&mut folder).await {
         Ok(abilities) => abilities,
         Err(error) => return Err(give_up(&mut folder, error).await),
     };
-    let mut job = Job::new(folder, abilities, purpose, Input::new(input));
+    let mut job = DetachedScript::new(folder, abilities, purpose, PendingInput::new(input));
     match job.follow(&script, &mut output, &mut errors).await {
         Ok(ending) => Ok(ending),
         Err(error) => Err(give_up(&mut job.folder, error).await),
@@ -84,8 +84,8 @@ async fn give_up<P: Provider>(folder: &mut Folder<P>, error: io::Error) -> io::E
     error
 }
 
-impl<P: Provider> Job<P> {
-    fn new(folder: Folder<P>, abilities: Abilities, purpose: Purpose, input: Input) -> Self {
+impl<P: Provider> DetachedScript<P> {
+    fn new(folder: Folder<P>, abilities: ProviderAbilities, purpose: Purpose, input: PendingInput) -> Self {
         Self {
             folder,
             abilities,
@@ -105,12 +105,12 @@ impl<P: Provider> Job<P> {
     }
 
     fn transport(&self) -> &ProviderTransport<P> {
-        &self.folder.line.transport
+        &self.folder.client.transport
     }
 
     async fn follow(&mut self, script: &str, output: &mut Stream, errors: &mut Stream) -> io::Result<Ending> {
         self.send_script(script).await?;
-        let pulse = self.folder.line.pulse.clone();
+        let pulse = self.folder.client.pulse.clone();
         let mut last_move = Instant::now();
         loop {
             let sent = self.sent;
@@ -118,22 +118,24 @@ impl<P: Provider> Job<P> {
             if frame.size() > 0 || self.sent > sent {
                 last_move = Instant::now();
             }
-            self.folder.line.pulse =
+            self.folder.client.pulse =
                 if last_move.elapsed() < LONGEST_SILENCE { pulse.clone() } else { Pulse::default() };
             // The caller may drop this future as soon as it has the last byte.
-            if !matches!(frame.progress, Progress::Running) {
+            if !matches!(frame.state, ScriptState::Running) {
                 self.folder.remove().await;
             }
             self.pass_on(&frame.errors, errors).await?;
             self.pass_on(&frame.output, output).await?;
-            let trouble = match frame.progress {
-                Progress::Running => continue,
-                Progress::Ended(ending) => return Ok(ending),
-                Progress::Killed => {
+            let trouble = match frame.state {
+                ScriptState::Running => continue,
+                ScriptState::Ended(ending) => return Ok(ending),
+                ScriptState::Killed => {
                     "the script was killed in the sandbox; a process there must outlive the provider's exec"
                 }
-                Progress::InputCut => "the provider's upload was cut off or damaged",
-                Progress::DiskFull => "the sandbox's temp folder is full; make room, or set the provider's `scratch`",
+                ScriptState::InputCut => "the provider's upload was cut off or damaged",
+                ScriptState::DiskFull => {
+                    "the sandbox's temp folder is full; make room, or set the provider's `scratch`"
+                }
             };
             return Err(io::Error::other(trouble));
         }
@@ -175,7 +177,7 @@ impl<P: Provider> Job<P> {
             .set("copyback_blocks", (segment / block).to_string())
             .text();
         let size = job.len();
-        let coding = Coding { gzip: self.abilities.has_gzip, base64: self.abilities.has_base64 };
+        let coding = PieceCoding { gzip: self.abilities.has_gzip, base64: self.abilities.has_base64 };
         let coded = coding.encode(job.into_bytes())?;
         let source = if self.fits_command(&coded, coding) {
             format!("echo {}", String::from_utf8_lossy(&coded))
@@ -189,7 +191,7 @@ impl<P: Provider> Job<P> {
         Ok(())
     }
 
-    fn fits_command(&self, coded: &[u8], coding: Coding) -> bool {
+    fn fits_command(&self, coded: &[u8], coding: PieceCoding) -> bool {
         coding.base64 && self.steps.len() + coded.len() + LATER_STEPS <= self.folder.room()
     }
 
@@ -221,9 +223,10 @@ impl<P: Provider> Job<P> {
             let size = self.input.gathered.len().min(room_in(self.transport().uploads.most()));
             let piece = self.input.gathered[..size].to_vec();
             let gzip = self.abilities.has_gzip && is_compressible(&piece);
-            let coding = Coding { gzip, base64: self.needs_base64(size >= LARGE).await? };
+            let coding = PieceCoding { gzip, base64: self.needs_base64(size >= LARGE).await? };
             let coded = tokio::task::spawn_blocking(move || coding.encode(piece)).await??;
-            let (name, coded_size) = (self.new_name("up"), coded.len());
+            let name = self.new_name("up");
+            let coded_size = coded.len();
             // Providers log commands, so the project's files and the command's input never travel in one.
             if matches!(self.purpose, Purpose::Export | Purpose::Control) && self.fits_command(&coded, coding) {
                 let _ = write!(self.steps, r#"echo {} >"$1/{name}";"#, String::from_utf8_lossy(&coded));
@@ -255,7 +258,7 @@ impl<P: Provider> Job<P> {
             let downloads = &self.transport().downloads;
             let file = if self.is_flooding { downloads.most() } else { downloads.safe() };
             let gzip = self.abilities.has_gzip && self.plain_frames == 0;
-            let coding = Coding { gzip, base64: self.needs_base64(self.is_flooding).await? };
+            let coding = PieceCoding { gzip, base64: self.needs_base64(self.is_flooding).await? };
             let name = self.new_name("reply");
             let printed = self.ask(&name, room_in(file), coding).await?;
             match self.receive(&name, &printed, file, coding).await {
@@ -266,7 +269,7 @@ impl<P: Provider> Job<P> {
     }
 
     /// Has the sandbox take the pending steps, and then write a frame into the file `name`.
-    async fn ask(&mut self, name: &str, room: usize, coding: Coding) -> io::Result<String> {
+    async fn ask(&mut self, name: &str, room: usize, coding: PieceCoding) -> io::Result<String> {
         let wish = if self.feeding == Feeding::Busy { "input" } else { "output" };
         // Providers log output too, so the project's files never travel in it.
         let may_print = self.abilities.shows_output && coding.base64 && self.purpose != Purpose::Export;
@@ -286,12 +289,12 @@ impl<P: Provider> Job<P> {
     }
 
     /// Takes the frame from what the command printed, or else from its file.
-    async fn receive(&mut self, name: &str, printed: &str, file: usize, coding: Coding) -> io::Result<Frame> {
+    async fn receive(&mut self, name: &str, printed: &str, file: usize, coding: PieceCoding) -> io::Result<Frame> {
         let parse = move |coded| coding.decode(coded, file).and_then(Frame::parse);
         let inline = printed.split_once("<copyback>").and_then(|(_, rest)| rest.split_once("</copyback>"));
         let frame = if let Some(frame) = inline.and_then(|(coded, _)| parse(coded.into())) {
             self.folder.forget_remark();
-            if matches!(frame.progress, Progress::Ended(_)) {
+            if matches!(frame.state, ScriptState::Ended(_)) {
                 self.folder.mark_removed();
             }
             frame
@@ -313,7 +316,7 @@ impl<P: Provider> Job<P> {
         Ok(frame)
     }
 
-    fn judge_compression(&mut self, plain_size: usize, coded_size: usize, coding: Coding) {
+    fn judge_compression(&mut self, plain_size: usize, coded_size: usize, coding: PieceCoding) {
         let packed_size = if coding.base64 { coded_size / 4 * 3 } else { coded_size };
         let was_wasted = coding.gzip && plain_size >= LARGE && !has_paid(plain_size, packed_size);
         self.plain_frames = if was_wasted { 16 } else { self.plain_frames.saturating_sub(1) };

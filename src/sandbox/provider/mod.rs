@@ -4,12 +4,12 @@
 //! collect its output, a piece at a time.
 
 mod abilities;
+mod client;
 mod coding;
 mod folder;
 mod frame;
 mod input;
 mod job;
-mod line;
 mod size;
 
 use std::path::Path;
@@ -20,7 +20,7 @@ use std::{fmt, io};
 
 use super::{Call, Ending, Transport};
 use crate::error::{Error, Reason};
-use abilities::Abilities;
+use abilities::ProviderAbilities;
 use size::SizeLimit;
 
 const LEAST_FILE: u64 = 1024;
@@ -51,10 +51,10 @@ pub struct ProviderTransport<P> {
     provider: Arc<P>,
     /// Held for the length of each call to the provider.
     turn: Arc<tokio::sync::Mutex<()>>,
-    abilities: Arc<OnceLock<Abilities>>,
+    abilities: Arc<OnceLock<ProviderAbilities>>,
     /// Whether a file keeps its bytes, even those that are not text.
     passes_binary: Arc<OnceLock<bool>>,
-    /// Once one has, a failure is no fault of `scratch`.
+    /// Once a file has gone either way, a failed transfer is no longer blamed on `scratch`.
     has_moved_a_file: Arc<AtomicBool>,
     uploads: SizeLimit,
     downloads: SizeLimit,

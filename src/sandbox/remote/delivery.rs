@@ -99,9 +99,11 @@ impl Delivery {
             // Without a thread, it is sent at the end.
             spool.sender = std::thread::Builder::new().spawn(move || upload.send()).ok();
         }
-        write(&mut spool.archive)
-            .inspect_err(|_| _ = self.upload.end.set(End::Abandoned))
-            .doing("write", &self.upload.path)
+        let written = write(&mut spool.archive);
+        if written.is_err() {
+            let _ = self.upload.end.set(End::Abandoned);
+        }
+        written.doing("write", &self.upload.path)
     }
 }
 
@@ -165,7 +167,9 @@ impl Drop for Delivery {
     /// Waits, so that nothing is still unpacking when the sandbox is cleaned up.
     fn drop(&mut self) {
         let _ = self.upload.end.set(End::Abandoned);
-        self.spool().sender.take().map(JoinHandle::join);
+        if let Some(sender) = self.spool().sender.take() {
+            let _ = sender.join();
+        }
     }
 }
 

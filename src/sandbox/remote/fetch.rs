@@ -9,14 +9,14 @@ use super::request::Request;
 use crate::control::Meter;
 use crate::error::{Error, Reason, Result};
 use crate::intake::tar::{Member, MemberKind};
-use crate::intake::{Ask, Fetched, Findings, Tally, Want};
+use crate::intake::{Ask, Fetched, Findings, ListingBudget, Want};
 use crate::report::Phase;
 use crate::sandbox::shell::Coding;
 use crate::sandbox::{Purpose, script};
 use crate::store::{PackWriter, ensure_room};
 use crate::tree::{Digest, Entry, FileType, Mode, RelPath, SkipReason};
 
-/// Past this size, gzip would keep a reply waiting for a second that a pipe within one machine moves at once.
+/// Within one machine, a reply past this size is not compressed: gzip would take far longer than the pipe.
 const BULK: u64 = 32 << 20;
 /// Past this size, the padding of large tar records costs less than the writes of small ones.
 const MANY_RECORDS: u64 = 1 << 20;
@@ -25,7 +25,7 @@ const GUESS_DIGITS: usize = 12;
 
 /// What has come for one file.
 #[derive(Clone, Copy, Default)]
-struct Arrival {
+struct ReceivedFile {
     entry: Option<Entry>,
     /// As tar gave it.
     size: Option<u64>,
@@ -38,7 +38,7 @@ struct Receiver<'a> {
     remote: &'a Remote<'a>,
     wanted: &'a [Want],
     places: HashMap<&'a RelPath, usize>,
-    arrivals: Vec<Arrival>,
+    arrivals: Vec<ReceivedFile>,
     pack: &'a mut PackWriter,
     meter: Meter<'a>,
 }
@@ -68,12 +68,13 @@ impl Remote<'_> {
             remote: self,
             wanted,
             places: wanted.iter().enumerate().map(|(at, want)| (&want.path, at)).collect(),
-            arrivals: vec![Arrival::default(); wanted.len()],
+            arrivals: vec![ReceivedFile::default(); wanted.len()],
             pack,
             meter: channel.control.meter(Phase::Receiving, total),
         };
-        let (mut tally, ask) = (Tally::new(&channel.limits), Ask::default());
-        let mut parts = Parts::new(self.shell, self.scratch, &mut tally, &ask);
+        let mut budget = ListingBudget::new(&channel.limits);
+        let ask = Ask::default();
+        let mut parts = Parts::new(self.shell, self.scratch, &mut budget, &ask);
         self.shell.run(script, (Purpose::Export, coding), &request(wanted)?[..], |reply| {
             parts.read(reply, &mut |member, body| receiver.store(member, body))
         })?;
@@ -99,7 +100,9 @@ fn size_of<'a>(wanted: impl Iterator<Item = &'a Want>) -> u64 {
 }
 
 fn request(wanted: &[Want]) -> Result<Vec<u8>> {
-    let (mut files, mut guessed, mut guesses) = (Vec::new(), Vec::new(), String::new());
+    let mut files = Vec::new();
+    let mut guessed = Vec::new();
+    let mut guesses = String::new();
     for want in wanted {
         if want.guesses.is_empty() {
             files.push(want.path.clone());
@@ -147,7 +150,7 @@ impl Receiver<'_> {
 }
 
 /// `after` has the files' stats from after they were read.
-fn judge(want: &Want, arrival: Arrival, after: &Findings) -> Result<Option<Fetched>> {
+fn judge(want: &Want, arrival: ReceivedFile, after: &Findings) -> Result<Option<Fetched>> {
     if after.withheld.contains_key(&want.path) {
         return Ok(Some(Err(SkipReason::Unreadable)));
     }

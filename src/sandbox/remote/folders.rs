@@ -10,7 +10,7 @@ use sha1::{Digest as _, Sha1};
 
 use super::request::{Request, dotted};
 use crate::error::{Error, Reason};
-use crate::sandbox::reply::EitherChecksum;
+use crate::sandbox::checksum::EitherChecksum;
 use crate::sandbox::script::Script;
 use crate::store::Listing;
 use crate::tree::{Entry, RelPath, Snapshot};

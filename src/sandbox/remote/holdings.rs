@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 
 use super::request::{Request, dotted};
 use crate::error::Result;
-use crate::intake::Tally;
+use crate::intake::ListingBudget;
 use crate::intake::tar::{Framing, TarReader};
 use crate::limits::Limits;
 use crate::sandbox::listing::{items, parse_line};
@@ -51,9 +51,9 @@ fn ask(shell: &Shell, look: &Look, tops: &[RelPath], stop: &str, repos: &[(&RelP
     let largest = look.source.values().filter(|stat| !stat.is_dir()).map(|stat| stat.size).max().unwrap_or(0);
     let script = shell.script(script::HOLDINGS).set("stop", stop).set("too_large", (largest + 1).to_string());
     let limits = &shell.channel.limits;
-    let mut tally = Tally::new(limits);
-    tally.allow(2 * look.source.len() + repos.iter().map(|(_, ids)| ids.len()).sum::<usize>());
-    let read = |reply: &mut dyn BufRead| Reply::read(reply, limits, &mut tally);
+    let mut budget = ListingBudget::new(limits);
+    budget.allow(2 * look.source.len() + repos.iter().map(|(_, ids)| ids.len()).sum::<usize>());
+    let read = |reply: &mut dyn BufRead| Reply::read(reply, limits, &mut budget);
     shell.run(script, (Purpose::Stage, Coding::Gzip), &request.finish()?[..], read)
 }
 
@@ -96,30 +96,30 @@ struct Reply {
 }
 
 impl Reply {
-    fn read(input: &mut dyn BufRead, limits: &Limits, tally: &mut Tally) -> Result<Self> {
+    fn read(input: &mut dyn BufRead, limits: &Limits, budget: &mut ListingBudget) -> Result<Self> {
         let mut reply = Self::default();
         let mut archive = TarReader::new(input, limits, Framing::Concatenated);
         let mut names = HashSet::new();
         while let Some(member) = archive.next()? {
-            tally.count(&member.path)?;
+            budget.count(&member.path)?;
             let name = String::from_utf8_lossy(member.path.name()).into_owned();
-            reply.read_part(&name, BufReader::new(archive.body()), limits, tally)?;
+            reply.read_part(&name, BufReader::new(archive.body()), limits, budget)?;
             names.insert(name);
         }
         let needed = ["closed", "files", "others", &format!("{SANDBOX_MARKER}-end")];
         if needed.iter().all(|name| names.contains(*name)) { Ok(reply) } else { Err(corrupt()) }
     }
 
-    fn read_part(&mut self, name: &str, body: impl BufRead, limits: &Limits, tally: &mut Tally) -> Result<()> {
+    fn read_part(&mut self, name: &str, body: impl BufRead, limits: &Limits, budget: &mut ListingBudget) -> Result<()> {
         match name {
             "now" => self.now = Some(parse_line(short(body)?.trim_ascii_end())?.1),
             "method" => self.method = short(body)?,
-            "closed" => self.closed = listing(body, limits, tally)?,
-            "files" => self.files = listing(body, limits, tally)?,
-            "others" => self.others = listing(body, limits, tally)?,
-            "hashes" => self.hashes = lines(body, limits, tally, Digest::from_hex)?,
+            "closed" => self.closed = listing(body, limits, budget)?,
+            "files" => self.files = listing(body, limits, budget)?,
+            "others" => self.others = listing(body, limits, budget)?,
+            "hashes" => self.hashes = lines(body, limits, budget, Digest::from_hex)?,
             _ if name.ends_with(".missing") => {
-                let ids = lines(body, limits, tally, |line| line.iter().take(ID_DIGITS).copied().collect())?;
+                let ids = lines(body, limits, budget, |line| line.iter().take(ID_DIGITS).copied().collect())?;
                 self.missing.insert(name.into(), ids.into_iter().collect());
             }
             _ if name.ends_with(".kept") => {
@@ -156,15 +156,20 @@ impl Reply {
     }
 }
 
-fn listing(body: impl BufRead, limits: &Limits, tally: &mut Tally) -> Result<Vec<(RelPath, Stat)>> {
-    lines(body, limits, tally, parse_line)?.into_iter().collect()
+fn listing(body: impl BufRead, limits: &Limits, budget: &mut ListingBudget) -> Result<Vec<(RelPath, Stat)>> {
+    lines(body, limits, budget, parse_line)?.into_iter().collect()
 }
 
-fn lines<T>(body: impl BufRead, limits: &Limits, tally: &mut Tally, parse: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+fn lines<T>(
+    body: impl BufRead,
+    limits: &Limits,
+    budget: &mut ListingBudget,
+    parse: impl Fn(&[u8]) -> T,
+) -> Result<Vec<T>> {
     let mut parsed = Vec::new();
     items(body, b'\n', limits, |line| {
         parsed.push(parse(line));
-        tally.count_item(line)
+        budget.count_item(line)
     })?;
     Ok(parsed)
 }

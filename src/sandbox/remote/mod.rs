@@ -10,9 +10,9 @@ mod parts;
 mod replace;
 mod repo_notes;
 mod request;
+mod shell_view;
 mod staged;
 mod upload;
-mod witness;
 
 use std::collections::BTreeSet;
 
@@ -21,11 +21,11 @@ use super::shell::{Coding, short};
 use super::{Purpose, Removal, Replacement, Sandbox, Shell, Sink, StatsWanted};
 use crate::control::random_name;
 use crate::error::{Error, Reason, Result, Step};
-use crate::intake::{Ask, CANARY, Fetched, Findings, Source, Survey, Tally, Want};
+use crate::intake::{Ask, CANARY, Fetched, Findings, ListingBudget, Source, Survey, Want};
 use crate::store::{Baseline, Listing, PackWriter, Scratch, Volume};
 use crate::tree::{Digest, RelPath};
 use folders::FolderList;
-use parts::{Comparison, Parts};
+use parts::{Comparison, Parts, is_staged};
 use request::Request;
 
 /// How many levels one call descends by itself.
@@ -34,14 +34,14 @@ const LEVELS: u32 = 64;
 pub(super) struct Remote<'a> {
     shell: &'a Shell,
     scratch: &'a Scratch,
-    tally: Tally,
+    budget: ListingBudget,
     /// Whether the survey found that the sandbox runs on the host's own kernel.
     is_on_this_machine: bool,
 }
 
 impl<'a> Remote<'a> {
     pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch) -> Self {
-        Self { shell, scratch, tally: Tally::new(&shell.channel.limits), is_on_this_machine: false }
+        Self { shell, scratch, budget: ListingBudget::new(&shell.channel.limits), is_on_this_machine: false }
     }
 
     fn list(
@@ -50,9 +50,9 @@ impl<'a> Remote<'a> {
         ask: &Ask,
         purpose: Purpose,
         comparison: Comparison,
-    ) -> Result<Checked<Survey>> {
-        self.tally = Tally::new(&self.shell.channel.limits);
-        self.tally.allow_for(baseline);
+    ) -> Result<Listed<Survey>> {
+        self.budget = ListingBudget::new(&self.shell.channel.limits);
+        self.budget.allow_for(baseline);
         let kept = baseline.details.listing.as_ref().filter(|_| comparison == Comparison::Delta);
         let script = self.shell.script(script::SURVEY).set("kept", kept.map_or("", |listing| &listing.name));
         let canary = if purpose == Purpose::Stage { format!("{CANARY}{}", random_name(8)) } else { String::new() };
@@ -62,7 +62,7 @@ impl<'a> Remote<'a> {
         let absent: Vec<_> = absent.map(|(path, _)| path.clone()).collect();
         let folders = FolderList::of(&baseline.tree);
         let script = folders.add_to_script(script);
-        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask).against(baseline, comparison);
+        let mut parts = Parts::new(self.shell, self.scratch, &mut self.budget, ask).against(baseline, comparison);
         let mut call = |sends_folders| {
             let request = Request::default().paths("absent", &absent).ask(ask);
             let request = folders.add_to_request(request, sends_folders).finish()?;
@@ -77,37 +77,36 @@ impl<'a> Remote<'a> {
             return self.list(baseline, ask, purpose, Comparison::Differences);
         }
         let (start, evidence) = parts.start_and_identity()?;
-        let (name, epoch) = (parts.kept(), self.shell.place.marker.epoch + u64::from(parts.has("marked")));
+        let name = parts.kept();
+        let epoch = self.shell.place.marker.epoch + u64::from(parts.has("marked"));
         let health = parts.health();
         let disputed = parts.disputed();
         let findings = parts.into_findings()?;
         let differences = || {
-            let differs = |(path, stat): &(&_, &Option<crate::tree::Stat>)| {
-                stat.map(|stat| stat.stamp()) != baseline.tree.get(path).map(|r| r.sandbox)
-            };
-            findings.entries.iter().filter(differs).map(|(path, stat)| (path.clone(), *stat)).collect()
+            let differing = findings.entries.iter().filter(|(path, stat)| !is_staged(baseline, path, **stat));
+            differing.map(|(path, stat)| (path.clone(), *stat)).collect()
         };
         let listing = name.map(|name| Listing { name, folders: folders.name(), differences: differences() });
-        Ok(Checked { value: Survey { findings, start, evidence, health, listing, epoch }, disputed })
+        Ok(Listed { value: Survey { findings, start, evidence, health, listing, epoch }, disputed })
     }
 
-    fn list_new_folders(&mut self, ask: &Ask) -> Result<Checked<Findings>> {
+    fn list_new_folders(&mut self, ask: &Ask) -> Result<Listed<Findings>> {
         let script = self.shell.script(script::EXPLORE).set("levels", LEVELS.to_string());
         let request = Request::default().paths("folders", &ask.folders).ask(ask).finish()?;
-        let mut parts = Parts::new(self.shell, self.scratch, &mut self.tally, ask);
+        let mut parts = Parts::new(self.shell, self.scratch, &mut self.budget, ask);
         self.shell.run(script, (Purpose::Export, Coding::Gzip), &request[..], |reply| parts.read_with_rules(reply))?;
-        Ok(Checked { disputed: parts.disputed(), value: parts.into_findings()? })
+        Ok(Listed { disputed: parts.disputed(), value: parts.into_findings()? })
     }
 }
 
 /// A listing, and the paths on which the sandbox's shell disagrees with it.
-struct Checked<T> {
+struct Listed<T> {
     value: T,
     disputed: BTreeSet<RelPath>,
 }
 
 /// Settles the disputes of a listing with a second one. A file that came or went meanwhile is not disputed twice.
-fn settle<T>(first: Checked<T>, again: impl FnOnce() -> Result<Checked<T>>) -> Result<T> {
+fn settle<T>(first: Listed<T>, again: impl FnOnce() -> Result<Listed<T>>) -> Result<T> {
     if first.disputed.is_empty() {
         return Ok(first.value);
     }
@@ -169,8 +168,8 @@ impl Sandbox for Remote<'_> {
         Ok(Box::new(replace::Replacer::new(self.shell, self.scratch, replacement)?))
     }
 
-    fn verify_upload(&mut self, baseline: &Baseline, stock: StatsWanted) -> Result<Survey> {
-        let comparison = if matches!(stock, StatsWanted::All) { Comparison::Everything } else { Comparison::Delta };
+    fn verify_upload(&mut self, baseline: &Baseline, wanted: StatsWanted) -> Result<Survey> {
+        let comparison = if matches!(wanted, StatsWanted::All) { Comparison::Everything } else { Comparison::Delta };
         self.list(baseline, &Ask::default(), Purpose::Stage, comparison).map(|listed| listed.value)
     }
 }

@@ -11,7 +11,8 @@ use super::delivery::header;
 use super::request::dotted;
 use crate::error::Result;
 use crate::git::SeedPack;
-use crate::sandbox::reply::{EitherChecksum, corrupt};
+use crate::sandbox::checksum::EitherChecksum;
+use crate::sandbox::reply::corrupt;
 use crate::sandbox::{Checkout, OldStats, RepoOrder};
 use crate::tree::RelPath;
 
@@ -99,7 +100,8 @@ pub(super) fn append_order(
     number: usize,
     order: &RepoOrder,
 ) -> io::Result<()> {
-    let (folder, index) = (work.join(format!("repo-{number}")), &order.index);
+    let folder = work.join(format!("repo-{number}"));
+    let index = &order.index;
     let config = format!("{}{SETTINGS}", index.config);
     let commit = index.commit.map_or("--empty\n".into(), |commit| format!("{commit}\n"));
     let parts = [
@@ -124,7 +126,7 @@ pub(super) fn append_order(
     }
 }
 
-fn append_bytes(archive: &mut tar::Builder<impl Write>, path: &Path, content: &[u8]) -> io::Result<()> {
+pub(super) fn append_bytes(archive: &mut tar::Builder<impl Write>, path: &Path, content: &[u8]) -> io::Result<()> {
     archive.append_data(&mut header(EntryType::Regular, 0o600, content.len() as u64), path, content)
 }
 

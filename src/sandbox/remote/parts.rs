@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use super::witness::Witness;
+use super::shell_view::ShellView;
 use super::{repo_notes, staged};
 use crate::error::{Error, IoContext, Reason, Result, Step};
 use crate::git::index::SparseSetup;
 use crate::git::{Export, Found, RefName, RepoState};
 use crate::intake::tar::{Framing, Member, MemberKind, TarReader};
-use crate::intake::{Ask, Findings, Health, IdentityEvidence, Tally};
+use crate::intake::{Ask, Findings, Health, IdentityEvidence, ListingBudget};
 use crate::sandbox::Shell;
 use crate::sandbox::listing::{items, parse_line, parse_path};
 use crate::sandbox::reply::corrupt;
@@ -32,7 +32,7 @@ pub(super) enum Comparison {
 pub(super) struct Parts<'a> {
     shell: &'a Shell,
     scratch: &'a Scratch,
-    tally: &'a mut Tally,
+    budget: &'a mut ListingBudget,
     ask: &'a Ask,
     baseline: Option<(&'a Baseline, Comparison)>,
     findings: Findings,
@@ -40,29 +40,28 @@ pub(super) struct Parts<'a> {
     bundles: BTreeMap<String, std::path::PathBuf>,
     /// The parts that tell of indexes, which may be long, and what bounds them.
     lists: BTreeMap<String, Vec<Vec<u8>>>,
-    list_tally: Tally,
+    list_budget: ListingBudget,
     has_listing: bool,
-    witness: Witness,
+    shell_view: ShellView,
     /// The files that were not sent, and the content that the sandbox says they hold.
     pub(super) confirmed: Vec<(RelPath, Digest)>,
 }
 
 impl<'a> Parts<'a> {
-    pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch, tally: &'a mut Tally, ask: &'a Ask) -> Self {
-        let (findings, facts, bundles) = Default::default();
+    pub(super) fn new(shell: &'a Shell, scratch: &'a Scratch, budget: &'a mut ListingBudget, ask: &'a Ask) -> Self {
         Self {
             shell,
             scratch,
-            tally,
+            budget,
             ask,
             baseline: None,
-            findings,
-            facts,
-            bundles,
+            findings: Findings::default(),
+            facts: BTreeMap::new(),
+            bundles: BTreeMap::new(),
             lists: BTreeMap::new(),
-            list_tally: Tally::new(&shell.channel.limits),
+            list_budget: ListingBudget::new(&shell.channel.limits),
             has_listing: false,
-            witness: Witness::default(),
+            shell_view: ShellView::default(),
             confirmed: Vec::new(),
         }
     }
@@ -73,11 +72,13 @@ impl<'a> Parts<'a> {
 
     /// Reads a reply whose only files are rule files.
     pub(super) fn read_with_rules(&mut self, reply: &mut dyn BufRead) -> Result<()> {
-        let (mut files, mut tally) = (BTreeMap::new(), Tally::new(&self.shell.channel.limits));
+        let mut files = BTreeMap::new();
+        let mut budget = ListingBudget::new(&self.shell.channel.limits);
         self.read(reply, &mut |member, body| {
             if member.kind == MemberKind::File && is_rule_file(member.path.name()) {
                 let text = short(body)?;
-                tally.count(&member.path).and_then(|()| tally.count_rules(&text))?;
+                budget.count(&member.path)?;
+                budget.count_rules(&text)?;
                 files.insert(member.path, text);
             }
             Ok(())
@@ -110,41 +111,51 @@ impl<'a> Parts<'a> {
     }
 
     fn part(&mut self, name: &str, size: u64, body: &mut dyn BufRead) -> Result<()> {
-        let limits = &self.shell.channel.limits;
         match name {
             "full" | "delta" if std::mem::replace(&mut self.has_listing, true) => Err(corrupt()),
             "full" => self.full(body),
             "delta" => self.delta(body),
-            "opened" | "present" | "unreadable" | "unreadable-files" => items(body, 0, limits, |item| {
-                let path = parse_path(item)?;
-                self.tally.count(&path)?;
-                match name {
-                    "present" => self.witness.present.push(path),
-                    "opened" => _ = self.findings.opened.insert(path),
-                    _ => _ = self.findings.withheld.insert(path, SkipReason::Unreadable),
-                }
-                Ok(())
-            }),
+            "opened" | "present" | "unreadable" | "unreadable-files" => self.read_paths(name, body),
             "confirmed" => self.read_confirmed(body),
             "named" | "names" => self.seen_by_shell(name, body),
             _ if name.ends_with(".staged") || name.ends_with(".edited") => self.read_list(name, body),
             // Each repository has seven parts at most.
             _ if self.facts.len() + self.bundles.len() > 12 + 7 * self.ask.repos.len() => Err(corrupt()),
-            _ if name.ends_with(".bundle") => {
-                let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
-                ensure_room(self.scratch.path(), size, limits)?;
-                File::create(&path).and_then(|mut file| io::copy(body, &mut file)).doing("write", &path)?;
-                self.bundles.insert(name.into(), path);
+            _ if name.ends_with(".bundle") => self.store_bundle(name, size, body),
+            _ => {
+                self.facts.insert(name.into(), short(body)?);
                 Ok(())
             }
-            _ => short(body).map(|text| _ = self.facts.insert(name.into(), text)),
         }
+    }
+
+    fn read_paths(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {
+        items(body, 0, &self.shell.channel.limits, |item| {
+            let path = parse_path(item)?;
+            self.budget.count(&path)?;
+            if part == "present" {
+                self.shell_view.present.push(path);
+            } else if part == "opened" {
+                self.findings.opened.insert(path);
+            } else {
+                self.findings.withheld.insert(path, SkipReason::Unreadable);
+            }
+            Ok(())
+        })
+    }
+
+    fn store_bundle(&mut self, part: &str, size: u64, body: &mut dyn BufRead) -> Result<()> {
+        let path = self.scratch.path().join(format!("bundle-{}", crate::control::random_name(8)));
+        ensure_room(self.scratch.path(), size, &self.shell.channel.limits)?;
+        File::create(&path).and_then(|mut file| io::copy(body, &mut file)).doing("write", &path)?;
+        self.bundles.insert(part.into(), path);
+        Ok(())
     }
 
     /// A line that makes no sense confirms nothing, and its file is asked for again.
     fn read_confirmed(&mut self, body: &mut dyn BufRead) -> Result<()> {
         items(body, 0, &self.shell.channel.limits, |item| {
-            self.list_tally.count_item(item)?;
+            self.list_budget.count_item(item)?;
             let mut words = item.splitn(2, |&byte| byte == b' ');
             let content = words.next().and_then(Digest::from_hex);
             self.confirmed.extend(words.next().and_then(|path| parse_path(path).ok()).zip(content));
@@ -158,7 +169,7 @@ impl<'a> Parts<'a> {
         }
         let mut list = Vec::new();
         items(body, 0, &self.shell.channel.limits, |item| {
-            self.list_tally.count_item(item)?;
+            self.list_budget.count_item(item)?;
             list.push(item.to_vec());
             Ok(())
         })?;
@@ -172,18 +183,18 @@ impl<'a> Parts<'a> {
 
     fn seen_by_shell(&mut self, part: &str, body: &mut dyn BufRead) -> Result<()> {
         let limits = &self.shell.channel.limits;
-        let paths = if part == "named" { &mut self.witness.folders } else { &mut self.witness.names };
+        let paths = if part == "named" { &mut self.shell_view.folders } else { &mut self.shell_view.names };
         if !paths.is_empty() {
             return Err(corrupt());
         }
         // The listing has the same paths, and they must not count twice against the export's limit.
-        let mut tally = Tally::new(limits);
+        let mut budget = ListingBudget::new(limits);
         if let Some((baseline, _)) = self.baseline {
-            tally.allow_for(baseline);
+            budget.allow_for(baseline);
         }
         items(body, 0, limits, |item| {
             let path = parse_path(item)?;
-            tally.count(&path)?;
+            budget.count(&path)?;
             paths.push(path);
             Ok(())
         })
@@ -194,14 +205,14 @@ impl<'a> Parts<'a> {
         let mut unchanged = HashSet::new();
         items(body, b'\n', &self.shell.channel.limits, |line| {
             let (path, stat) = parse_line(line)?;
-            self.tally.count(&path)?;
-            match self.baseline {
-                Some((baseline, Comparison::Delta | Comparison::Differences))
-                    if is_staged(baseline, &path, Some(stat)) =>
-                {
-                    _ = unchanged.insert(path)
-                }
-                _ => _ = self.findings.entries.insert(path, Some(stat)),
+            self.budget.count(&path)?;
+            let is_unchanged = self.baseline.is_some_and(|(baseline, comparison)| {
+                comparison != Comparison::Everything && is_staged(baseline, &path, Some(stat))
+            });
+            if is_unchanged {
+                unchanged.insert(path);
+            } else {
+                self.findings.entries.insert(path, Some(stat));
             }
             Ok(())
         })?;
@@ -221,7 +232,7 @@ impl<'a> Parts<'a> {
         items(body, b'\n', &self.shell.channel.limits, |line| {
             let joined = line.strip_prefix(b"\t");
             let (path, stat) = parse_line(joined.unwrap_or(line))?;
-            self.tally.count(&path)?;
+            self.budget.count(&path)?;
             let now = changed.entry(path).or_insert(None);
             *now = joined.map(|_| stat).or(*now);
             Ok(())
@@ -235,7 +246,7 @@ impl<'a> Parts<'a> {
     /// Whether the reply is a difference of listings that the sandbox's shell does not bear out.
     pub(super) fn is_doubtful_delta(&self) -> bool {
         let (Some((baseline, _)), Some(checksum)) = (self.baseline, self.facts.get("names-sum")) else { return false };
-        !self.witness.confirms_delta(&self.findings, baseline, checksum)
+        !self.shell_view.confirms_delta(&self.findings, baseline, checksum)
     }
 
     /// The paths on which a full listing and the sandbox's shell disagree.
@@ -243,7 +254,7 @@ impl<'a> Parts<'a> {
         if self.has("names-sum") {
             return BTreeSet::new();
         }
-        self.witness.disputed(&self.findings, self.baseline.map(|(baseline, _)| &baseline.tree))
+        self.shell_view.disputed(&self.findings, self.baseline.map(|(baseline, _)| &baseline.tree))
     }
 
     pub(super) fn has(&self, fact: &str) -> bool {
@@ -324,6 +335,6 @@ impl<'a> Parts<'a> {
 }
 
 /// Whether the baseline already says this about `path`.
-fn is_staged(baseline: &Baseline, path: &RelPath, stat: Option<Stat>) -> bool {
+pub(super) fn is_staged(baseline: &Baseline, path: &RelPath, stat: Option<Stat>) -> bool {
     baseline.tree.get(path).map(|record| record.sandbox) == stat.map(|stat| stat.stamp())
 }

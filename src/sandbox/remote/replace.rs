@@ -15,11 +15,12 @@ use super::parts::Parts;
 use super::request::Request;
 use crate::control::random_name;
 use crate::error::{IoContext, Result};
-use crate::intake::{Ask, CANARY, Survey, Tally};
+use crate::intake::{Ask, CANARY, ListingBudget, Survey};
 use crate::report::Phase;
+use crate::sandbox::checksum::{EitherChecksum, is_checksum_of};
 use crate::sandbox::git_sink::git_failure;
 use crate::sandbox::listing::parse_line;
-use crate::sandbox::reply::{EitherChecksum, corrupt, is_checksum_of};
+use crate::sandbox::reply::corrupt;
 use crate::sandbox::script::{self, Script};
 use crate::sandbox::shell::Coding;
 use crate::sandbox::{
@@ -46,20 +47,20 @@ struct Spool {
     folders: Vec<RelPath>,
     /// Files and links, whether they are in the tar or Git writes them.
     files: Vec<RelPath>,
-    summed: Summed,
-    checked_out: Summed,
+    summed: SummedFiles,
+    checked_out: SummedFiles,
     orders: Orders,
     /// Each with its number in `orders`.
     repositories: Vec<(usize, RepoOrder)>,
 }
 
 /// Files, and the checksum of their contents in this order.
-struct Summed {
+struct SummedFiles {
     paths: Vec<RelPath>,
     checksum: EitherChecksum,
 }
 
-impl Summed {
+impl SummedFiles {
     fn new() -> Self {
         Self { paths: Vec::new(), checksum: EitherChecksum::new() }
     }
@@ -78,8 +79,8 @@ impl<'a> Replacer<'a> {
             archive: tar::Builder::new(BufWriter::with_capacity(1 << 20, File::create(&path).doing("create", &path)?)),
             folders: Vec::new(),
             files: Vec::new(),
-            summed: Summed::new(),
-            checked_out: Summed::new(),
+            summed: SummedFiles::new(),
+            checked_out: SummedFiles::new(),
             orders: Orders::default(),
             repositories: Vec::new(),
         };
@@ -140,12 +141,13 @@ impl<'a> Replacer<'a> {
             .since(self.replacement.since)
             .set("packing", packing.name())
             .set("pace", self.shell.channel.pace().to_string())
-            .set("checkout_sums", spool.checked_out.checksum.both_words())
+            .set("checkout_sums", spool.checked_out.checksum.words().join(" "))
             .set("canary", canary)
     }
 
     fn send(&self, spool: &Spool, packing: Packing) -> Result<Delivered> {
-        let (channel, touched) = (&self.shell.channel, self.touched(spool));
+        let channel = &self.shell.channel;
+        let touched = self.touched(spool);
         let path = self.path.with_extension("input");
         let lists = self.lists(spool, &touched).finish()?;
         File::create(&path).and_then(|file| self.write_input(&file, spool, &lists, packing)).doing("write", &path)?;
@@ -154,10 +156,12 @@ impl<'a> Replacer<'a> {
         std::fs::remove_file(&path).doing("remove", &path)?;
 
         let meter = channel.control.meter(Phase::Sending, size);
-        let (mut tally, ask) = (Tally::new(&channel.limits), Ask::default());
-        tally.allow(2 * touched.len());
-        let mut parts = Parts::new(self.shell, self.scratch, &mut tally, &ask);
-        let (script, input) = (self.script(spool, packing), meter.reading(file).take(size));
+        let mut budget = ListingBudget::new(&channel.limits);
+        let ask = Ask::default();
+        budget.allow(2 * touched.len());
+        let mut parts = Parts::new(self.shell, self.scratch, &mut budget, &ask);
+        let script = self.script(spool, packing);
+        let input = meter.reading(file).take(size);
         self.shell.run(script, (Purpose::Stage, Coding::Gzip), input, |reply| parts.read_with_rules(reply))?;
         match parts.fact("verdict").trim_ascii() {
             b"replaced" => {
@@ -189,7 +193,8 @@ impl<'a> Replacer<'a> {
     }
 
     fn read_survey(&self, parts: Parts, touched: Vec<RelPath>) -> Result<Survey> {
-        let ((start, evidence), health) = (parts.start_and_identity()?, parts.health());
+        let (start, evidence) = parts.start_and_identity()?;
+        let health = parts.health();
         let mut findings = parts.into_findings()?;
         for path in touched {
             findings.entries.entry(path).or_insert(None);
@@ -209,7 +214,8 @@ impl Sink for Replacer<'_> {
     fn file(&self, path: &RelPath, mode: u32, size: u64, content: &mut dyn Read) -> Result<()> {
         let Spool { archive, files, summed, .. } = &mut *self.spool();
         files.push(path.clone());
-        let (mut header, mut content) = (header(EntryType::Regular, mode, size), content.take(size));
+        let mut header = header(EntryType::Regular, mode, size);
+        let mut content = content.take(size);
         // The sandbox cannot take the checksum of a file that its owner may not read.
         let appended = if mode & 0o400 == 0 {
             archive.append_data(&mut header, path.as_path(), &mut content)

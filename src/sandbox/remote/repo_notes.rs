@@ -17,8 +17,12 @@ pub(super) fn parse(notes: &[u8]) -> Result<Found> {
             b"reftable" => found.has_reftable = true,
             b"partial" => found.is_partial = true,
             _ if path.is_root() => return Err(corrupt()),
-            b"clean" => _ = found.worktrees.entry(path).or_insert(Worktree::Clean),
-            b"unproved" => _ = found.worktrees.insert(path, Worktree::Unproved),
+            b"clean" => {
+                found.worktrees.entry(path).or_insert(Worktree::Clean);
+            }
+            b"unproved" => {
+                found.worktrees.insert(path, Worktree::Unproved);
+            }
             b"left" => found.left_behind.push(path),
             tip => match Digest::from_hex(tip) {
                 Some(tip) => found.modules.push((path, tip)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::orders::append_bytes;
 use crate::error::{Error, Result};
 use crate::intake::Ask;
 use crate::tree::{Digest, RelPath};
@@ -57,15 +58,11 @@ impl Request {
     }
 
     pub(super) fn finish(self) -> Result<Vec<u8>> {
+        let failed = |error| Error::io("build a request", error);
         let mut archive = tar::Builder::new(Vec::new());
-        let mut members = self.add("end", "").0.into_iter();
-        let built = members.try_for_each(|(name, content)| {
-            archive.append_data(
-                &mut super::delivery::header(tar::EntryType::Regular, 0o600, content.len() as u64),
-                name,
-                &content[..],
-            )
-        });
-        built.and_then(|()| archive.into_inner()).map_err(|error| Error::io("build a request", error))
+        for (name, content) in self.add("end", "").0 {
+            append_bytes(&mut archive, name.as_ref(), &content).map_err(failed)?;
+        }
+        archive.into_inner().map_err(failed)
     }
 }

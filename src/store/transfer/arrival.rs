@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::container::{Reader, damaged, unsafe_content};
 use super::vetting::Vetting;
-use super::{CarriedRepo, CarriedRepos, Inventory, RECORD, REPOSITORIES, commit_packs, commits_folder};
+use super::{CarriedRepo, CarriedRepos, RECORD, REPOSITORIES, Referenced, commit_packs, commits_folder};
 use crate::control::Control;
 use crate::disk::SyncRound;
 use crate::error::{Error, IoContext, Reason, Result};
@@ -55,7 +55,7 @@ impl Arrival {
         vetting.check_run(&self.dir, &self.record)?;
         self.repos.iter().try_for_each(|repo| vetting.check_carried(&self.record, repo))?;
         self.dir.base_packs()?;
-        let mut expected = Inventory::of(&self.dir, &self.record)?.files;
+        let mut expected = Referenced::of(&self.dir, &self.record)?.files;
         expected.extend(commit_packs(self.dir.path(), self.repos.len()));
         expected.extend([RECORD.into(), REPOSITORIES.into()]);
         let is_base_pack = |name: &str| name.starts_with("base-") && !name.contains('/');
@@ -100,7 +100,8 @@ impl Arrival {
 
     /// Moves the files into the state folder. The run exists from the moment that `record` is written, which is last.
     pub(crate) fn move_in(&self, store: &Store, record: &RunRecord, _: &Owner) -> Result<()> {
-        let (disk, target) = (&store.disk, store.run(&record.id));
+        let disk = &store.disk;
+        let target = store.run(&record.id);
         self.forget_host_stamps()?;
         let commits = (0..self.repos.len()).map(|number| self.commits_path(number));
         let spent = commits.chain([RECORD, REPOSITORIES].map(|name| self.dir.path().join(name)));

@@ -2,7 +2,7 @@
 
 mod arrival;
 mod container;
-mod inventory;
+mod referenced;
 mod vetting;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,7 @@ use crate::git::RefName;
 use crate::tree::{Blobs, Digest, ObjectFormat, RelPath};
 pub(crate) use arrival::Arrival;
 pub(crate) use container::may_replace;
-pub(crate) use inventory::Inventory;
+pub(crate) use referenced::Referenced;
 
 const RECORD: &str = "run.json";
 const REPOSITORIES: &str = "repositories";
@@ -68,17 +68,17 @@ impl<'a> Departure<'a> {
     pub(crate) fn write(
         self,
         record: &RunRecord,
-        inventory: &Inventory,
+        referenced: &Referenced,
         file: &Path,
         control: &Control,
         confirm: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let base_pack = self.pack_base_bytes(&inventory.content)?;
+        let base_pack = self.pack_base_bytes(&referenced.content)?;
         let packs = commit_packs(self.scratch.path(), self.repos.len());
         let mut out = container::Writer::create(&self.dir.store.disk, file)?;
         out.add_bytes(RECORD, &format::run::encode(record).doing("encode", file)?)?;
         out.add_bytes(REPOSITORIES, &CarriedRepos { repos: self.repos }.encode()?)?;
-        for name in &inventory.files {
+        for name in &referenced.files {
             out.add_file(name, &self.dir.path().join(name), control)?;
         }
         for name in &packs {
@@ -132,7 +132,7 @@ impl RunDir {
         self.unnamed_mark().exists()
     }
 
-    /// A mark that stays only keeps the sweeps away.
+    /// Lets sweeps take the run up from now on. If the mark cannot be removed, they merely go on skipping the run.
     pub(crate) fn note_named(&self) {
         if self.awaits_naming() {
             let _ = self.store.disk.remove_tree(&self.unnamed_mark());

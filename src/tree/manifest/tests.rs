@@ -24,7 +24,9 @@ fn any_tree(rng: &mut Rng) -> (Snapshot, Model) {
     let (mut tree, mut model) = (Snapshot::default(), Model::new());
     for _ in 0..rng.usize(..60) {
         let path = any_path(rng, &model);
-        model.extract_if(.., |known, _| known.starts_with(&path)).for_each(|(gone, _)| tree.set(gone, None));
+        for (gone, _) in model.extract_if(.., |known, _| known.starts_with(&path)) {
+            tree.set(gone, None);
+        }
         if rng.u8(..5) > 0 {
             let record = any_record(rng);
             tree.set(path.clone(), Some(record));

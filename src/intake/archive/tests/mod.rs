@@ -30,7 +30,9 @@ fn snapshot(files: &[&str]) -> Snapshot {
     let mut snapshot = Snapshot::default();
     let record = |entry| Some(Record { entry, sandbox: Stamp::UNKNOWN, host: Stamp::UNKNOWN });
     for file in files.iter().map(|name| path(name)) {
-        file.ancestors().for_each(|folder| snapshot.set(folder, record(Entry::Dir)));
+        for folder in file.ancestors() {
+            snapshot.set(folder, record(Entry::Dir));
+        }
         snapshot.set(file, record(Entry::File(Digest::default(), Mode::Plain)));
     }
     snapshot

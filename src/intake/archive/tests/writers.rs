@@ -33,7 +33,9 @@ impl Fixture {
         symlink(&split, at("link")).unwrap();
         // More extents than a GNU header and its first continuation hold, with a hole at each end.
         let holes = File::create(at("holes")).unwrap();
-        (1..=27).for_each(|n| holes.write_all_at(b"data", n * 8192).unwrap());
+        for n in 1..=27 {
+            holes.write_all_at(b"data", n * 8192).unwrap();
+        }
         holes.set_len(250_000).unwrap();
         assert!(holes.metadata().unwrap().blocks() * 512 < 250_000, "the temp folder must support holes");
         let sparse = fs::read(at("holes")).unwrap();

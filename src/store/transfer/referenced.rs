@@ -8,13 +8,11 @@ use crate::error::Result;
 use crate::git::RepoBaseline;
 use crate::store::baseline::BaselineFile;
 use crate::store::codec::Framed;
-use crate::store::{Baseline, ResultRef, RunDir, RunRecord, Saved};
+use crate::store::{Baseline, ResultRef, RunDir, RunRecord, Saved, notes};
 use crate::tree::{Change, Digest, Entry, RelPath};
 
-const NOTES: [&str; 3] = ["sent-notes", "revise-notes", "scope-notes"];
-
 #[derive(Debug, Default)]
-pub(crate) struct Inventory {
+pub(crate) struct Referenced {
     /// By their names in the run's folder. The record and the base bytes are not among them.
     pub(super) files: BTreeSet<String>,
     /// The ids of all content that a merge may ask for.
@@ -37,7 +35,7 @@ impl RunRecord {
     }
 }
 
-impl Inventory {
+impl Referenced {
     /// Reads each stored file, and so fails if one is damaged.
     pub(crate) fn of(dir: &RunDir, record: &RunRecord) -> Result<Self> {
         let mut all = Self::default();
@@ -145,13 +143,15 @@ impl Inventory {
     }
 
     fn add_notes(&mut self, dir: &RunDir, record: &RunRecord) -> Result<()> {
-        for name in NOTES {
+        for name in notes::FILES {
             self.add_if_present(dir, name.into());
         }
         let sent = dir.sent_notes(record.baseline)?;
         self.add_content(sent.paths.into_values().flatten());
         for (path, repos) in &sent.repos {
-            repos.iter().for_each(|repo| self.add_repo(path, repo));
+            for repo in repos {
+                self.add_repo(path, repo);
+            }
         }
         let revised = dir.revise_notes(record)?;
         for replaced in revised.paths.into_values() {

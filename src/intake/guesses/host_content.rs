@@ -23,13 +23,13 @@ pub(super) enum Holder {
 }
 
 /// Nothing here fails: what cannot be read is fetched.
-pub(super) struct Holdings<'a> {
+pub(super) struct HostContent<'a> {
     intake: &'a Intake<'a>,
     repos: BTreeMap<RelPath, (Repo, ReceivedPack)>,
     base: OnceCell<Packs>,
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> HostContent<'a> {
     pub(super) fn new(intake: &'a Intake<'a>, saved: &Saved) -> Self {
         let repos = saved.repos.iter().filter_map(|result| Some((result.path.clone(), open_repo(intake, result)?)));
         Self { intake, repos: repos.collect(), base: OnceCell::new() }

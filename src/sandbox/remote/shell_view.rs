@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::request::dotted;
 use crate::intake::Findings;
-use crate::sandbox::reply::is_checksum_of;
+use crate::sandbox::checksum::is_checksum_of;
 use crate::store::Baseline;
 use crate::tree::{RelPath, Snapshot, Stat};
 
 /// What the shell saw.
 #[derive(Default)]
-pub(super) struct Witness {
+pub(super) struct ShellView {
     /// The folders that it looked into, in order.
     pub(super) folders: Vec<RelPath>,
     /// Their entries, which come with a full listing.
@@ -22,7 +22,7 @@ pub(super) struct Witness {
     pub(super) present: Vec<RelPath>,
 }
 
-impl Witness {
+impl ShellView {
     /// Whether a difference of listings is borne out. With it, only the `checksum` of the shell's names travels.
     pub(super) fn confirms_delta(&self, findings: &Findings, baseline: &Baseline, checksum: &[u8]) -> bool {
         if self.present.iter().any(|path| findings.entries.get(path) == Some(&None)) {

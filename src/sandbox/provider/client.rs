@@ -21,7 +21,7 @@ const ABANDONED: Duration = Duration::from_secs(5);
 /// A failure of the provider's own.
 #[derive(Debug, thiserror::Error)]
 #[error("the provider's {call} failed: {cause}{remark}")]
-struct Failed {
+struct ProviderFailure {
     call: &'static str,
     #[source]
     cause: io::Error,
@@ -29,29 +29,33 @@ struct Failed {
 }
 
 /// One transport call's way to the provider.
-pub(super) struct Line<P> {
+pub(super) struct ProviderClient<P> {
     pub(super) transport: ProviderTransport<P>,
     pub(super) pulse: Pulse,
     /// How long the provider gets for a call.
     pub(super) patience: Duration,
 }
 
-impl<P: Provider> Line<P> {
+impl<P: Provider> ProviderClient<P> {
     pub(super) async fn exec(&self, command: String) -> io::Result<String> {
-        let (provider, size) = (self.transport.provider.clone(), command.len());
+        let provider = self.transport.provider.clone();
+        let size = command.len();
         let outcome = self.in_turn("exec", async move { provider.exec(&command).await }).await?;
         match &outcome {
             Ok(_) => self.transport.commands.passed(size),
-            Err(_) => _ = self.transport.commands.blame(size),
+            Err(_) => {
+                self.transport.commands.blame(size);
+            }
         }
         outcome.map(Option::unwrap_or_default).map_err(|cause| {
             // The kind tells a provider that cannot be reached from a connection that broke.
-            io::Error::new(cause.kind(), Failed { call: "exec", cause, remark: String::new() })
+            io::Error::new(cause.kind(), ProviderFailure { call: "exec", cause, remark: String::new() })
         })
     }
 
     pub(super) async fn upload(&self, bytes: Vec<u8>, remote: String, remark: &str) -> io::Result<()> {
-        let (provider, size) = (self.transport.provider.clone(), bytes.len());
+        let provider = self.transport.provider.clone();
+        let size = bytes.len();
         let folder = private_folder()?;
         let local = folder.path().join("piece");
         tokio::fs::write(&local, bytes).await?;
@@ -128,12 +132,12 @@ impl<P: Provider> Line<P> {
 }
 
 fn failed(call: &'static str, cause: io::Error, remark: &str) -> io::Error {
-    io::Error::other(Failed { call, cause, remark: remark.into() })
+    io::Error::other(ProviderFailure { call, cause, remark: remark.into() })
 }
 
 /// Whether the provider hung, so that another try would only wait again.
 pub(super) fn is_stall(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::TimedOut && !error.get_ref().is_some_and(|inner| inner.is::<Failed>())
+    error.kind() == ErrorKind::TimedOut && !error.get_ref().is_some_and(|inner| inner.is::<ProviderFailure>())
 }
 
 fn private_folder() -> io::Result<TempDir> {
