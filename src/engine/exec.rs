@@ -80,7 +80,7 @@ pub(super) async fn start(job: &Job, command: &ExecOptions, settings: Option<Set
     .await
 }
 
-/// The first words of a command, cut short where they grow long, as a prompt does.
+/// The first words of a command, cut short where they grow long, since an agent's prompt may be pages.
 fn start_of(words: &[OsString]) -> Vec<String> {
     let mut room = COMMAND_SHOWN;
     let mut start = Vec::new();
@@ -149,9 +149,9 @@ async fn launch(job: &Job, command: &Command, turn: Turn, streams: Streams) -> L
 pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<RunRecord> {
     let ExecOptions { timeout, streams, interrupt, .. } = options;
     // A cancelled call must still end its command, and record that.
-    let calm = job.uncancellable();
-    let command = fence::command(&calm, &turn.record)?.ok_or_else(|| no_receipt(&turn.record))?;
-    let mut running = pin!(launch(&calm, &command, turn, streams));
+    let uncancellable = job.uncancellable();
+    let command = fence::command(&uncancellable, &turn.record)?.ok_or_else(|| no_receipt(&turn.record))?;
+    let mut running = pin!(launch(&uncancellable, &command, turn, streams));
     let wake = tokio::select! {
         launch = &mut running => Wake::Closed(launch),
         () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => Wake::MustStop(CommandEnding::TimedOut),
@@ -162,26 +162,27 @@ pub(super) async fn run(job: &Job, turn: Turn, options: ExecOptions) -> Result<R
     let receipt = match &wake {
         Wake::Closed(Launch::NotStarted(_)) => {
             // Asking removes the wrapper that waits in the sandbox.
-            let _ = calm.blocking(move |_| asking.receipt()).await;
+            let _ = uncancellable.blocking(move |_| asking.receipt()).await;
             Ok(Some(NOT_STARTED))
         }
         Wake::Closed(Launch::Recorded(receipt)) => Ok(Some(receipt.clone())),
         Wake::Closed(_) => {
             let cancel = job.control.cancel.clone();
-            calm.blocking(move |_| match asking.receipt() {
-                // A signal meant for us can take the transport with it, and leave the command running.
-                Ok(None) | Err(_) if interrupt.0.is_cancelled() || cancel.is_cancelled() => asking.stop(),
-                receipt => receipt,
-            })
-            .await
+            uncancellable
+                .blocking(move |_| match asking.receipt() {
+                    // A signal meant for us can take the transport with it, and leave the command running.
+                    Ok(None) | Err(_) if interrupt.0.is_cancelled() || cancel.is_cancelled() => asking.stop(),
+                    receipt => receipt,
+                })
+                .await
         }
         Wake::MustStop(why) => {
-            let receipt = stop(&calm, asking, running, *why).await;
+            let receipt = stop(&uncancellable, asking, running, *why).await;
             receipt.map(|receipt| receipt.map(|receipt| stopped_for(receipt, *why)))
         }
     };
     let token = command.token.clone();
-    let recorded = calm.blocking(move |job| record_receipt(job, &token, receipt)).await;
+    let recorded = uncancellable.blocking(move |job| record_receipt(job, &token, receipt)).await;
     match (wake, recorded) {
         (Wake::Closed(Launch::NotStarted(error)), _) => Err(error),
         (Wake::Closed(Launch::Broken(cause)), Err(error)) => Err(error.after_transport_failure(cause)),

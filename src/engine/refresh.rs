@@ -97,7 +97,7 @@ fn start_anew(job: &Job, permit: &Permit, record: &RunRecord, work: Unrestored) 
     let record = job.dir.change(|record| lifecycle::begin_filling(record, permit))?;
     // A folder that cannot be shown to be ours is left, and staging then treats it as `--existing` says.
     let cleaned = stage::clean_unless_written(job, &record, looked_at, &clearance)?;
-    // The leave to reuse lapses with a move or an import, but this folder has just shown that it is the same one.
+    // A move or an import turns `--existing reuse` off. This folder has just shown its marker, so it is on again.
     if cleaned == CleanUp::Done && record.sandbox.claim == Some(Claim::Marker) {
         job.dir.change(|record| record.scope.existing = Existing::Reuse)?;
     }

@@ -123,6 +123,7 @@ fn create(job: &Job, options: &StageOptions, workspace: &Path) -> Result<RunReco
         remains: None,
         is_unconfirmed: false,
         is_imported: false,
+        is_taken: false,
         has_lfs: false,
         has_gzip: false,
         git_version: String::new(),

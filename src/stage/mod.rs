@@ -136,6 +136,7 @@ fn claim_folder(
         let sandbox = &mut stored.sandbox;
         sandbox.claim = claimed.claim.or(sandbox.claim).or(sandbox.remains);
         sandbox.remains = None;
+        sandbox.is_taken = false;
         sandbox.path = StoredPath(claimed.path);
         sandbox.identity = claimed.identity;
         sandbox.has_lfs = claimed.has_lfs;

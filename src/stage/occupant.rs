@@ -76,13 +76,13 @@ impl Occupant {
         })
     }
 
-    /// Ends its claim on `folder`, which is ours now. It would otherwise take our files there for its own work.
+    /// Tells it that `folder` is ours now. It would otherwise take our files there for its own work.
     pub(super) fn evict(self, folder: &SandboxRecord) -> Result<()> {
         self.job.dir.change(|theirs| {
             // Its marker may have come with a copy of its sandbox.
             if theirs.sandbox.identity == folder.identity {
-                theirs.sandbox.claim = None;
-                theirs.sandbox.remains = None;
+                theirs.sandbox.is_taken = true;
+                theirs.sandbox.identity.clear();
             }
         })?;
         Ok(())

@@ -11,6 +11,8 @@ pub(crate) struct Marker {
     pub(crate) owner: String,
     /// Rises with each restore and refresh, so that an older copy of the sandbox shows.
     pub(crate) epoch: u64,
+    /// Whether a folder without it is known to be another run's.
+    pub(crate) is_required: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +23,11 @@ pub(crate) enum Age {
 
 impl Marker {
     pub(crate) fn new(record: &RunRecord, epoch: u64) -> Self {
-        Self { owner: format!("copyback-1 {} {}", record.id, record.sandbox.token), epoch }
+        Self {
+            owner: format!("copyback-1 {} {}", record.id, record.sandbox.token),
+            epoch,
+            is_required: record.sandbox.is_taken,
+        }
     }
 
     /// The run that a marker's text names.
@@ -36,6 +42,15 @@ impl Marker {
 
     /// Judges a marker's text. `None` if it is no marker; an error if it is another run's.
     pub(crate) fn age_of(&self, text: &[u8]) -> Result<Option<Age>> {
+        let age = self.read(text)?;
+        if age.is_none() && self.is_required {
+            let message = "another run has used the sandbox's folder since; `copyback refresh --fresh` fills it anew";
+            return Err(Error::new(Reason::ForeignSandbox, message));
+        }
+        Ok(age)
+    }
+
+    fn read(&self, text: &[u8]) -> Result<Option<Age>> {
         let Some((owner, epoch)) = str::from_utf8(text).ok().and_then(|text| text.trim_end().rsplit_once(' ')) else {
             return Ok(None);
         };

@@ -73,6 +73,8 @@ pub(crate) struct SandboxRecord {
     pub(crate) is_unconfirmed: bool,
     /// Whether only an imported file vouches for the path, so that nothing may be written there yet.
     pub(crate) is_imported: bool,
+    /// Whether another run has claimed the folder since. What is there is then not this run's, though no marker says so.
+    pub(crate) is_taken: bool,
     /// Whether it has `git-lfs`.
     pub(crate) has_lfs: bool,
     pub(crate) has_gzip: bool,

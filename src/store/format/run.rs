@@ -176,6 +176,8 @@ current_types! {
         is_unconfirmed: bool,
         #[serde(default)]
         is_imported: bool,
+        #[serde(default)]
+        is_taken: bool,
         has_lfs: bool,
         #[serde(default)]
         has_gzip: bool,

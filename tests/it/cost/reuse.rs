@@ -233,10 +233,10 @@ fn a_run_that_lost_its_folder_does_not_take_the_next_runs_files_for_its_work() {
         world.on_host("fill ours ../other/theirs");
         world.stage(&REUSE);
         world.json(0, &[&reusing(world, "run", &world.sandbox)[..], &["-C", "../other", "--", "true"]].concat());
-        assert_eq!(refusal(world, &["exec", RUN, "--", "true"]), "wrong_state");
-        world.cli(&["restore", RUN, "--retry-delays", "none"]);
+        assert_eq!(refusal(world, &["exec", RUN, "--", "true"]), "foreign_sandbox");
+        assert_eq!(world.restore(10, &[])["reason"], "foreign_sandbox");
         assert_eq!(world.on_host("ls"), "ours");
-        world.json(0, &["discard", RUN]);
+        world.json(0, &["discard", RUN, "--force"]);
         assert_eq!(world.in_sandbox("ls"), "theirs");
     });
 }

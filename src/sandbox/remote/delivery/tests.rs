@@ -37,7 +37,7 @@ impl Scene {
             attempt: 1,
             received,
         };
-        let marker = Marker { owner: "copyback-1 r token".into(), epoch: 1 };
+        let marker = Marker { owner: "copyback-1 r token".into(), epoch: 1, is_required: false };
         let shell = Shell {
             channel,
             place: Place { path, marker, identity: String::new() },
