@@ -133,7 +133,7 @@ pub(crate) fn skipped(report: &Report, detail: Detail) -> String {
     capped(rows(false), SHORT, detail) + &capped(rows(true), SHORT / 4, detail)
 }
 
-/// One line on the ignored folders that a new sandbox lacks, and how to send them.
+/// One line on the ignored folders and `.env` files that a new sandbox lacks, and how to send them.
 pub(crate) fn stayed_home(report: &Report, detail: Detail) -> String {
     let folders = report.staging.as_ref().map_or(&[][..], |staging| &staging.stayed_home);
     let Some(first) = folders.first().filter(|_| detail != Detail::Quiet) else { return String::new() };
@@ -141,8 +141,9 @@ pub(crate) fn stayed_home(report: &Report, detail: Detail) -> String {
     let mut names: Vec<_> = folders.iter().take(most).map(ToString::to_string).collect();
     names.extend((folders.len() > most).then(|| format!("and {} more", folders.len() - most)));
     let example = first.to_string();
-    let advice =
-        format!("To send one, pass --copy-in {}; or make it there with --setup.", shell_words::quote(&example));
+    // A virtual environment works only at the path that it was made for.
+    let flags = if matches!(example.as_str(), ".venv" | "venv") { "--isolate --copy-in" } else { "--copy-in" };
+    let advice = format!("To send one, pass {flags} {}; or make it there with --setup.", shell_words::quote(&example));
     format!("{DIM}Ignored, and so not sent: {}. {advice}{DIM:#}\n", names.join(", "))
 }
 
@@ -200,7 +201,14 @@ pub(crate) fn summary(report: &Report, detail: Detail) -> String {
         State::Undone => format!("Undid the last restore of run {id}: {amount}."),
         _ => format!("Restored run {id}: {amount}."),
     };
-    format!("{}{BOLD}{headline}{BOLD:#}\n{}", plan(report, detail), warnings(report))
+    let marked = report.changes.iter().filter(|change| change.action == Action::Marked).count();
+    let reminder = match marked {
+        1.. if !report.dry_run => {
+            format!("Settle the conflict markers in {} before you commit.\n", count(marked, "file"))
+        }
+        _ => String::new(),
+    };
+    format!("{}{BOLD}{headline}{BOLD:#}\n{reminder}{}", plan(report, detail), warnings(report))
 }
 
 /// Why a run needs a person.

@@ -196,7 +196,7 @@ impl Output {
                 );
             }
             if !commands.is_empty() {
-                text += "It holds these commands, which run on this machine once you use it:\n";
+                text += "It holds these commands and settings, which act on this machine once you use it:\n";
                 text.extend(commands.iter().map(|command| format!("  {}\n", human::safe(command))));
             }
             text

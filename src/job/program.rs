@@ -20,7 +20,12 @@ impl Job {
         }
         let cause =
             "--isolate confines a sandbox on this machine, and not one behind --via, --ssh, --exec-via or a transport";
-        Err(Error::new(Reason::BadOption, format!("{cause}; leave one of the two out")))
+        Err(Error::new(
+            Reason::BadOption,
+            format!(
+                "{cause}; leave one out, and if copyback.toml sets it, pass --no-config or a profile that unsets it"
+            ),
+        ))
     }
 
     /// `program` as it must run in this sandbox. The warning names the run's variables that have no value in this call.

@@ -101,7 +101,7 @@ row! {
         pub changes: Vec<FileChange>,
         /// How many commits were sent.
         pub commits: u64,
-        /// The ignored folders that a new sandbox did not get.
+        /// The ignored folders and `.env` files that a new sandbox did not get, but for tools' caches.
         pub stayed_home: Vec<WorkspacePath>,
     }
 }

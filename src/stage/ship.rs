@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tracing::debug_span;
 
-use super::advice::{Advice, Staged};
+use super::advice::{Advice, Scanned};
 use super::copy_in::CopyPlan;
 use super::delegation::Delegation;
 use super::difference::Difference;
@@ -175,9 +175,9 @@ fn ship_with(
     }
 
     let mut staging = Staging { commits: histories.commit_count(), ..Staging::default() };
-    let staged =
-        Staged { record, walk: &walk, repos: &repos, source: &source, copies: &found, copy_rules: &copy_rules };
-    let advice = Advice { staged, old, new: &new, is_first: !state.is_used() };
+    let scanned =
+        Scanned { record, walk: &walk, repos: &repos, source: &source, copies: &found, copy_rules: &copy_rules };
+    let advice = Advice { scanned, old, new: &new, is_first: !state.is_used() };
     if state.is_used() {
         staging.changes = [upload.changes(old), copies.changes(old)].concat();
     } else {

@@ -131,6 +131,7 @@ fn faults_and_a_held_lock_reach_a_local_sandbox() {
         let options = json!({ "retry_delays": ["0"], "lock_timeout": "10ms" });
         let failed = client.call("restore", json!({ "run": RUN, "options": options, "faults": { "1": "corrupt" } }));
         assert_eq!(reasons(&failed["error"]["data"]["report"]), ["restore_failed", "restore_lock_timeout"]);
+        assert_eq!(client.call("repair", json!({ "run": RUN, "faults": { "0": "drop" } }))["error"]["code"], -32602);
         client.result("release_lock", lock);
         assert_eq!(client.result("recover", json!({}))["runs"][0]["state"], "restored");
         client.result("discard", json!({ "run": RUN }));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
+use std::num::NonZeroU32;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -52,7 +53,8 @@ struct CallContext {
     reach: Reach,
     provider: Option<Value>,
     hooks: Vec<HookKind>,
-    faults: BTreeMap<u32, Fault>,
+    /// By attempt, from 1.
+    faults: BTreeMap<NonZeroU32, Fault>,
     env: Vec<String>,
 }
 
@@ -184,7 +186,7 @@ impl CallContext {
     /// Adds the call's provider and faults to `reach`.
     fn complete(&self, reach: Reach) -> Result<Reach, Refusal> {
         let provider = self.provider.clone().map(|spec| self.client.provider(spec, &self.shared.turns)).transpose()?;
-        let faults = self.faults.iter().map(|(attempt, fault)| (*attempt, *fault));
+        let faults = self.faults.iter().map(|(attempt, fault)| (attempt.get(), *fault));
         Ok(reach.with(provider, Reach::transport).with(faults, |reach, (attempt, fault)| reach.fault(attempt, fault)))
     }
 

@@ -120,6 +120,8 @@ pub(in crate::engine) fn with_variables(job: &Job, record: &RunRecord) -> Result
 
 fn warn_of_untrusted(workspace: &Path) -> Option<Warning> {
     workspace.join(NAME).symlink_metadata().ok()?;
-    let message = format!("{NAME} is ignored, since it was never trusted. Read it, then run `copyback trust`.");
+    let message = format!(
+        "{NAME} was never trusted, so nothing in it applies, not even `isolate`. Read it, then run `copyback trust`."
+    );
     Some(Warning { kind: WarningKind::ConfigIgnored, message })
 }

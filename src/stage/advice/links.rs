@@ -13,12 +13,12 @@ const MOST_NAMED: usize = 5;
 
 impl Advice<'_> {
     pub(super) fn warn_of_dangling_links(&self) -> Option<Warning> {
-        let all = self.staged.walk.entries.iter().chain(&self.staged.copies.walk.entries);
+        let all = self.scanned.walk.entries.iter().chain(&self.scanned.copies.walk.entries);
         let links = all.filter(|(_, stat)| stat.file_type() == FileType::Link).map(|(path, _)| path);
         let is_new = |path: &&RelPath| self.old.tree.get(path).is_none() && !self.old.details.is_copied_in(path);
         let mut rows = Vec::new();
         for link in links.filter(is_new) {
-            let Ok(target) = self.staged.source.read_link(link) else { continue };
+            let Ok(target) = self.scanned.source.read_link(link) else { continue };
             if self.dangles(link, Path::new(OsStr::from_bytes(&target))) {
                 rows.push(format!("{link} -> {}", printable(&target)));
             }
@@ -33,7 +33,7 @@ impl Advice<'_> {
     }
 
     fn dangles(&self, link: &RelPath, target: &Path) -> bool {
-        let record = self.staged.record;
+        let record = self.scanned.record;
         let is_isolated = record.scope.isolation.is_some();
         let is_local = record.sandbox.route == Route::Local && record.sandbox.exec_via.is_none();
         let on_host = record.workspace.join(link.parent().as_path()).join(target);

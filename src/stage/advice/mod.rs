@@ -16,7 +16,7 @@ use crate::tree::RelPath;
 
 /// What the scan of the host found.
 #[derive(Clone, Copy)]
-pub(super) struct Staged<'a> {
+pub(super) struct Scanned<'a> {
     pub(super) record: &'a RunRecord,
     pub(super) walk: &'a Walk,
     pub(super) repos: &'a HostRepos<'a>,
@@ -26,7 +26,7 @@ pub(super) struct Staged<'a> {
 }
 
 pub(super) struct Advice<'a> {
-    pub(super) staged: Staged<'a>,
+    pub(super) scanned: Scanned<'a>,
     pub(super) old: &'a Baseline,
     pub(super) new: &'a Baseline,
     /// Whether the sandbox is new. A refresh does not repeat what has been said.
@@ -34,25 +34,26 @@ pub(super) struct Advice<'a> {
 }
 
 impl Advice<'_> {
-    /// The ignored folders that were not sent, outermost first. Nobody misses bytecode, or what they excluded.
+    /// The ignored folders and `.env` files that were not sent, outermost first. Nobody misses what they excluded.
     pub(super) fn stayed_home(&self) -> Vec<WorkspacePath> {
-        let Staged { walk, copies, copy_rules, .. } = self.staged;
-        let is_sent = |path: &RelPath| {
+        let Scanned { walk, copies, copy_rules, .. } = self.scanned;
+        let is_there = |path: &RelPath| {
             let has_own = self.new.details.foreign.contains_key(path) || self.new.tree.get(path).is_some();
             has_own || copies.tops.contains(path)
         };
-        let mut folders = BTreeSet::new();
-        for (path, stat) in walk.ignored.iter().filter(|(path, _)| path.name() != b"__pycache__" && !is_sent(path)) {
-            let hollow = path.ancestors().find(|folder| walk.hollow.contains(folder) && !is_sent(folder));
-            let folder = hollow.or_else(|| stat.is_dir().then(|| path.clone()));
-            folders.extend(folder.filter(|_| !copy_rules.excludes(path, stat.is_dir())));
+        let mut missed = BTreeSet::new();
+        for (path, stat) in walk.ignored.iter().filter(|(path, _)| !is_by_product(path) && !is_there(path)) {
+            let hollow = path.ancestors().find(|folder| walk.hollow.contains(folder) && !is_there(folder));
+            let itself = (stat.is_dir() || path.name().starts_with(b".env")).then(|| path.clone());
+            missed.extend(
+                hollow.or(itself).filter(|top| !is_by_product(top) && !copy_rules.excludes(path, stat.is_dir())),
+            );
         }
-        let mut folders = Vec::from_iter(folders);
-        // Hidden folders are mostly tools' caches.
-        folders.sort_by_key(|folder| {
-            (folder.names().count(), folder.name().starts_with(b".") && folder.name() != b".venv")
-        });
-        folders.iter().map(WorkspacePath::of).collect()
+        let mut missed = Vec::from_iter(missed);
+        // Other hidden folders mostly belong to editors and the like.
+        let is_minor = |name: &[u8]| name.starts_with(b".") && name != b".venv" && !name.starts_with(b".env");
+        missed.sort_by_key(|path| (path.names().count(), is_minor(path.name()), path.name().starts_with(b".env")));
+        missed.iter().map(WorkspacePath::of).collect()
     }
 
     pub(super) fn warnings(&self) -> Vec<Warning> {
@@ -67,7 +68,7 @@ impl Advice<'_> {
 
     /// A workspace inside a repository gets none of its history.
     fn warn_of_subfolder(&self) -> Option<Warning> {
-        let record = self.staged.record;
+        let record = self.scanned.record;
         if !record.history.is_empty() || record.scope.history == History::None {
             return None;
         }
@@ -78,7 +79,7 @@ impl Advice<'_> {
     }
 
     fn warn_of_two_way_paths(&self) -> Option<Warning> {
-        let Staged { record, walk, repos, copy_rules, .. } = self.staged;
+        let Scanned { record, walk, repos, copy_rules, .. } = self.scanned;
         if record.scope.copy_in.is_empty() {
             return None;
         }
@@ -107,6 +108,12 @@ impl Advice<'_> {
         let message = format!("{cause} Save it so, and stage again.");
         (!paths.is_empty()).then_some(Warning { kind: WarningKind::RulesUnreadable, message })
     }
+}
+
+/// Whether a tool makes this again by itself, as it does `__pycache__` and `.pytest_cache`.
+fn is_by_product(path: &RelPath) -> bool {
+    let name = path.name();
+    name == b"__pycache__" || name.ends_with(b".egg-info") || (name.starts_with(b".") && name.ends_with(b"_cache"))
 }
 
 /// Names those of `patterns` by which `--copy-in` has sent the run's sandbox nothing.

@@ -10,28 +10,32 @@ use crate::report::{Warning, WarningKind};
 use crate::store::Route;
 use crate::tree::printable;
 
-const NEXT: &str = "Pass --isolate, which puts the copy at the workspace's path, or make a new one with --setup.";
-
 impl Advice<'_> {
     pub(super) fn warn_of_venv(&self) -> Option<Warning> {
-        if self.staged.record.scope.isolation.is_some() {
+        if self.scanned.record.scope.isolation.is_some() {
             return None;
         }
         let cause = self.sent_venv().or_else(|| self.active_venv())?;
-        Some(Warning { kind: WarningKind::UsesHostFiles, message: format!("{cause} {NEXT}") })
+        let next = match self.scanned.record.sandbox.route {
+            Route::Local => {
+                "Pass --isolate, which puts the copy at the workspace's path, or make a new one with --setup."
+            }
+            _ => "Make a new one with --setup.",
+        };
+        Some(Warning { kind: WarningKind::UsesHostFiles, message: format!("{cause} {next}") })
     }
 
     fn sent_venv(&self) -> Option<String> {
-        let (walk, copies) = (self.staged.walk, &self.staged.copies.walk);
+        let (walk, copies) = (self.scanned.walk, &self.scanned.copies.walk);
         // A tracked one is a test's fixture.
         let mut all = copies.entries.iter().chain(&walk.entries).map(|(path, _)| path);
-        let mark = all.find(|path| path.name() == b"pyvenv.cfg" && !self.staged.repos.is_in_index(path, false))?;
+        let mark = all.find(|path| path.name() == b"pyvenv.cfg" && !self.scanned.repos.is_in_index(path, false))?;
         let cause = "its scripts and editable installs name the host's paths, so they will not use the sandbox's code";
         Some(format!("{} is a virtual environment: {cause}.", mark.parent()))
     }
 
     fn active_venv(&self) -> Option<String> {
-        let record = self.staged.record;
+        let record = self.scanned.record;
         let venv = PathBuf::from(std::env::var_os("VIRTUAL_ENV").filter(|_| record.sandbox.route == Route::Local)?);
         let workspace = record.workspace.as_os_str().as_encoded_bytes();
         let names_workspace = |file: PathBuf| {

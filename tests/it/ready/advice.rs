@@ -6,11 +6,12 @@ use crate::support::{RUN, Way, both_ways, locally};
 #[test]
 fn one_line_names_the_ignored_folders_that_stayed_home() {
     locally(|world| {
-        world.on_host(r"fill a; printf '/dist\n*.o\n' >.gitignore; repo; mkdir empty
-            fill dist/x node_modules/x .pnpm-store/x __pycache__/x old/__pycache__/x .jj/repo/x x.o asked/x; echo '/*' >.jj/.gitignore");
+        world.on_host(r"fill a; printf '/dist\n*.o\n.env\n' >.gitignore; repo; mkdir empty
+            fill dist/x node_modules/x .pnpm-store/x __pycache__/x old/__pycache__/x .jj/repo/x x.o asked/x .env .mypy_cache/CACHEDIR.TAG; echo '/*' >.jj/.gitignore");
         let ran = world.cli(&["run", "--exclude", "asked", "--", "ls", "-A"]);
         assert_eq!(ran.stdout, ".copyback-sandbox\n.git\n.gitignore\na\nempty\n");
-        let line = "Ignored, and so not sent: dist, node_modules, .jj, .pnpm-store. To send one, pass --copy-in dist;";
+        let line =
+            "Ignored, and so not sent: dist, node_modules, .env, .jj, .pnpm-store. To send one, pass --copy-in dist;";
         assert!(ran.stderr.starts_with(line), "{}", ran.stderr);
         assert!(
             world.cli(&["run", "--branch", "b", "--copy-in", "dist", "--", "true"]).stderr.contains(": node_modules, ")
@@ -52,6 +53,7 @@ fn a_virtual_environment_that_leads_to_the_host_is_named() {
     locally(|world| {
         world.on_host(r#"fill a .venv/pyvenv.cfg; mkdir -p .venv/lib/python3/site-packages; echo "${PWD}s" >.venv/lib/python3/site-packages/p.pth"#);
         assert_eq!(warnings(&world.json(0, &["stage", "--copy-in", ".venv"])), ["uses_host_files"]);
+        assert!(world.cli(&["stage"]).stderr.contains("pass --isolate --copy-in .venv;"));
         let active = r#"VIRTUAL_ENV=$PWD/.venv copyback stage 2>&1 | grep -c 'from the host' || :"#;
         assert_eq!(world.on_host(active), "0");
         world.on_host(r#"echo "$PWD/src" >.venv/lib/python3/site-packages/p.pth"#);
@@ -81,5 +83,14 @@ fn a_refresh_says_what_it_sent() {
             world.cli(&["refresh", RUN]).stderr,
             "The sandbox is up to date. No file or commit had to be sent.\n"
         );
+    });
+}
+
+#[test]
+fn a_restore_that_leaves_markers_ends_by_saying_so() {
+    locally(|world| {
+        world.hold_on_conflict(&[]);
+        let said = world.cli(&["repair", RUN, "--on-conflict", "markers"]).stderr;
+        assert!(said.ends_with("Settle the conflict markers in 1 file before you commit.\n"), "{said}");
     });
 }

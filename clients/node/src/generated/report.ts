@@ -602,7 +602,7 @@ export interface Staging {
    */
   commits: number;
   /**
-   * The ignored folders that a new sandbox did not get.
+   * The ignored folders and `.env` files that a new sandbox did not get, but for tools' caches.
    */
   stayed_home: WorkspacePath[];
 }

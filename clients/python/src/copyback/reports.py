@@ -425,7 +425,7 @@ class Staging(Record):
     commits: int
     """How many commits were sent."""
     stayed_home: list[WorkspacePath]
-    """The ignored folders that a new sandbox did not get."""
+    """The ignored folders and `.env` files that a new sandbox did not get, but for tools' caches."""
 
 
 @dataclass(frozen=True, kw_only=True)
