@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 
+use super::lineage::Lineage;
 use super::{lines, staying_tips};
 use crate::apply::{Displaced, RepoEdit};
 use crate::error::{IoContext, Result};
@@ -32,11 +33,11 @@ pub(super) fn removed(
 ) -> Result<Vec<RescuedFile>> {
     let unstaged = unstaged_repos(planning, plan);
     let no_edit = RepoEdit::default();
-    let earlier = OnceCell::new();
+    let lineage = OnceCell::new();
     let mut checks = BTreeMap::new();
     for (folder, repo) in contents.repos.iter().chain(&unstaged) {
         let edit = plans.get(folder).map_or(&no_edit, |plan| &plan.edit);
-        checks.insert(folder.clone(), LossCheck::new(planning, contents, folder, repo, edit, &earlier));
+        checks.insert(folder.clone(), LossCheck::new(planning, contents, folder, repo, edit, &lineage));
     }
     let mut removals = working_removals(plan, &checks, sides)?;
     for check in checks.values() {
@@ -104,8 +105,7 @@ struct LossCheck<'a> {
     repo: &'a Repo,
     edit: &'a RepoEdit,
     conversion: Conversion<'a>,
-    /// The changes of the run's earlier restores, newest first.
-    earlier: &'a OnceCell<Vec<Vec<Change>>>,
+    lineage: &'a OnceCell<Lineage>,
     head: OnceCell<TreeReader<'a>>,
     staged_history: OnceCell<Vec<TreeReader<'a>>>,
     staying_history: OnceCell<Vec<TreeReader<'a>>>,
@@ -118,7 +118,7 @@ impl<'a> LossCheck<'a> {
         folder: &'a RelPath,
         repo: &'a Repo,
         edit: &'a RepoEdit,
-        earlier: &'a OnceCell<Vec<Vec<Change>>>,
+        lineage: &'a OnceCell<Lineage>,
     ) -> Self {
         let conversion = Conversion::new(planning, contents, folder, repo);
         Self {
@@ -128,7 +128,7 @@ impl<'a> LossCheck<'a> {
             repo,
             edit,
             conversion,
-            earlier,
+            lineage,
             head: OnceCell::new(),
             staged_history: OnceCell::new(),
             staying_history: OnceCell::new(),
@@ -159,16 +159,22 @@ impl<'a> LossCheck<'a> {
 
     fn is_lost(&self, Removal { path, version, successor }: &Removal) -> Result<bool> {
         let content = version.to_git().1;
+        let lineage = self.lineage.get_or_init(|| Lineage::read(self.planning));
+        // Most files of a later turn are the run's own or grew from a commit, which is cheap to see, so that comes first.
+        let Some((first_path, original)) = lineage.origin(path, content) else { return Ok(false) };
+        let has_grown = original != content;
+        if has_grown && self.stays_in_git(first_path, original) {
+            return Ok(false);
+        }
         if !self.takes_back(path, content, *successor)? || self.stays_in_git(path, content) {
             return Ok(false);
         }
-        let Some((path, original)) = self.before_this_run(path, content) else { return Ok(false) };
-        if original == content {
+        if !has_grown {
             return Ok(true);
         }
         // What an earlier restore took back was rescued then.
-        let was_still_there = !self.takes_back(&path, original, Some(*version))?;
-        Ok(was_still_there && self.takes_back(&path, original, *successor)? && !self.stays_in_git(&path, original))
+        let was_still_there = !self.takes_back(first_path, original, Some(*version))?;
+        Ok(was_still_there && self.takes_back(first_path, original, *successor)?)
     }
 
     /// Whether `successor` deletes or reverts `content`, wholly or in some of its lines, as opposed to editing it.
@@ -197,29 +203,6 @@ impl<'a> LossCheck<'a> {
             return Ok(false);
         };
         Ok(lines::reverts(&base, &host, &new))
-    }
-
-    /// Follows `content` back through the run's earlier restores, to the host's own version that it grew from.
-    fn before_this_run(&self, path: &RelPath, content: Digest) -> Option<(RelPath, Digest)> {
-        let mut path = path.clone();
-        let mut content = content;
-        for changes in self.earlier_changes() {
-            let has_content = |entry: Option<Entry>| entry.and_then(Entry::content) == Some(content);
-            let Some(written) = changes.iter().find(|change| change.path == path && has_content(change.new)) else {
-                continue;
-            };
-            let source = changes.iter().find(|change| has_content(change.old)).unwrap_or(written);
-            content = source.old?.content()?;
-            path = source.path.clone();
-        }
-        Some((path, content))
-    }
-
-    fn earlier_changes(&self) -> &[Vec<Change>] {
-        self.earlier.get_or_init(|| {
-            let applies = self.planning.record.applies.iter().rev();
-            applies.filter_map(|apply| Some(self.planning.dir.applied(&apply.name).ok()?.transaction.changes)).collect()
-        })
     }
 
     /// Whether a commit or stash that outlasts the restore has `content` at `path`.

@@ -2,6 +2,7 @@
 
 mod commits;
 mod files;
+mod lineage;
 mod lines;
 
 use std::collections::{BTreeMap, BTreeSet};
