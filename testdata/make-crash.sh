@@ -2,13 +2,7 @@
 # Makes a workspace whose restore was killed just before its commit point, as the archive $1. It needs strace.
 #
 # An archive that has been released is never made again: it shows that later versions still roll its journal back.
-. "$(dirname "$0")/helpers.sh"
-archive=$(realpath "$1")
-top=/tmp/copyback-fixture
-mkdir "$top" "$top/host"
-trap 'rm -rf "$top"' EXIT
-export HOME=$top COPYBACK_HOME=$top/state GIT_CONFIG_NOSYSTEM=1
-cd "$top/host"
+. "$(dirname "$0")/fixture.sh"
 fill edited tool old/file
 ln -s edited link
 git init -q --template= -b main

@@ -2,13 +2,7 @@
 # Makes a workspace and a state folder with the files that `make-state.sh` has none of, as the archive $1.
 #
 # An archive that has been released is never made again: it shows that later versions still open what that one stored.
-. "$(dirname "$0")/helpers.sh"
-archive=$(realpath "$1")
-top=/tmp/copyback-fixture
-mkdir "$top" "$top/host"
-trap 'rm -rf "$top"' EXIT
-export HOME=$top COPYBACK_HOME=$top/state GIT_CONFIG_NOSYSTEM=1
-cd "$top/host"
+. "$(dirname "$0")/fixture.sh"
 fill ready branch revised exported rescued cut
 printf '.env\n' >.gitignore
 printf 'copy-in = ".env"\n[profile.careful]\nreview = true\n' >copyback.toml

@@ -3,13 +3,7 @@
 #
 # An archive that has been released is never made again: it shows that later versions still open what that one stored.
 # When a format changes, add a new archive beside it.
-. "$(dirname "$0")/helpers.sh"
-archive=$(realpath "$1")
-top=/tmp/copyback-fixture
-mkdir "$top" "$top/host"
-trap 'rm -rf "$top"' EXIT
-export HOME=$top COPYBACK_HOME=$top/state GIT_CONFIG_NOSYSTEM=1
-cd "$top/host"
+. "$(dirname "$0")/fixture.sh"
 runs='staged running restoring marked review held waiting escalated undone resolved restored'
 fill $runs
 git init -q --template= -b main

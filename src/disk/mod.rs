@@ -1,6 +1,7 @@
 //! The one layer through which the workspace and the state folder are changed. Tests replace what lies under it.
 
 mod dir;
+mod dots;
 mod reflink;
 mod remove;
 mod root;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 pub(crate) use dir::{Dir, DiskFile, is_refused};
+pub(crate) use dots::without_dots;
 pub(crate) use reflink::cannot_clone_here;
 pub(crate) use root::Root;
 pub(crate) use round::SyncRound;

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use rayon::prelude::*;
 
 use super::git_folder::is_git_folder;
-use super::patterns::{Patterns, matches};
+use super::patterns::Patterns;
 use super::{Case, Walk};
 use crate::control::Control;
 use crate::disk::{Root, is_absent};
@@ -14,6 +14,7 @@ use crate::error::{IoContext, Result};
 use crate::tree::{FileType, RelPath, SkipReason, Stat, is_reserved};
 
 /// The patterns of `--copy-in`, and those of `--exclude`, which win.
+#[derive(Default)]
 pub(crate) struct CopyRules {
     named: Patterns,
     excluded: Patterns,
@@ -32,7 +33,7 @@ impl CopyRules {
 
     /// Whether the pattern that names `path` has no wildcard, so that this very name is meant.
     pub(crate) fn names_exactly(&self, path: &RelPath, is_dir: bool) -> bool {
-        let last = self.named.0.iter().rev().find(|pattern| matches(pattern, path.as_bytes(), is_dir, self.case));
+        let last = self.named.last_match(path.as_bytes(), is_dir, self.case);
         last.is_some_and(|pattern| !pattern.is_negative() && pattern.first_wildcard_pos.is_none())
     }
 
@@ -97,7 +98,7 @@ impl CopyFinder<'_> {
     /// Lists what is named at or below the `ignored` paths.
     pub(crate) fn find<'i>(&self, ignored: impl Iterator<Item = &'i (RelPath, Stat)>) -> Result<Copies> {
         let mut copies = Copies { walk: Walk::begin(), tops: BTreeSet::new(), way: BTreeSet::new() };
-        if self.rules.named.0.is_empty() {
+        if self.rules.named.is_empty() {
             return Ok(copies);
         }
         let mut level: Vec<_> = ignored.filter_map(|(path, stat)| self.first_item(path, *stat)).collect();

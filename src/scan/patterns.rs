@@ -8,7 +8,7 @@ use super::Case;
 use crate::tree::RelPath;
 
 #[derive(Default)]
-pub(super) struct Patterns(pub(super) Vec<Pattern>);
+pub(super) struct Patterns(Vec<Pattern>);
 
 impl Patterns {
     pub(super) fn parse(text: &[u8]) -> Self {
@@ -22,9 +22,21 @@ impl Patterns {
         Self::parse(lines.join("\n").as_bytes())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.iter()
+    }
+
+    pub(super) fn last_match(&self, path: &[u8], is_dir: bool, case: Case) -> Option<&Pattern> {
+        self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir, case))
+    }
+
     /// Whether the last pattern that matches is a positive one.
     pub(super) fn verdict(&self, path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
-        self.0.iter().rev().find(|pattern| matches(pattern, path, is_dir, case)).map(|pattern| !pattern.is_negative())
+        self.last_match(path, is_dir, case).map(|pattern| !pattern.is_negative())
     }
 
     /// As [`Self::verdict`], for a path whose last `inside` bytes lie within an unignored folder.

@@ -161,7 +161,7 @@ impl Rules {
 
     /// The innermost unignored folder that `path` lies in.
     fn unignored_above(&self, path: &RelPath) -> Option<RelPath> {
-        if self.unignore.0.is_empty() {
+        if self.unignore.is_empty() {
             return None;
         }
         path.ancestors().rev().find(|folder| self.unignores(folder))
@@ -205,7 +205,7 @@ impl Rules {
     pub(crate) fn likely_ignored_names(&self) -> BTreeSet<Vec<u8>> {
         let outer = self.outer.values().flatten().map(|(_, patterns)| patterns);
         let all = [&self.defaults, &self.exclude].into_iter().chain(self.git.values()).chain(self.own.values());
-        let positive = all.chain(outer).flat_map(|patterns| &patterns.0).filter(|pattern| !pattern.is_negative());
+        let positive = all.chain(outer).flat_map(Patterns::iter).filter(|pattern| !pattern.is_negative());
         let names = positive
             .filter_map(|pattern| pattern.text.strip_prefix(b"**/").unwrap_or(&pattern.text).rsplit_str("/").next());
         names.filter(|name| name.find_byteset(b"*?[\\").is_none()).map(<[u8]>::to_vec).collect()

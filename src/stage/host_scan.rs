@@ -136,7 +136,7 @@ impl<'a> HostScan<'a> {
             case: repos.case(),
             ..RuleTexts::default()
         });
-        repos.copy_rules = Some(CopyRules::new(&scope.copy_in, &scope.exclude, repos.case()));
+        repos.copy_rules = CopyRules::new(&scope.copy_in, &scope.exclude, repos.case());
         (repos, rules)
     }
 
@@ -167,19 +167,21 @@ impl<'a> HostScan<'a> {
 
     /// The ignored folders that show without a walk. They are enough to tell what a commit's sandbox lacks.
     fn ignored_at_top(&self, rules: &Rules, repos: &HostRepos) -> Vec<(RelPath, Stat)> {
+        if Repo::is_bare_at(self.root.path()) {
+            return Vec::new();
+        }
         let listing = self.root.list(&RelPath::ROOT).unwrap_or_default();
         let mut top: Vec<_> = listing.into_iter().map(|(name, stat)| (RelPath::ROOT.join(name), stat)).collect();
         top.retain(|(path, stat)| {
             let is_ordinary = stat.is_dir() && path.name() != b".git" && !repos.is_private(path);
             is_ordinary && !repos.tracks(path, true) && rules.standing(path, true) == Standing::Ignored
         });
-        if Repo::is_bare_at(self.root.path()) { Vec::new() } else { top }
+        top
     }
 
     /// Lists what `--copy-in` names of the ignored paths: those that `walk` left out, and those that are `kept_home`.
     pub(super) fn find_copies(
         &self,
-        rules: &CopyRules,
         (walk, repos, source): (&Walk, &HostRepos, &StagedFiles),
         kept_home: &[RelPath],
     ) -> Result<Copies> {
@@ -191,6 +193,7 @@ impl<'a> HostScan<'a> {
         let unstaged = kept_home.iter().filter(|path| self.old.tree.get(path).is_none());
         let also_ignored: Vec<_> =
             unstaged.filter_map(|path| Some((path.clone(), self.root.stat(path).ok()??))).collect();
+        let rules = &repos.copy_rules;
         let finder = CopyFinder { root: self.root, rules, control: &self.job.control, staged_folders, is_taken };
         finder.find(walk.ignored.iter().chain(&also_ignored))
     }

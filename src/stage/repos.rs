@@ -42,7 +42,7 @@ pub(super) struct HostRepos<'a> {
     /// Says which folders are ignored, where the sandbox may have made one look tracked.
     pub(super) doubts: Option<AllRules>,
     /// What it names exactly goes one way, even if an earlier sandbox has taken it out of the ignore files.
-    pub(super) copy_rules: Option<CopyRules>,
+    pub(super) copy_rules: CopyRules,
     /// The state folder and Git folders that lie in the workspace under another name than `.git`.
     pub(super) private: BTreeSet<RelPath>,
     pub(super) found: BTreeMap<RelPath, TrackedPaths>,
@@ -59,7 +59,7 @@ impl<'a> HostRepos<'a> {
             baseline,
             history,
             doubts: None,
-            copy_rules: None,
+            copy_rules: CopyRules::default(),
             private: BTreeSet::new(),
             found: BTreeMap::new(),
             heads: BTreeMap::new(),
@@ -182,7 +182,7 @@ impl Tracked for HostRepos<'_> {
     }
 
     fn is_set_aside(&self, path: &RelPath, is_dir: bool) -> bool {
-        self.copy_rules.as_ref().is_some_and(|rules| rules.names_exactly(path, is_dir))
+        self.copy_rules.names_exactly(path, is_dir)
     }
 }
 

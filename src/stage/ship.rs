@@ -24,7 +24,6 @@ use crate::job::Job;
 use crate::job::workspace;
 use crate::report::{Phase, Staging, Warning};
 use crate::sandbox::{Delivered, Receipt, Removal, Replacement, Sandbox, Sink, StatsWanted, is_git_failure};
-use crate::scan::CopyRules;
 use crate::store::{Baseline, Modes, RunRecord, Scratch};
 use crate::tree::{Digest, Entry, Omission, RelPath, SkipReason, Snapshot, Time};
 
@@ -139,8 +138,7 @@ fn ship_with(
     let (walk, repos, source) = host.scan(&mut new)?;
     let mut difference = Difference::between(&walk, &old.tree);
     let (secrets, mut kept_home) = host.find_secrets(&mut difference, &source, &repos, &new)?;
-    let copy_rules = CopyRules::new(&record.scope.copy_in, &record.scope.exclude, new.details.rules.case);
-    let found = host.find_copies(&copy_rules, (&walk, &repos, &source), &kept_home)?;
+    let found = host.find_copies((&walk, &repos, &source), &kept_home)?;
     let mut copies = CopyPlan::new(&found, &job.dir, old, &source);
     let mut histories = Histories::choose(job, record, &source, &walk, &repos, &old.details.repos)?;
     histories.leave_out(&leftovers.objects);
@@ -175,8 +173,7 @@ fn ship_with(
     }
 
     let mut staging = Staging { commits: histories.commit_count(), ..Staging::default() };
-    let scanned =
-        Scanned { record, walk: &walk, repos: &repos, source: &source, copies: &found, copy_rules: &copy_rules };
+    let scanned = Scanned { record, walk: &walk, repos: &repos, source: &source, copies: &found };
     let advice = Advice { scanned, old, new: &new, is_first: !state.is_used() };
     if state.is_used() {
         staging.changes = [upload.changes(old), copies.changes(old)].concat();

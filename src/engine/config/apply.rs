@@ -79,14 +79,12 @@ fn home_of_file<'a>(store: &Store, folder: &'a Path) -> Result<&'a Path> {
     Ok(folder)
 }
 
-fn options_of_run(store: &Store, record: &RunRecord, profile: Option<&str>) -> Result<Option<StageOptions>> {
-    trusted_options(store, home_of_file(store, &record.origin())?, profile)
-}
-
 /// Adds to a restore's options those of the profile that it names, if any.
 pub(in crate::engine) fn add_profile(job: &Job, mut request: Request) -> Result<Request> {
     let Some(profile) = request.profile.take() else { return Ok(request) };
-    if let Some(from_file) = options_of_run(&job.dir.store, &job.dir.read()?, Some(&profile))? {
+    let store = &job.dir.store;
+    let origin = job.dir.read()?.origin();
+    if let Some(from_file) = trusted_options(store, home_of_file(store, &origin)?, Some(&profile))? {
         request.settings = request.settings.over(&from_file.defaults.settings);
         request.deadline = request.deadline.or(from_file.defaults.deadline);
     }
@@ -103,14 +101,19 @@ pub(in crate::engine) fn with_variables(job: &Job, record: &RunRecord) -> Result
         }
     }
     let mut job = job.clone();
-    let (store, origin) = (job.dir.store.clone(), record.origin());
+    if wanted.is_empty() {
+        return Ok(job);
+    }
+    let store = job.dir.store.clone();
+    let origin = record.origin();
+    let home = home_of_file(&store, &origin)?;
     // An imported run may have come to a workspace where nothing is trusted. Its variables are then missing.
-    if wanted.is_empty() || store.trust(home_of_file(&store, &origin)?)?.is_none() {
+    if store.trust(home)?.is_none() {
         return Ok(job);
     }
     for (profile, names) in wanted {
         let by_hand = format!("give --env {}=VALUE", names.join("=VALUE --env "));
-        let from_file = options_of_run(&store, record, profile);
+        let from_file = trusted_options(&store, home, profile);
         let from_file = from_file.map_err(|error| error.reworded(|message| message.replacen(SKIP_IT, &by_hand, 1)))?;
         job.variables =
             job.variables.over(&from_file.map(|options| options.variables.only(&names)).unwrap_or_default());

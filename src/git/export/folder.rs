@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::reftable;
 use crate::control::{Control, random_name};
-use crate::disk::Root;
+use crate::disk::{Root, without_dots};
 use crate::error::{IoContext, Reason, Result};
 use crate::git::backend::declared_formats;
 use crate::git::format::base_config;
@@ -122,15 +122,7 @@ fn lend_objects(from: &Path, to: &Path) -> std::io::Result<()> {
 
 /// What a path means that is written in `folder`. No link is looked up.
 pub(super) fn resolve(folder: &Path, written: &[u8]) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in folder.join(OsStr::from_bytes(written)).components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-        }
-    }
-    resolved
+    without_dots(&folder.join(OsStr::from_bytes(written)))
 }
 
 /// A folder that may or may not exist.

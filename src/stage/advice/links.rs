@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use super::Advice;
+use crate::disk::without_dots;
 use crate::report::{Warning, WarningKind};
 use crate::store::Route;
 use crate::tree::{Entry, FileType, RelPath, printable};
@@ -62,16 +63,4 @@ impl Advice<'_> {
 
 fn climbs_out(link: &RelPath, target: &Path) -> bool {
     target.components().take_while(|part| *part == Component::ParentDir).count() >= link.names().count()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }

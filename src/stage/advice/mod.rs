@@ -22,7 +22,6 @@ pub(super) struct Scanned<'a> {
     pub(super) repos: &'a HostRepos<'a>,
     pub(super) source: &'a StagedFiles<'a>,
     pub(super) copies: &'a Copies,
-    pub(super) copy_rules: &'a CopyRules,
 }
 
 pub(super) struct Advice<'a> {
@@ -36,7 +35,7 @@ pub(super) struct Advice<'a> {
 impl Advice<'_> {
     /// The ignored folders and `.env` files that were not sent, outermost first. Nobody misses what they excluded.
     pub(super) fn stayed_home(&self) -> Vec<WorkspacePath> {
-        let Scanned { walk, copies, copy_rules, .. } = self.scanned;
+        let Scanned { walk, copies, repos, .. } = self.scanned;
         let is_there = |path: &RelPath| {
             let has_own = self.new.details.foreign.contains_key(path) || self.new.tree.get(path).is_some();
             has_own || copies.tops.contains(path)
@@ -46,7 +45,7 @@ impl Advice<'_> {
             let hollow = path.ancestors().find(|folder| walk.hollow.contains(folder) && !is_there(folder));
             let itself = (stat.is_dir() || path.name().starts_with(b".env")).then(|| path.clone());
             missed.extend(
-                hollow.or(itself).filter(|top| !is_by_product(top) && !copy_rules.excludes(path, stat.is_dir())),
+                hollow.or(itself).filter(|top| !is_by_product(top) && !repos.copy_rules.excludes(path, stat.is_dir())),
             );
         }
         let mut missed = Vec::from_iter(missed);
@@ -79,11 +78,12 @@ impl Advice<'_> {
     }
 
     fn warn_of_two_way_paths(&self) -> Option<Warning> {
-        let Scanned { record, walk, repos, copy_rules, .. } = self.scanned;
+        let Scanned { record, walk, repos, .. } = self.scanned;
         if record.scope.copy_in.is_empty() {
             return None;
         }
-        let named = walk.entries.iter().filter(|(path, stat)| copy_rules.verdict(path, stat.is_dir()) == Some(true));
+        let named =
+            walk.entries.iter().filter(|(path, stat)| repos.copy_rules.verdict(path, stat.is_dir()) == Some(true));
         let named = named.filter(|(path, _)| !self.new.details.is_copied_in(path));
         let mut untracked = named.filter(|(path, stat)| !repos.is_in_index(path, stat.is_dir())).peekable();
         untracked.peek()?;
